@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+QUESTION ?= Should a five-person startup split its monolith into microservices?
+
+.PHONY: setup demo serve test lint pins
+
+setup: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: setup
+	$(BIN)/innerpond ask "$(QUESTION)" </dev/null
+
+serve: setup
+	exec $(BIN)/innerpond serve $(ARGS)
+
+test: setup
+	$(BIN)/python -m tests.fetch_models
+	tests/offline $(BIN)/pytest $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs uv.
+pins:
+	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+		--output-file constraints.txt pyproject.toml

@@ -1,0 +1,80 @@
+"""What a panel file may say."""
+
+import hashlib
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from innerpond.documents import Document
+from innerpond.model import TIERS, Tier
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
+Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]
+Duty = Literal["brief", "argue", "connect", "observe", "report"]
+
+MOST_ROUNDS = 20
+_COMPACT_TOKENS: dict[Duty, int] = {"brief": 90, "argue": 110, "connect": 110, "observe": 110, "report": 600}
+
+
+class Role(Document):
+    duty: Duty = "argue"
+    identity: Line = ""
+    mission: Annotated[Line, StringConstraints(min_length=1)]
+    format: Line = ""
+    avoid: Line = ""
+    notes: Line = ""
+    lead_in: Annotated[str, StringConstraints(pattern=r"^[ -~]*$", max_length=80)] = ""
+    tier: Tier = "medium"
+    least_tier: Tier = "small"
+    temperature: float = Field(0.7, ge=0, le=2)
+    max_tokens: int = Field(300, ge=16, le=32_000)
+
+    @model_validator(mode="after")
+    def _tiers_in_order(self) -> Self:
+        if TIERS.index(self.least_tier) > TIERS.index(self.tier):
+            raise ValueError(f"least_tier ({self.least_tier}) is above tier ({self.tier})")
+        return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _report_defaults(cls, data: object) -> object:
+        if isinstance(data, dict) and str(data.get("duty")).strip().lower() == "report":
+            return {"tier": "large", "temperature": 0.3, "max_tokens": 1200} | data
+        return data
+
+
+class Panel(Document):
+    name: Name
+    description: Line = ""
+    rounds: int = Field(3, ge=1, le=MOST_ROUNDS)
+    optional_turns: bool = True
+    compact: bool = False
+    roles: dict[Name, Role] = Field(max_length=16)
+
+    @model_validator(mode="after")
+    def _duties_are_covered(self) -> Self:
+        if not self.with_duty("argue"):
+            raise ValueError("a panel needs at least one role with `duty: argue`")
+        if not self.with_duty("report"):
+            raise ValueError("a panel needs a role with `duty: report`")
+        for duty in ("brief", "connect", "observe", "report"):
+            if len(names := self.with_duty(duty)) > 1:
+                raise ValueError(f"only one role may have `duty: {duty}`, but {' and '.join(names)} do")
+        return self
+
+    def with_duty(self, duty: str) -> list[str]:
+        return [name for name, role in self.roles.items() if role.duty == duty]
+
+    @property
+    def version(self) -> str:
+        """Changes whenever anything that shapes a debate does."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
+
+    def compacted(self) -> "Panel":
+        """The same panel at a length that a model on a CPU finishes in minutes."""
+        roles = {
+            name: role.model_copy(update={"max_tokens": min(role.max_tokens, _COMPACT_TOKENS[role.duty])})
+            for name, role in self.roles.items()
+        }
+        changes = {"roles": roles, "rounds": min(self.rounds, 2), "optional_turns": False, "compact": True}
+        return self.model_copy(update=changes)

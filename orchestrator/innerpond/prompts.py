@@ -1,0 +1,172 @@
+"""The words sent to models.
+
+Every prompt of a debate opens with the same rules, question and transcript, and ends with what is
+particular to the call. Engines and providers can then reuse their cache of the shared part.
+"""
+
+import textwrap
+from collections.abc import Sequence
+
+from innerpond.events import Stage, TurnFinished
+from innerpond.language import Language, language_of
+from innerpond.model import Message
+from innerpond.panels.schema import Role
+from innerpond.report.sections import Section
+from innerpond.request import Request
+
+NOTE_OPEN, NOTE_CLOSE = "<note>", "</note>"
+
+_RULES = (
+    "You are one member of a panel that debates a question. Speak only in your own role, "
+    "in the language of the question. Be specific, and never repeat an earlier turn."
+)
+_TASKS: dict[Stage, str] = {
+    "brief": "Write the brief.",
+    "opening": "Give your opening argument.",
+    "map": "Say what the speakers agree on, and exactly where they disagree.",
+    "rebuttal": "Name one specific point of another speaker and challenge it, or say why you cannot.",
+    "review": "Name the claim with the weakest evidence, and say what must be addressed next.",
+    "evidence": "Answer the latest criticism with new evidence: a fact, a figure or an example.",
+    "integration": "Propose one position that keeps the best of each side, and say what is still disputed.",
+    "closing": "Say whether you accept the proposed position, and what you still object to.",
+}
+# Told how to begin, a small model does its own task. Left free, it copies the turn before.
+_LEAD_INS: dict[Language, dict[Stage, tuple[str, str]]] = {
+    "en": {
+        "brief": ("We must decide", "It depends on"),
+        "map": ("The speakers agree that", "They disagree on"),
+        "rebuttal": ("I still hold that", "The other side overlooks"),
+        "review": ("The weakest evidence is for the claim that", "Next, the panel should"),
+        "evidence": ("I still hold that", "For example,"),
+        "integration": ("A middle way would be to", "Still in dispute is"),
+    },
+    "zh": {
+        "brief": ("我们要决定", "这取决于"),
+        "map": ("各方都同意", "分歧在于"),
+        "rebuttal": ("我仍然认为", "对方忽略了"),
+        "review": ("证据最薄弱的是", "接下来应当"),
+        "evidence": ("我仍然认为", "例如，"),
+        "integration": ("折中的办法是", "仍有争议的是"),
+    },
+}
+
+
+def lead_ins(request: Request, role: Role, stage: Stage) -> tuple[str, ...]:
+    language = language_of(request.question)
+    first, second = _LEAD_INS.get(language, {}).get(stage, ("", ""))
+    return (role.lead_in if role.lead_in and language == "en" else first), second
+
+
+def messages(request: Request, heard: Sequence[TurnFinished], task: str) -> tuple[Message, ...]:
+    parts = [_question(request)]
+    if heard:
+        parts += ["The debate so far:\n\n", *map(_quote, heard)]
+    if language_of(request.question) == "zh":
+        task += "\n请用中文回答。"
+    return Message("system", (_RULES,)), Message("user", (*parts, task))
+
+
+def speaker_task(
+    role: Role, stage: Stage, own: Sequence[TurnFinished], max_tokens: int, compact: bool
+) -> str:
+    lines = [_card(role)]
+    if own and compact and role.duty == "argue":  # a small model forgets which side it is on
+        lines.append(f"Defend what you said before: {textwrap.shorten(own[0].text, 140, placeholder='…')}")
+    elif own:
+        lines.append(f"Your own turns were {', '.join(said.turn.id for said in own)}.")
+    if notes := [note for note in (role.notes, *(said.note for said in own)) if note]:
+        lines.append(f"Your private notes: {' '.join(notes)}")
+    if compact:
+        lines.append(f"{_TASKS[stage]} Write two short sentences.")
+    else:
+        lines.append(f"{_TASKS[stage]} Write at most {max_tokens // 2} words.")
+        lines.append(f"You may end with {NOTE_OPEN}a private note to yourself{NOTE_CLOSE}.")
+    return "\n".join(lines)
+
+
+def summary_task(max_tokens: int) -> str:
+    return (
+        "You are the panel's recorder. Summarise the debate so far. Keep every distinct point and every "
+        f"disagreement, each with its turn id. Write at most {max_tokens // 2} words."
+    )
+
+
+def report_task(role: Role, sections: Sequence[Section], written: str, max_tokens: int, compact: bool) -> str:
+    lines = [_card(role)]
+    if written:
+        lines.append(f"Your report was cut off here:\n{written}\nWrite only the rest, and repeat none of it.")
+    lines.append(
+        "Write the report for someone who has not read the debate, as JSON with these keys in order:"
+    )
+    lines += [f"{section.key}: {section.asks}{'' if compact else _shape(section)}" for section in sections]
+    lines.append("Write one short sentence for each." if compact else f"Use at most {max_tokens // 3} words.")
+    return "\n".join(lines)
+
+
+def prose_report_task(role: Role, max_tokens: int) -> str:
+    return (
+        f"{_card(role)}\nWrite the report for someone who has not read the debate: your recommendation "
+        f"first, then what is still disputed, the risks and the next steps. "
+        f"Use at most {max_tokens // 2} words."
+    )
+
+
+def answer_task(report: str, max_tokens: int | None, as_json: bool) -> str:
+    form = " Reply in JSON." if as_json else ""
+    length = f" Use at most {max(1, max_tokens // 2)} words." if max_tokens else ""
+    return f"The panel reported:\n{report}\n\nGive the user its answer, as they asked.{form}{length}"
+
+
+def conversation(request: Request) -> tuple[Message, ...]:
+    """The user's own messages, as strictly alternating turns: some chat templates take nothing else."""
+    turns = [Message("system", (request.system,))] if request.system else []
+    for message in (
+        *(Message(m.role, (m.text,)) for m in request.history),
+        Message("user", (request.question,)),
+    ):
+        if turns and turns[-1].role == message.role:
+            turns[-1] = Message(message.role, (*turns[-1].parts, "\n\n" + message.text))
+            continue
+        if message.role == "assistant" and not any(turn.role == "user" for turn in turns):
+            turns.append(Message("user", ("Hello.",)))
+        turns.append(message)
+    return tuple(turns)
+
+
+def continuation(written: str) -> tuple[Message, ...]:
+    request = "Your reply was cut off. Go on from the exact character where it stopped, and repeat nothing."
+    return Message("assistant", (written,)), Message("user", (request,))
+
+
+def _question(request: Request) -> str:
+    blocks = []
+    if request.system:
+        blocks.append(f"The user's instructions:\n{request.system}")
+    if request.history:
+        lines = (f"{earlier.role.capitalize()}: {_indent(earlier.text)}" for earlier in request.history)
+        blocks.append("The conversation before the question:\n" + "\n".join(lines))
+    blocks.append(f"The question:\n{request.question}")
+    return "\n\n".join(blocks) + "\n\n"
+
+
+def _quote(said: TurnFinished) -> str:
+    # No role or model names: speakers defer to whoever sounds senior.
+    label = "Summary of earlier turns" if said.turn.stage == "summary" else said.turn.id
+    return f"[{label}] {_indent(said.text)}\n\n"
+
+
+def _indent(text: str) -> str:
+    """Keeps quoted text from posing as another turn."""
+    return "\n  ".join(line for line in text.splitlines() if line.strip())
+
+
+def _card(role: Role) -> str:
+    lines = [f"You are {role.identity}." if role.identity else "", role.mission]
+    lines += [f"Format: {role.format}." if role.format else "", f"Avoid {role.avoid}." if role.avoid else ""]
+    return " ".join(filter(None, lines))
+
+
+def _shape(section: Section) -> str:
+    if section.columns:
+        return f" (a list of objects with the keys {' and '.join(section.columns)})"
+    return " (a list of strings)" if section.is_list else " (a string)"

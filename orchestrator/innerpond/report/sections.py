@@ -1,0 +1,111 @@
+"""The report as data, and the JSON schema that asks a model for it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    """One row of the for-and-against table."""
+
+    pro: str
+    con: str
+
+
+@dataclass(frozen=True, slots=True)
+class Disagreement:
+    point: str
+    suggestion: str
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    recommendation: str
+    question: str = ""
+    arguments: tuple[Argument, ...] = ()
+    consensus: tuple[str, ...] = ()
+    disagreements: tuple[Disagreement, ...] = ()
+    tradeoffs: tuple[str, ...] = ()
+    risks: tuple[str, ...] = ()
+    next_steps: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    key: str
+    asks: str
+    is_list: bool = True
+    columns: tuple[str, ...] = ()  # the keys of each item, where items are not plain text
+
+
+SECTIONS = (
+    Section("recommendation", "your answer to the question, and the main reason", is_list=False),
+    Section("question", "the question, restated", is_list=False),
+    Section("arguments", "the best argument for (pro) and against (con)", columns=("pro", "con")),
+    Section("consensus", "what both sides accept"),
+    Section("disagreements", "what is still disputed, and how to settle it", columns=("point", "suggestion")),
+    Section("tradeoffs", "what is gained and lost, and what is uncertain"),
+    Section("risks", "what could go wrong"),
+    Section("next_steps", "what to do next"),
+)
+
+# A section's content in one shape: rows of cells. Plain text is one row of one cell.
+Rows = list[list[str]]
+
+
+def response_format(sections: Sequence[Section], compact: bool) -> dict[str, Any]:
+    text = {"type": "string"}
+    properties: dict[str, Any] = {}
+    for section in sections:
+        item = _object(dict.fromkeys(section.columns, text)) if section.columns else text
+        # Left free, a small model writes nothing or never stops.
+        bounds = {"minItems": 1, "maxItems": 1} if compact else {"maxItems": 5}
+        properties[section.key] = {"type": "array", "items": item, **bounds} if section.is_list else item
+    return {
+        "type": "json_schema",
+        "json_schema": {"name": "report", "strict": True, "schema": _object(properties)},
+    }
+
+
+def rows_of(section: Section, value: Any) -> Rows:
+    """Reads a model's value for a section, forgiving a near miss of the schema."""
+    rows = []
+    for item in value if isinstance(value, list) else [value]:
+        if not isinstance(item, dict):
+            cells = [item]
+        elif section.columns and item.keys() & set(section.columns):
+            cells = [item.get(column) for column in section.columns]
+        else:
+            cells = list(item.values())
+        texts = [cell.strip() if isinstance(cell, str) else "" for cell in cells]
+        width = len(section.columns) or 1
+        texts = [*texts[: width - 1], " ".join(filter(None, texts[width - 1 :]))]
+        if any(texts):
+            rows.append(texts + [""] * (width - len(texts)))
+    return rows if section.is_list or not rows else [[" ".join(row[0] for row in rows)]]
+
+
+def to_report(content: Mapping[str, Rows]) -> Report:
+    def texts(key: str) -> tuple[str, ...]:
+        return tuple(row[0] for row in content.get(key, []))
+
+    return Report(
+        recommendation="".join(texts("recommendation")),
+        question="".join(texts("question")),
+        arguments=tuple(Argument(*row) for row in content.get("arguments", [])),
+        consensus=texts("consensus"),
+        disagreements=tuple(Disagreement(*row) for row in content.get("disagreements", [])),
+        tradeoffs=texts("tradeoffs"),
+        risks=texts("risks"),
+        next_steps=texts("next_steps"),
+    )
+
+
+def _object(properties: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": dict(properties),
+        "required": list(properties),
+        "additionalProperties": False,
+    }

@@ -1,0 +1,1 @@
+"""Chooses who answers each call, and talks to the providers. Has no public Python API."""

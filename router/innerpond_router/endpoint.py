@@ -1,0 +1,25 @@
+"""One model at one address."""
+
+from dataclasses import dataclass, field
+
+from innerpond.model import Tier
+from innerpond_router.prices import Price
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    name: str
+    tier: Tier
+    model: str
+    base_url: str
+    price: Price = field(default_factory=Price)
+    provider: str = "openai-compatible"
+    api_key: str = field(default="", repr=False)
+    socket: str | None = None  # a Unix socket to use in place of the URL's host
+    local: bool = False
+    context_window: int = 32_768
+    max_concurrency: int = 256
+
+    def describe(self, fault: Exception) -> str:
+        detail = str(fault).replace(self.api_key, "***") if self.api_key else str(fault)
+        return f"endpoint `{self.name}` failed ({detail[:300]})"

@@ -1,0 +1,44 @@
+"""GBNF grammars, with which llama.cpp holds a small model to the shape of its turn."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from innerpond.model import Call
+
+_LETTER = r'[^\x00-\x1F"\\\[.!?。！？]'
+_SENTENCE = rf'sentence ::= {_LETTER}{{6}} ({_LETTER} | "." [a-z0-9])* [.!?。！？]'
+
+
+def short_turn(call: Call) -> dict[str, Any]:
+    """Request fields for whole sentences on one line, which end by themselves and so are seldom cut."""
+    text = ' " " '.join(f"{_literal(lead_in)} sentence" for lead_in in call.lead_ins)
+    if call.response_format:
+        # llama.cpp's own grammar for a schema lets a quarter of the tokens go on indentation.
+        root = _json(call.response_format["json_schema"]["schema"])
+        return {"response_format": None, "grammar": f"root ::= {root}\ntext ::= {text}\n{_SENTENCE}"}
+    # DRY sampling makes it costly to copy an earlier turn word for word.
+    dry = {"dry_multiplier": 0.8, "dry_allowed_length": 4, "dry_penalty_last_n": 2048}
+    return {"grammar": f"root ::= {text}\n{_SENTENCE}", **dry}
+
+
+def _json(schema: Mapping[str, Any]) -> str:
+    if "enum" in schema:
+        return "(" + " | ".join(_literal(json.dumps(value)) for value in schema["enum"]) + ")"
+    match schema["type"]:
+        case "object":
+            fields = (f"{_literal(json.dumps(k) + ': ')} {_json(v)}" for k, v in schema["properties"].items())
+            return '"{" ' + ' ", " '.join(fields) + ' "}"'
+        case "array":
+            item, more = _json(schema["items"]), schema["maxItems"] - 1
+            items = f'({item} (", " {item}){{0,{more}}})' if more else f"({item})"
+            return f'"[" {items}{"" if schema.get("minItems") else "?"} "]"'
+        case "boolean":
+            return '("true" | "false")'
+        case "integer":
+            return "[0-9]{1,6}"
+    return r'"\"" text "\""'
+
+
+def _literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

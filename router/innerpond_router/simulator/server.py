@@ -1,0 +1,109 @@
+"""The simulated provider behind OpenAI's chat completions protocol."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict
+from typing import Any
+
+import orjson
+from aiohttp import web
+
+from innerpond_router.simulator.provider import Behaviour, Body, Entry, SimulatedProvider
+
+
+@asynccontextmanager
+async def serve(provider: SimulatedProvider, host: str = "127.0.0.1", port: int = 0) -> AsyncIterator[str]:
+    """Yields the server's address."""
+    routes = _Routes(provider)
+    app = web.Application(client_max_size=16 << 20)
+    app.router.add_post("/v1/chat/completions", routes.complete)
+    app.router.add_get("/v1/models", routes.models)
+    app.router.add_get("/ledger", routes.ledger)
+    runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port, backlog=2048).start()
+        yield f"http://{host}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+
+
+class _Routes:
+    def __init__(self, provider: SimulatedProvider) -> None:
+        self._provider = provider
+
+    async def models(self, _: web.Request) -> web.Response:
+        return web.json_response({"object": "list", "data": [{"id": "simulated", "object": "model"}]})
+
+    async def ledger(self, _: web.Request) -> web.Response:
+        return web.json_response({**self._provider.totals, "calls": list(map(asdict, self._provider.recent))})
+
+    async def complete(self, request: web.Request) -> web.StreamResponse:
+        try:
+            body = orjson.loads(await request.read())
+            entry, behaviour = self._provider.receive(body)
+        except (ValueError, TypeError, KeyError, AttributeError):
+            return _error(400, "The body is not a chat completion request.", "invalid_request")
+        if behaviour.failure == "429":
+            return _error(429, "Simulated rate limit.", "rate_limit_exceeded", {"Retry-After": "1"})
+        if behaviour.failure == "500":
+            return _error(500, "Simulated failure.", "server_error")
+        try:
+            if body.get("stream"):
+                return await self._stream(request, body, entry, behaviour)
+            reply = "".join([token async for token in self._provider.generate(body, entry, behaviour)])
+        finally:
+            self._provider.settle(entry)
+        if entry.finish is None:
+            return _error(502, "Simulated cut.", "server_error")
+        choice = {
+            "index": 0,
+            "message": {"role": "assistant", "content": reply},
+            "finish_reason": entry.finish,
+        }
+        return web.json_response(
+            _head(entry, "chat.completion") | {"choices": [choice], "usage": _usage(entry)}
+        )
+
+    async def _stream(
+        self, request: web.Request, body: Body, entry: Entry, behaviour: Behaviour
+    ) -> web.StreamResponse:
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        head = _head(entry, "chat.completion.chunk")
+
+        def line(delta: dict[str, str], finish: str | None = None) -> bytes:
+            return _data(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            await response.write(line({"role": "assistant", "content": ""}))
+            async for token in self._provider.generate(body, entry, behaviour):
+                await response.write(line({"content": token}))
+            if entry.finish is None:
+                if request.transport:
+                    request.transport.close()
+                return response
+            ending = line({}, entry.finish)
+            if (body.get("stream_options") or {}).get("include_usage"):
+                ending += _data(head | {"choices": [], "usage": _usage(entry)})
+            await response.write(ending + b"data: [DONE]\n\n")
+        return response
+
+
+def _head(entry: Entry, kind: str) -> dict[str, Any]:
+    return {"id": "chatcmpl-simulated", "object": kind, "created": int(time.time()), "model": entry.model}
+
+
+def _usage(entry: Entry) -> dict[str, int]:
+    prompt, completion = entry.prompt_tokens, entry.completion_tokens
+    return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
+
+
+def _data(chunk: dict[str, Any]) -> bytes:
+    return b"data: " + orjson.dumps(chunk) + b"\n\n"
+
+
+def _error(status: int, message: str, code: str, headers: dict[str, str] | None = None) -> web.Response:
+    error = {"message": message, "type": code, "param": None, "code": code}
+    return web.json_response({"error": error}, status=status, headers=headers)

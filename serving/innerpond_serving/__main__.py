@@ -1,0 +1,3 @@
+from innerpond_serving.cli.main import main
+
+main()

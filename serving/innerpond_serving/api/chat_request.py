@@ -1,0 +1,167 @@
+"""Reads a chat completion request as real clients send it."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from innerpond.documents import ConfigError, validate
+from innerpond.request import Earlier, Request
+from innerpond_serving.errors import RequestError
+from innerpond_serving.options import Options
+
+MOST_MESSAGES = 1000
+_REPLAYED_REASONING = re.compile(
+    r'\s*(<think>.*?</think>|<details type="reasoning".*?</details>)\s*', re.DOTALL
+)
+
+
+class _Lenient(BaseModel):
+    """Ignores fields that it does not know, and takes null as absent."""
+
+    model_config = ConfigDict(strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, data: Any) -> Any:
+        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+
+
+class _Message(_Lenient):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: str = ""
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _join_parts(cls, content: Any) -> Any:
+        return "\n".join(map(_text_of, content)) if isinstance(content, list) else content
+
+
+class _StreamOptions(_Lenient):
+    include_usage: bool = False
+
+
+class _Format(_Lenient):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _has_its_schema(self) -> "_Format":
+        if self.type == "json_schema" and not isinstance((self.json_schema or {}).get("schema"), dict):
+            raise ValueError("`json_schema.schema` must be an object")
+        return self
+
+
+class _Body(_Lenient):
+    model: str
+    messages: list[_Message] = Field(min_length=1, max_length=MOST_MESSAGES)
+    stream: bool = False
+    stream_options: _StreamOptions = _StreamOptions()
+    n: int = 1
+    max_tokens: int | None = Field(None, ge=1)
+    max_completion_tokens: int | None = Field(None, ge=1)
+    temperature: float | None = Field(None, ge=0, le=2)
+    stop: list[Annotated[str, Field(max_length=200)]] = Field([], max_length=4)
+    response_format: _Format = _Format(type="text")
+    tools: list[Any] = []
+    tool_choice: Any = "auto"
+    innerpond: Any = {}
+
+    @field_validator("stop", mode="before")
+    @classmethod
+    def _as_list(cls, stop: Any) -> Any:
+        return [stop] if isinstance(stop, str) else stop
+
+    @field_validator("n")
+    @classmethod
+    def _is_one(cls, n: int) -> int:
+        if n != 1:
+            raise ValueError("only one choice can be given, so n must be 1")
+        return n
+
+    @field_validator("tool_choice")
+    @classmethod
+    def _needs_no_tool(cls, choice: Any) -> Any:
+        if choice not in ("auto", "none"):
+            raise ValueError("InnerPond does not call tools, so a call cannot be required")
+        return choice
+
+
+@dataclass(frozen=True, slots=True)
+class Chat:
+    model: str
+    request: Request
+    options: Options
+    stream: bool
+    include_usage: bool
+    notes: tuple[str, ...]
+
+    @property
+    def is_housekeeping(self) -> bool:
+        """Whether this is Open WebUI asking for a title, tags or follow-ups."""
+        question = self.request.question
+        return question.lstrip().startswith("### Task:") and 0 <= question.find(
+            "<chat_history>"
+        ) < question.rfind("</chat_history>")
+
+
+def parse_chat(data: Any) -> Chat:
+    try:
+        body = _Body.model_validate(data)
+        options = validate(Options, body.innerpond, within=["innerpond"])
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        param = ".".join(map(str, error["loc"]))
+        cause = (
+            "expected an object"
+            if error["type"] == "model_type"
+            else error["msg"].removeprefix("Value error, ")
+        )
+        raise RequestError(400, "invalid_value", f"`{param or 'body'}`: {cause}.", param or None) from None
+    except ConfigError as error:
+        raise RequestError(400, "invalid_value", str(error), "innerpond") from None
+    notes = ("The tools on offer were not used.",) if body.tools and body.tool_choice != "none" else ()
+    return Chat(body.model, _request(body), options, body.stream, body.stream_options.include_usage, notes)
+
+
+def _request(body: _Body) -> Request:
+    system = [m.content for m in body.messages if m.role in ("system", "developer") and m.content]
+    turns = [m for m in body.messages if m.role not in ("system", "developer")]
+    if not turns or turns[-1].role == "assistant" or not turns[-1].content.strip():
+        message = "`messages` must end with a user message that has some text."
+        raise RequestError(400, "invalid_value", message, "messages")
+    history = [
+        Earlier("assistant", _without_reasoning(m.content))
+        if m.role == "assistant"
+        else Earlier("user", m.content)
+        for m in turns[:-1]
+    ]
+    form = body.response_format
+    return Request(
+        question=turns[-1].content,
+        system="\n\n".join(system),
+        history=tuple(earlier for earlier in history if earlier.text.strip()),
+        max_tokens=body.max_completion_tokens or body.max_tokens,
+        stop=tuple(filter(None, body.stop)),
+        response_format=None if form.type == "text" else form.model_dump(exclude_none=True),
+        temperature=body.temperature,
+    )
+
+
+def _without_reasoning(content: str) -> str:
+    found = _REPLAYED_REASONING.match(content)
+    return content[found.end() :] if found else content
+
+
+def _text_of(part: Any) -> str:
+    kind = part.get("type") if isinstance(part, dict) else None
+    if kind in ("reasoning", "thinking", "refusal"):
+        return ""
+    if kind not in ("text", "input_text", "output_text"):
+        raise ValueError(
+            f"only text parts are supported, not images, audio or files (got `{str(kind)[:40]}`)"
+        )
+    if not isinstance(text := part.get("text"), str):
+        raise ValueError("a text part needs a string in `text`")
+    return text

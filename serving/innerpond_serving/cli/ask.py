@@ -1,0 +1,109 @@
+"""`innerpond ask`. In-process or against a server, it is the same chat completion."""
+
+import asyncio
+import os
+import select
+import stat
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from innerpond.documents import ConfigError, decode, read_text
+from innerpond.panels.library import load_panel
+from innerpond_serving.api.chat_request import parse_chat
+from innerpond_serving.cli.flags import read_config
+from innerpond_serving.cli.terminal import Terminal
+from innerpond_serving.config import Config
+from innerpond_serving.errors import RequestError
+
+
+def request_body(
+    question: str, files: Sequence[Path], panel: str | None, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    question = "" if question == "-" else decode(os.fsencode(question), "the question")
+    blocks = [question, _piped(wait=not question and not files)]
+    blocks += [f"File {path.name}:\n{_text(read_text(path), str(path))}" for path in files]
+    if not (content := "\n\n".join(block.strip("\n") for block in blocks if block.strip())):
+        raise ConfigError('Give a question, as in: innerpond ask "Should we move to Postgres?"')
+    extra = {key: value for key, value in options.items() if value is not None}
+    if panel and (Path(panel).suffix.lower() in (".yaml", ".yml") or os.sep in panel):
+        extra["panel"], panel = load_panel(panel).model_dump(mode="json"), None
+    model = f"innerpond/{panel}" if panel else "innerpond"
+    return {"model": model, "messages": [{"role": "user", "content": content}], "innerpond": extra}
+
+
+def ask(body: dict[str, Any], config: Path | None, url: str | None, as_json: bool) -> None:
+    with Terminal() as terminal:
+        shown = None if as_json else terminal
+        reply = (
+            _ask_server(body, url, shown) if url else asyncio.run(_ask_here(body, read_config(config), shown))
+        )
+    if as_json:
+        sys.stdout.buffer.write(orjson.dumps(reply, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+        sys.stdout.flush()
+
+
+async def _ask_here(body: dict[str, Any], config: Config, terminal: Terminal | None) -> Any:
+    from innerpond_serving.catalog import Catalog
+    from innerpond_serving.hosting.embedded import embedded_service
+    from innerpond_serving.views.completion import chunks, completion
+
+    chat = parse_chat(body)
+    Catalog(config).panel_for(chat.model, chat.options)  # a wrong name should not wait for a model to load
+    async with embedded_service(config) as service:
+        run = service.start(chat.request, chat.model, chat.options)
+        async for ready in chunks(run, chat.model, include_usage=True):
+            for chunk in ready:
+                if terminal:
+                    terminal.show(chunk)
+        return completion(run, chat.model)
+
+
+def _ask_server(body: dict[str, Any], url: str, terminal: Terminal | None) -> Any:
+    import openai
+
+    base = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1") + "/v1"
+    key = os.environ.get("INNERPOND_API_KEY", "").strip() or "none"
+    create = openai.OpenAI(base_url=base, api_key=key, max_retries=0, timeout=None).chat.completions.create
+    request = {
+        "model": body["model"],
+        "messages": body["messages"],
+        "extra_body": {"innerpond": body["innerpond"]},
+    }
+    try:
+        if terminal is None:
+            return create(**request).to_dict()
+        for chunk in create(**request, stream=True, stream_options={"include_usage": True}):
+            terminal.show(chunk.to_dict())
+    except openai.APIConnectionError:
+        raise RequestError(
+            503, "unreachable", f"Cannot reach {base}. Is `innerpond serve` running?"
+        ) from None
+    except openai.APIError as error:
+        message = error.body.get("message", error.message) if isinstance(error.body, dict) else error.message
+        raise RequestError(getattr(error, "status_code", 502), error.code or "error", message) from None
+    if not terminal.is_complete:
+        raise RequestError(502, "cut", "The server's reply was cut off.")
+    return None
+
+
+def _piped(wait: bool) -> str:
+    """Standard input, unless it is a terminal or something that was merely left open."""
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    if not wait:
+        is_pipe = stat.S_ISFIFO(os.fstat(0).st_mode)
+        if not select.select([0], [], [], 3 if is_pipe else 0)[0]:
+            if is_pipe:
+                print("Nothing came on standard input in 3 s; going on without it.", file=sys.stderr)
+            return ""
+    return _text(decode(sys.stdin.buffer.read(), "standard input"), "Standard input")
+
+
+def _text(text: str, source: str) -> str:
+    if "\0" in text:
+        raise ConfigError(f"{source} is not text.")
+    return text.replace("\r\n", "\n")

@@ -1,0 +1,23 @@
+"""Which errors are the user's to read, and their exit status."""
+
+import re
+
+from innerpond.documents import ConfigError
+from innerpond_serving.engines.process import EngineError
+from innerpond_serving.errors import RequestError
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def exit_status(error: Exception) -> int | None:
+    """None for a bug, which deserves its traceback."""
+    if isinstance(error, ConfigError):
+        return 2
+    if isinstance(error, RequestError):
+        return 2 if error.status in (400, 401, 404, 413) else 1
+    return 1 if isinstance(error, EngineError) else None
+
+
+def printable(text: str) -> str:
+    """A model's or a provider's text must not drive the terminal."""
+    return _CONTROLS.sub("", text)

@@ -1,0 +1,22 @@
+"""The `--config` flag, which several commands share."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from innerpond_serving.config import Config
+
+ConfigFlag = Annotated[
+    Path | None, typer.Option(help="The configuration. Default: INNERPOND_CONFIG, then ./innerpond.yaml.")
+]
+
+
+def read_config(path: Path | None) -> "Config":
+    from innerpond_serving.config import find_config, load_config
+
+    if path is None and (found := find_config(None)):
+        print(f"Using {found}", file=sys.stderr)
+    return load_config(path)

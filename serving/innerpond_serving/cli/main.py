@@ -1,0 +1,104 @@
+"""The `innerpond` command. Each command imports what it needs, so that `--help` is quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from innerpond_serving.cli import debates
+from innerpond_serving.cli.flags import ConfigFlag
+
+app = typer.Typer(
+    help="Put a question to a panel of roles that argue, check each other and conclude.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(debates.app, name="debates")
+
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
+
+
+@app.command()
+def ask(
+    question: Annotated[str, typer.Argument(help="The question. Piped input is added to it.")] = "",
+    file: Annotated[list[Path] | None, typer.Option(help="A text file to attach. May be repeated.")] = None,
+    panel: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="The panel to ask.")] = None,
+    rounds: Annotated[int | None, typer.Option(min=0, help="The most rounds; 0 answers directly.")] = None,
+    config: ConfigFlag = None,
+    url: Annotated[str | None, typer.Option(help="Ask a running server, with INNERPOND_API_KEY.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print only the chat completion.")] = False,
+) -> None:
+    """Debate a question."""
+    from innerpond_serving.cli.ask import ask, request_body
+
+    if url and config:
+        raise typer.BadParameter("give --config or --url, not both")
+    ask(request_body(question, file or [], panel, {"max_rounds": rounds}), config, url, as_json)
+
+
+@app.command()
+def serve(
+    config: ConfigFlag = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Port = 8000,
+    no_ray: Annotated[bool, typer.Option("--no-ray", help="Run on plain uvicorn.")] = False,
+) -> None:
+    """Serve the OpenAI-compatible API."""
+    from innerpond_serving.cli.flags import read_config
+    from innerpond_serving.hosting.launch import launch
+
+    launch(read_config(config), host, port, use_ray=not no_ray)
+
+
+@app.command()
+def init(config: Annotated[Path, typer.Option(help="The file to write.")] = Path("innerpond.yaml")) -> None:
+    """Write a commented configuration."""
+    from innerpond_serving.cli.init import write_config
+
+    write_config(config)
+
+
+@app.command()
+def check(config: ConfigFlag = None) -> None:
+    """Validate the configuration, try each endpoint, and estimate a debate's cost."""
+    from innerpond_serving.cli.check import check
+
+    raise typer.Exit(0 if check(config) else 1)
+
+
+@app.command()
+def simulate(
+    port: Port = 9000,
+    ttft: Annotated[float, typer.Option(min=0, help="Seconds to the first token.")] = 0.3,
+    speed: Annotated[float, typer.Option(min=0.01, help="Tokens a second.")] = 50,
+    tokens: Annotated[int, typer.Option(min=1, help="Tokens in a reply.")] = 150,
+    error_rate: Annotated[float, typer.Option(min=0, max=1, help="The share of calls that fail.")] = 0,
+    errors: Annotated[
+        str, typer.Option(help="Of 429, 500, stall, cut, freeze, empty, filtered.")
+    ] = "429,500",
+    seed: Annotated[int, typer.Option(help="Seeds the text and the errors.")] = 0,
+) -> None:
+    """Run a simulated provider, for tests and load. Its ledger is at /ledger."""
+    from innerpond_router.simulator.provider import Behaviour
+    from innerpond_serving.cli.simulate import simulate
+
+    simulate(port, Behaviour(ttft, speed, tokens), error_rate, errors.split(","), seed)
+
+
+def main() -> None:
+    try:
+        app()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except Exception as error:
+        from innerpond_serving.cli.failures import exit_status, printable
+
+        if (status := exit_status(error)) is None:
+            raise
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(status)

@@ -1,0 +1,37 @@
+"""`innerpond simulate`."""
+
+import asyncio
+import random
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from innerpond.documents import ConfigError, suggest
+from innerpond_router.simulator.provider import FAILURES, Behaviour, Body, SimulatedProvider
+from innerpond_router.simulator.server import serve
+from innerpond_serving.hosting.launch import check_address
+
+
+def simulate(port: int, usual: Behaviour, error_rate: float, errors: Sequence[str], seed: int) -> None:
+    names = [name.strip().lower() for name in errors]
+    if unknown := [name for name in names if name not in FAILURES]:
+        raise ConfigError(f"--errors: there is no error `{unknown[0]}`. {suggest(unknown[0], FAILURES)}")
+    failures = [failure for failure in FAILURES if failure in names]
+    host = check_address("127.0.0.1", port)
+    rng = random.Random(seed)
+
+    def behave(_: Body) -> Behaviour:
+        return replace(usual, failure=rng.choice(failures)) if rng.random() < error_rate else usual
+
+    async def main() -> None:
+        async with serve(SimulatedProvider(behave, seed), host, port) as url:
+            print(
+                f"A simulated provider is at {url}/v1, its ledger at {url}/ledger",
+                file=sys.stderr,
+                flush=True,
+            )
+            await asyncio.Event().wait()
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(main())

@@ -1,0 +1,138 @@
+"""What the configuration file may say, and where it is found."""
+
+import os
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+import platformdirs
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from innerpond.documents import Document, load_yaml, read_text
+from innerpond.model import Tier
+from innerpond.panels.schema import Name
+
+DEFAULT_FILE = "innerpond.yaml"
+_ENGINE_KEYS = ("gpus", "tensor_parallel", "extra_args")
+_PROVIDER_KEYS = ("base_url", "api_key_env")
+
+Argument = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)]
+
+
+class PriceConfig(Document):
+    input: Decimal = Field(ge=0)
+    output: Decimal = Field(ge=0)
+    cached_input: Decimal | None = Field(None, ge=0)
+
+
+class EndpointConfig(Document):
+    engine: Literal["vllm", "llamacpp", "auto"] | None = None
+    provider: Literal["openai-compatible"] | None = None
+    model: Argument = ""
+    tier: Tier
+    base_url: str | None = None
+    api_key_env: str | None = None
+    local: bool = False
+    price: PriceConfig | None = None
+    context_window: int | None = Field(None, ge=256)
+    max_concurrency: int | None = Field(None, ge=1)
+    gpus: int | None = Field(None, ge=0)
+    tensor_parallel: int = Field(1, ge=1)
+    extra_args: tuple[Argument, ...] = ()
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_a_plain_url(cls, url: str | None) -> str | None:
+        parts = urlsplit(url or "")
+        if url is not None and (
+            parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0
+        ):
+            raise ValueError("expected a URL such as http://127.0.0.1:9000/v1")
+        if parts.username or parts.password or parts.query:
+            raise ValueError("keep credentials and queries out of the URL; name the key with `api_key_env`")
+        return url
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_a_variable(cls, name: str | None) -> str | None:
+        if name is not None and not (name.isidentifier() and name.isupper()):
+            raise ValueError("expected the upper-case name of an environment variable, not the key itself")
+        return name
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if (self.engine is None) == (self.provider is None):
+            raise ValueError(
+                "give either `engine` (InnerPond hosts the model) or `provider` (someone else does)"
+            )
+        misplaced = _PROVIDER_KEYS if self.engine else _ENGINE_KEYS
+        if found := [key for key in misplaced if key in self.model_fields_set]:
+            raise ValueError(f"`{found[0]}` does not go with `{'engine' if self.engine else 'provider'}`")
+        if self.provider and not self.model:
+            raise ValueError("`model` is required")
+        if self.provider and not self.base_url:
+            raise ValueError("`base_url` is required")
+        return self
+
+
+class ServeConfig(Document):
+    replicas: int = Field(1, ge=1)
+    max_debates: int = Field(256, ge=1)
+    max_body_bytes: int = Field(1 << 20, ge=1024)
+    allow_anonymous: bool = False
+
+
+class Defaults(Document):
+    panel: Name = "pond"
+    compact: bool | None = None  # unset: on when every endpoint is the CPU engine
+
+
+class Config(Document):
+    endpoints: dict[Name, EndpointConfig] = Field(
+        default_factory=lambda: {"local": EndpointConfig(engine="auto", tier="small")}, min_length=1
+    )
+    defaults: Defaults = Defaults()
+    panels: tuple[Path, ...] = ()
+    serve: ServeConfig = ServeConfig()
+    store: str | None = Field(None, repr=False)
+
+    @field_validator("store")
+    @classmethod
+    def _is_a_database(cls, url: str | None) -> str | None:
+        if url is not None and not (url.startswith("sqlite:///") and url[10:] not in ("", ":memory:")):
+            raise ValueError("expected sqlite:///PATH")
+        return url
+
+
+def home() -> Path:
+    return Path(os.environ.get("INNERPOND_HOME") or platformdirs.user_data_dir("innerpond")).absolute()
+
+
+def find_config(path: str | Path | None) -> Path | None:
+    named = path or os.environ.get("INNERPOND_CONFIG")
+    if named:
+        return Path(named).expanduser()
+    return Path(DEFAULT_FILE) if Path(DEFAULT_FILE).is_file() else None
+
+
+def load_config(path: str | Path | None = None) -> Config:
+    """Paths in the result are absolute: those in a file are taken from that file's folder."""
+    found = find_config(path)
+    config = load_yaml(Config, read_text(found), str(found)) if found else Config()
+    folder = found.absolute().parent if found else Path.cwd()
+
+    def located(name: str | Path) -> Path:
+        return folder / Path(name).expanduser()
+
+    endpoints = {
+        name: endpoint.model_copy(update={"model": str(located(endpoint.model))})
+        if endpoint.engine and endpoint.model and located(endpoint.model).exists()
+        else endpoint
+        for name, endpoint in config.endpoints.items()
+    }
+    database = located(config.store.removeprefix("sqlite:///")) if config.store else home() / "debates.db"
+    panels = tuple(map(located, config.panels))
+    return config.model_copy(
+        update={"endpoints": endpoints, "panels": panels, "store": f"sqlite:///{database}"}
+    )

@@ -1,0 +1,38 @@
+"""llama.cpp's own OpenAI server, as a program: MODEL SOCKET CONTEXT SLOTS."""
+
+import os
+import signal
+import sys
+
+import psutil
+import xllamacpp
+
+
+def main(model: str, socket: str, context: str, slots: str) -> None:
+    params = xllamacpp.CommonParams()
+    params.model.path = model
+    params.hostnames = [socket]
+    params.n_parallel = int(slots)
+    # Each slot gets a whole window: in a shared one, parallel long prompts evict each other.
+    params.n_ctx = int(context) * int(slots)
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
+    params.flash_attn_type = 0  # on a CPU it writes a quarter faster without
+    params.cache_ram_mib = 0
+    params.cache_idle_slots = False
+    params.ui = False
+    params.endpoint_slots = False
+    params.cors_origins = ""
+    params.verbosity = 2
+    server = xllamacpp.Server(params)
+    print("listening on", server.listening_address, flush=True)
+    signal.pause()
+
+
+def _threads() -> int:
+    """llama.cpp's threads spin, so more of them than usable cores is many times slower."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(usable, max(psutil.cpu_count(logical=False) or 1, 4), 16)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,111 @@
+"""Starts, watches, restarts and stops one engine's own OpenAI server."""
+
+import asyncio
+import logging
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import aiohttp
+
+from innerpond_serving.engines import keeper
+from innerpond_serving.engines.plan import EnginePlan
+
+log = logging.getLogger("innerpond")
+
+START_TIMEOUT_S = 1800
+_CHECK_EVERY_S = 1.0
+_MISSES_ALLOWED = 6
+_MOST_LOG_BYTES = 20 << 20
+
+
+class EngineError(Exception):
+    pass
+
+
+async def is_healthy(socket: str) -> bool:
+    try:
+        async with (
+            aiohttp.ClientSession(connector=aiohttp.UnixConnector(socket)) as session,
+            session.get("http://localhost/health", timeout=aiohttp.ClientTimeout(total=10)) as response,
+        ):
+            return response.status == 200
+    except (aiohttp.ClientError, TimeoutError):
+        return False
+
+
+def start_failure(plan: EnginePlan) -> EngineError:
+    lines = plan.log.read_text(errors="replace").splitlines() if plan.log.exists() else []
+    tail = "\n".join(f"  {line[:300]}" for line in lines[-6:])
+    return EngineError(
+        f"Engine `{plan.name}` ({plan.model}) did not start. Its log, {plan.log}, ends:\n{tail}"
+    )
+
+
+class Engine:
+    def __init__(self, plan: EnginePlan) -> None:
+        self.plan = plan
+        self._process: subprocess.Popen[bytes] | None = None
+        self._watchdog: asyncio.Task[None] | None = None
+
+    @property
+    def gave_up(self) -> bool:
+        return self._watchdog is not None and self._watchdog.done()
+
+    async def __aenter__(self) -> "Engine":
+        try:
+            await self._launch()
+        except BaseException:
+            await self._halt()
+            raise
+        self._watchdog = asyncio.create_task(self._watch())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._watchdog:
+            self._watchdog.cancel()
+        await self._halt()
+
+    async def _launch(self) -> None:
+        plan = self.plan
+        Path(plan.socket).unlink(missing_ok=True)
+        plan.log.parent.mkdir(parents=True, exist_ok=True)
+        is_long = plan.log.exists() and plan.log.stat().st_size > _MOST_LOG_BYTES
+        with plan.log.open("wb" if is_long else "ab") as output:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", keeper.__file__, *plan.command],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                env={**os.environ, **plan.env},
+                start_new_session=True,  # Ctrl-C is ours to handle
+            )
+        give_up_at = asyncio.get_running_loop().time() + START_TIMEOUT_S
+        while not await is_healthy(plan.socket):
+            if self._process.poll() is not None or asyncio.get_running_loop().time() > give_up_at:
+                raise start_failure(plan)
+            await asyncio.sleep(0.1)
+
+    async def _watch(self) -> None:
+        misses, pause = 0, 1
+        while True:
+            await asyncio.sleep(_CHECK_EVERY_S)
+            misses = 0 if await is_healthy(self.plan.socket) else misses + 1
+            if misses <= _MISSES_ALLOWED and self._process and self._process.poll() is None:
+                continue
+            log.warning("Engine `%s` is down, and is being restarted.", self.plan.name)
+            await self._halt()
+            try:
+                await self._launch()
+                misses, pause = 0, 1
+            except EngineError as error:
+                log.error("%s", error)
+                await asyncio.sleep(pause := min(pause * 2, 60))
+
+    async def _halt(self) -> None:
+        if process := self._process:
+            assert process.stdin
+            process.stdin.close()
+            while process.poll() is None:
+                await asyncio.sleep(0.05)

@@ -1,0 +1,132 @@
+"""Finds a model's weights: on disk, in the cache, or on the Hugging Face hub."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import huggingface_hub as hub
+from filelock import FileLock
+from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
+from rich.console import Console
+
+from innerpond.documents import ConfigError
+
+GPU_MODEL = "Qwen/Qwen2.5-7B-Instruct"
+CPU_MODEL = "Qwen/Qwen2.5-1.5B-Instruct-GGUF"
+CPU_FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+_QUANTISATIONS = ("q4_k_m", "q8_0", "q5_k_m", "q4_0")  # in order of preference
+_CHECKPOINT_FILES = (".safetensors", ".json", ".jinja", ".model", ".txt", ".tiktoken")
+_SHARD = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
+
+
+class Unavailable(ConfigError):
+    pass
+
+
+def default_gguf() -> tuple[str, Path]:
+    try:
+        return CPU_MODEL, gguf_file(CPU_MODEL)
+    except Unavailable:
+        _say(f"The hub did not serve {CPU_MODEL}. Using {CPU_FALLBACK}, which is weak in Chinese.")
+        return CPU_FALLBACK, gguf_file(CPU_FALLBACK)
+
+
+def gguf_file(model: str) -> Path:
+    """`model` is a GGUF file, a folder, or a hub name with an optional `:quantisation`."""
+    if Path(model).is_file():
+        return Path(model)
+    name, _, quantisation = (model, "", "") if Path(model).is_dir() else model.partition(":")
+    folder = checkpoint(name, quantisation)
+    files = _needed([file.name for file in folder.iterdir()], quantisation)
+    if not files:
+        raise ConfigError(f"{folder} holds no GGUF or safetensors weights.")
+    return folder / files[0] if files[0].endswith(".gguf") else _converted(folder)
+
+
+def checkpoint(model: str, quantisation: str | None = None) -> Path:
+    """A folder of safetensors or, given a `quantisation` ("" for any), of GGUF where there is one."""
+    if Path(model).exists():
+        return Path(model)
+    if model.endswith(".gguf") or model.startswith(("/", ".", "~")):
+        raise ConfigError(f"There is no model at {model}. Check the endpoint's `model`.")
+    try:
+        return _cached(model, quantisation) or _download(model, quantisation)
+    except HFValidationError:
+        raise ConfigError(f"`{model}` is neither a path that exists nor a hub name like org/model.") from None
+
+
+def _cached(model: str, quantisation: str | None) -> Path | None:
+    # Written last, so an interrupted download is resumed and a finished one needs no network.
+    receipt = _receipt(model, quantisation)
+    paths = [Path(line) for line in receipt.read_text().splitlines()] if receipt.exists() else []
+    return paths[0].parent if paths and all(path.exists() for path in paths) else None
+
+
+def _download(model: str, quantisation: str | None) -> Path:
+    try:
+        info = hub.model_info(model, timeout=10)
+        files = _needed([file.rfilename for file in info.siblings or ()], quantisation)
+        if not files:
+            raise ConfigError(f"{model} has no {quantisation or 'usable'} weights on the hub.")
+        _say(f"Downloading {model}")
+        folder = Path(hub.snapshot_download(model, allow_patterns=files))
+    except (ConfigError, HFValidationError):
+        raise
+    except Exception as error:  # the hub client's network errors have no common base
+        if folder_in_cache := _left_by_another_program(model, quantisation):
+            return folder_in_cache
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise Unavailable(
+            f"Cannot download {model} ({cause}). Check its name, or give a local path."
+        ) from error
+    _receipt(model, quantisation).write_text("\n".join(str(folder / file) for file in files))
+    return folder
+
+
+def _left_by_another_program(model: str, quantisation: str | None) -> Path | None:
+    try:
+        folder = Path(hub.snapshot_download(model, local_files_only=True, allow_patterns=["config.json"]))
+    except LocalEntryNotFoundError:
+        return None
+    return folder if _needed([file.name for file in folder.iterdir()], quantisation) else None
+
+
+def _needed(files: Sequence[str], quantisation: str | None) -> list[str]:
+    files = sorted(file for file in files if "/" not in file)
+    ggufs = [file for file in files if file.endswith(".gguf") and "mmproj" not in file]
+    if quantisation is None or not ggufs:
+        has_weights = any(file.endswith(".safetensors") for file in files)
+        return [file for file in files if file.endswith(_CHECKPOINT_FILES)] if has_weights else []
+    for wanted in (quantisation.lower(),) if quantisation else (*_QUANTISATIONS, ""):
+        if found := [file for file in ggufs if wanted in file.lower()]:
+            shards = _SHARD.search(found[0])
+            return found[: int(shards[1]) if shards else 1]
+    return []
+
+
+def _receipt(model: str, quantisation: str | None) -> Path:
+    kind = "safetensors" if quantisation is None else f"gguf-{quantisation}"
+    return hub.cached_assets_path("innerpond", "downloads", model) / kind
+
+
+def _converted(folder: Path) -> Path:
+    from innerpond_serving.engines.convert import convert
+
+    sources = [
+        (str(file.resolve()), file.stat().st_mtime_ns) for file in sorted(folder.glob("*.safetensors"))
+    ]
+    name = hashlib.sha256(repr(sources).encode()).hexdigest()[:16]
+    target = hub.cached_assets_path("innerpond", "converted", "q8_0") / f"{name}.gguf"
+    with FileLock(target.with_suffix(".lock")):
+        if not target.exists():
+            _say("Converting the weights for llama.cpp. This happens once.")
+            with Console(stderr=True).status("") as status:
+                convert(folder, target, status.update)
+    return target
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

@@ -1,0 +1,30 @@
+"""Errors that reach the caller, in OpenAI's shape."""
+
+from typing import Any
+
+
+class RequestError(Exception):
+    """A request was refused or failed. `status` is the HTTP status that says so."""
+
+    def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.code, self.param = status, code, param
+
+
+_STATUS_OF_FAILURE = {
+    "context_length_exceeded": 400,
+    "internal_error": 500,
+    "store_error": 503,
+    "cancelled": 503,
+}
+
+
+def failure(code: str, message: str) -> RequestError:
+    """The error for a debate that had begun."""
+    return RequestError(_STATUS_OF_FAILURE.get(code, 502), code, message)
+
+
+def error_body(error: RequestError) -> dict[str, Any]:
+    kinds = {401: "authentication_error", 429: "rate_limit_error"}
+    kind = kinds.get(error.status, "server_error" if error.status >= 500 else "invalid_request_error")
+    return {"error": {"message": str(error), "type": kind, "param": error.param, "code": error.code}}

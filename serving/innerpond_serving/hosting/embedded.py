@@ -1,0 +1,40 @@
+"""Engines and the service in this process, with no Ray."""
+
+import asyncio
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from pathlib import Path
+
+from innerpond_serving.config import Config
+from innerpond_serving.engines.plan import EnginePlan, plan_engines
+from innerpond_serving.engines.process import Engine
+from innerpond_serving.service import Service, open_service
+from innerpond_serving.wiring import check_wiring
+
+
+@contextmanager
+def private_folder() -> Iterator[Path]:
+    # A socket's path may have only about 100 bytes, and Ray's sockets add 65 to this one.
+    parent = None if len(tempfile.gettempdir()) < 16 else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="innerpond-", dir=parent, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+@asynccontextmanager
+async def running_engines(plans: Mapping[str, EnginePlan]) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        for plan in plans.values():
+            print(f"Loading {plan.model} on {plan.kind}", file=sys.stderr, flush=True)
+            await stack.enter_async_context(Engine(plan))
+        yield
+
+
+@asynccontextmanager
+async def embedded_service(config: Config) -> AsyncIterator[Service]:
+    check_wiring(config)
+    with private_folder() as folder:
+        plans = await asyncio.to_thread(plan_engines, config, folder)
+        async with running_engines(plans), open_service(config, plans) as service:
+            yield service

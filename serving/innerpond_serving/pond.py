@@ -1,0 +1,64 @@
+"""The Python API."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from innerpond.documents import ConfigError, validate
+from innerpond.events import DebateFailed, Event
+from innerpond.panels.schema import Panel
+from innerpond.request import Request
+from innerpond_serving.config import load_config
+from innerpond_serving.errors import RequestError, failure
+from innerpond_serving.hosting.embedded import embedded_service
+from innerpond_serving.options import Options
+from innerpond_serving.service import Service
+
+__all__ = ["Pond", "RequestError", "open_pond"]
+
+
+class Pond:
+    """Debates in this process. Get one from `open_pond`."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    async def debate(
+        self,
+        question: str,
+        *,
+        panel: str | Panel | None = None,
+        system: str = "",
+        max_rounds: int | None = None,
+    ) -> AsyncGenerator[Event]:
+        """Yields the debate's events, the last being `DebateCompleted`, or raises `RequestError`.
+
+        Closing the generator cancels the debate.
+        """
+        if not question.strip():
+            raise RequestError(400, "invalid_value", "The question is empty.")
+        try:
+            options = validate(
+                Options, {"max_rounds": max_rounds, "panel": None if isinstance(panel, str) else panel}
+            )
+        except ConfigError as error:
+            raise RequestError(400, "invalid_value", str(error)) from None
+        model = f"innerpond/{panel}" if isinstance(panel, str) else "innerpond"
+        run = self._service.start(Request(question, system), model, options)
+        try:
+            async for batch in run.batches():
+                for event in batch:
+                    if isinstance(event, DebateFailed):
+                        raise failure(event.code, event.message)
+                    yield event
+        finally:
+            run.cancel()
+            await asyncio.shield(run.finished)
+
+
+@asynccontextmanager
+async def open_pond(config: str | Path | None = None) -> AsyncIterator[Pond]:
+    """Loads the configuration as the CLI does, and runs its local engines until the block ends."""
+    async with embedded_service(load_config(config)) as service:
+        yield Pond(service)

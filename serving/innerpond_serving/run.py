@@ -1,0 +1,84 @@
+"""One debate in flight: its task, its record and its listener."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+
+from innerpond import events
+from innerpond.floor import Floor
+from innerpond.model import Model, ModelError
+from innerpond_serving.store.journal import Journal
+
+log = logging.getLogger("innerpond")
+
+Work = Callable[[Floor], Awaitable[events.DebateCompleted]]
+Observer = Callable[[events.Event], None]
+
+
+class Run:
+    def __init__(
+        self,
+        start: events.DebateStarted,
+        model: Model,
+        work: Work,
+        journal: Journal,
+        observers: Sequence[Observer],
+    ) -> None:
+        self.id = start.debate_id
+        self.created = int(time.time())
+        self._floor = Floor(start.request, model, self._publish)
+        self.transcript = self._floor.transcript
+        self._journal, self._observers = journal, observers
+        # Never waits for its reader, who must not slow the debate. The token caps bound its size.
+        self._unread: list[events.Event] = []
+        self._arrived = asyncio.Event()
+        self._floor.record(start)
+        self._work = asyncio.create_task(self._perform(work))
+        self.finished = asyncio.create_task(self._finish())
+
+    def cancel(self) -> None:
+        self._work.cancel()
+
+    async def batches(self) -> AsyncIterator[list[events.Event]]:
+        """Every event in order, as many at a time as have arrived. For one reader only."""
+        while self._unread or self.transcript.end is None:
+            await self._arrived.wait()
+            self._arrived.clear()
+            batch, self._unread = self._unread, []
+            yield batch
+
+    async def _perform(self, work: Work) -> events.Ending:
+        if not await self._journal.flush():
+            return events.DebateFailed(
+                "The debate store cannot be written, so nothing was run.", "store_error"
+            )
+        try:
+            return await work(self._floor)
+        except ModelError as error:
+            return events.DebateFailed(f"No model could answer: {error}", error.code)
+
+    async def _finish(self) -> None:
+        await asyncio.wait([self._work])
+        ending: events.Ending
+        if self._work.cancelled():
+            ending = events.DebateCancelled()
+        elif error := self._work.exception():
+            log.error("debate %s failed", self.id, exc_info=error)
+            ending = events.DebateFailed("InnerPond failed. Its log has the cause.", "internal_error")
+        else:
+            ending = self._work.result()
+        # Stored before it is announced, so that whoever hears of the end can read the record.
+        self._journal.append(ending)
+        if not await self._journal.flush() and isinstance(ending, events.DebateCompleted):
+            self._floor.degrade("The debate could not be stored in full.")
+        self._floor.record(ending)
+
+    def _publish(self, event: events.Event) -> None:
+        if not isinstance(event, events.TurnText | events.AnswerText):
+            if not isinstance(event, events.Ending):
+                self._journal.append(event)
+            for observer in self._observers:
+                observer(event)
+        self._unread.append(event)
+        self._arrived.set()

@@ -1,0 +1,58 @@
+"""A debate's `usage` and `innerpond` objects."""
+
+from dataclasses import asdict
+from typing import Any
+
+from innerpond.events import DebateCompleted
+from innerpond.model import Receipt
+from innerpond.transcript import Transcript
+
+
+def usage(transcript: Transcript) -> dict[str, Any]:
+    total = transcript.usage
+    return {
+        "prompt_tokens": total.prompt_tokens,
+        "completion_tokens": total.completion_tokens,
+        "total_tokens": total.prompt_tokens + total.completion_tokens,
+        "prompt_tokens_details": {"cached_tokens": total.cached_tokens},
+        "completion_tokens_details": {"reasoning_tokens": total.completion_tokens - transcript.answer_tokens},
+    }
+
+
+def account(transcript: Transcript) -> dict[str, Any]:
+    start = transcript.start
+    end = transcript.end if isinstance(transcript.end, DebateCompleted) else None
+    assert start is not None
+    return {
+        "debate_id": start.debate_id,
+        "panel": start.panel.name if start.panel else None,
+        "mode": start.mode,
+        "rounds": transcript.rounds,
+        "stop_reason": end.stop_reason if end else None,
+        "degraded": transcript.degraded,
+        "cost_usd": float(transcript.cost_usd),
+        "turns": [
+            {"id": said.turn.id, "role": said.turn.role, "round": said.turn.round, "text": said.text}
+            for said in transcript.finished
+        ],
+        "calls": [call(receipt) for receipt in transcript.receipts],
+        "report": asdict(end.report) if end and end.report else None,
+    }
+
+
+def call(receipt: Receipt) -> dict[str, Any]:
+    return {
+        "turn": receipt.turn,
+        "role": receipt.role,
+        "endpoint": receipt.endpoint,
+        "model": receipt.model,
+        "tier": receipt.tier,
+        "reason": receipt.reason,
+        "status": receipt.status,
+        **asdict(receipt.usage),
+        "estimated": receipt.estimated,
+        "cost_usd": float(receipt.cost_usd),
+        "start_s": round(receipt.start_s, 3),
+        "ttft_s": None if receipt.ttft_s is None else round(receipt.ttft_s, 3),
+        "duration_s": round(receipt.duration_s, 3),
+    }

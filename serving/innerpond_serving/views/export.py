@@ -1,0 +1,50 @@
+"""A stored debate as a file for people or for programs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
+from innerpond.events import DebateCompleted, DebateFailed, Event
+from innerpond.transcript import Transcript
+from innerpond_serving.store import codec
+from innerpond_serving.views import narration
+from innerpond_serving.views.account import account, usage
+
+
+def as_json(log: Sequence[Event]) -> dict[str, Any]:
+    transcript = Transcript(log)
+    end = transcript.end
+    return {
+        "status": transcript.status,
+        "answer": end.answer if isinstance(end, DebateCompleted) else None,
+        "usage": usage(transcript),
+        **account(transcript),
+        "events": [orjson.loads(codec.encode(event)) for event in log],
+    }
+
+
+def as_markdown(log: Sequence[Event]) -> str:
+    transcript = Transcript(log)
+    assert transcript.start is not None
+    match end := transcript.end:
+        case DebateCompleted():
+            outcome = end.answer
+        case DebateFailed():
+            outcome = f"The debate failed. {end.message}"
+        case _:
+            outcome = f"There is none: the debate is {transcript.status}."
+    rows = [
+        f"| {r.turn} | {r.role} | {r.endpoint} | {r.status} | {r.usage.prompt_tokens} | "
+        f"{r.usage.completion_tokens} | {r.cost_usd:.6f}{' (estimated)' * r.estimated} | {r.duration_s:.1f} |"
+        for r in transcript.receipts
+    ]
+    table = ["| Turn | Role | Endpoint | Status | In | Out | USD | Seconds |", "|---" * 8 + "|", *rows]
+    sections = {
+        "Question": transcript.start.request.question,
+        "Debate": narration.reasoning(transcript).strip(),
+        "Answer": outcome,
+        "Degraded": "\n".join(f"- {note}" for note in transcript.degraded),
+        "Receipt": "\n".join(table) + f"\n\nTotal: ${transcript.cost_usd:.6f}",
+    }
+    return "\n".join(f"# {title}\n\n{body}\n" for title, body in sections.items() if body)

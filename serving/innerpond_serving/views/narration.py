@@ -1,0 +1,72 @@
+"""The debate as readable text: the reasoning of a chat completion."""
+
+from dataclasses import dataclass
+
+from innerpond import events
+from innerpond.transcript import Transcript
+
+HEADING = "### "
+
+
+def heading(turn: events.Turn) -> str:
+    when = f", round {turn.round}" if turn.round and turn.stage not in ("summary", "report") else ""
+    return f"{HEADING}{turn.id} · {turn.role} · {turn.stage}{when}\n\n"
+
+
+def reasoning(transcript: Transcript) -> str:
+    """Every finished turn but the one that became the answer."""
+    turns = transcript.finished
+    if turns and turns[-1].turn.stage in ("report", "answer"):
+        turns = turns[:-1]
+    return "".join(f"{heading(said.turn)}{said.text}\n\n" for said in turns)
+
+
+@dataclass
+class _Speech:
+    unsent: str = ""
+    begun: bool = False
+    over: bool = False
+
+
+class Narrator:
+    """The same text as it happens. Of parallel speakers one is live, and the rest wait their turn."""
+
+    def __init__(self) -> None:
+        self._speeches: dict[str, _Speech] = {}
+
+    def tell(self, event: events.Event) -> str:
+        match event:
+            case events.TurnStarted(turn):
+                self._speeches[turn.id] = _Speech()
+            case events.TurnText(turn, text):
+                self._say(turn, text)
+            case events.TurnRestarted(turn):
+                self._say(turn, "\n\n*(This turn was cut off, and starts again.)*\n\n")
+            case events.TurnFinished(turn, text):
+                if turn.stage == "summary":
+                    self._say(turn, text)
+                self._end(turn, "\n\n")
+            case events.TurnLost(turn):
+                self._end(turn, "\n\n*(This turn was lost.)*\n\n")
+            case _:
+                return ""
+        return self._release()
+
+    def _say(self, turn: events.Turn, text: str) -> None:
+        speech = self._speeches[turn.id]
+        speech.unsent += text if speech.begun else heading(turn) + text
+        speech.begun = True
+
+    def _end(self, turn: events.Turn, closing: str) -> None:
+        speech = self._speeches[turn.id]
+        speech.unsent += closing if speech.begun else ""
+        speech.over = True
+
+    def _release(self) -> str:
+        text = ""
+        for turn_id, speech in list(self._speeches.items()):
+            text, speech.unsent = text + speech.unsent, ""
+            if not speech.over:
+                break
+            del self._speeches[turn_id]
+        return text

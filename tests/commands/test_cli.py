@@ -1,0 +1,129 @@
+import asyncio
+import json
+import signal
+import socket
+
+import pytest
+
+from innerpond_serving.config import load_config
+from tests.harness import PROGRAM, QUESTION, ROLES, free_port, innerpond, prompt, quick
+
+
+@pytest.mark.parametrize("way", ["--config", "--url"])
+async def test_ask_when_piped_prints_only_the_report(served, way):
+    served.behave = lambda body: (
+        quick() if "response_format" in body else quick(text="Look\x1b[2J [bold]here.")
+    )
+    done = await innerpond("ask", QUESTION, way, served.config if way == "--config" else served.url)
+    assert done.status == 0
+    assert done.out.startswith("## Recommendation")
+    assert all(role in done.err for role in ROLES - {"summarizer"})
+    assert "Look[2J [bold]here." in done.err
+    assert " tokens · $0.0" in done.err.splitlines()[-1]
+
+
+@pytest.mark.parametrize("way", ["--config", "--url"])
+async def test_ask_takes_files_standard_input_and_a_panel_file(served, way, tmp_path):
+    (tmp_path / "plan.txt").write_bytes("the 计划".encode("utf-16"))
+    (tmp_path / "duo.yaml").write_text(
+        "roles:\n  a: {mission: Argue.}\n  z: {duty: report, mission: Write.}\n"
+    )
+    flags = ["--file", "plan.txt", "--panel", "duo.yaml", "--rounds", 1, "--json"]
+    done = await innerpond(
+        "ask", QUESTION, way, served.config if way == "--config" else served.url, *flags, stdin=b"a diff"
+    )
+    reply = json.loads(done.out)
+    assert (reply["object"], reply["innerpond"]["panel"], reply["innerpond"]["rounds"]) == (
+        "chat.completion",
+        "duo",
+        1,
+    )
+    assert all(text in prompt(served.bodies[0]) for text in (QUESTION, "a diff", "plan.txt:\nthe 计划"))
+
+
+async def test_debates_can_be_listed_shown_exported_and_deleted(served):
+    reply = await served.ask()
+    debate = reply.innerpond["debate_id"]
+    assert (await innerpond("debates", "list")).out.startswith(debate)
+    assert reply.choices[0].message.content in (await innerpond("debates", "show", debate[:8])).out
+    exported = json.loads((await innerpond("debates", "export", debate)).out)
+    assert (exported["status"], exported["calls"]) == ("completed", reply.innerpond["calls"])
+    assert (await innerpond("debates", "delete", debate)).status == 0
+    assert (await innerpond("debates", "show", debate)).status == 2
+    assert served.app.state.gateway.service.store.read(debate) == []
+
+
+async def test_init_writes_a_valid_file_and_never_overwrites():
+    assert (await innerpond("init")).status == 0
+    assert load_config().endpoints["local"].engine == "auto"
+    assert "already exists" in (await innerpond("init")).err
+
+
+async def test_check_names_the_endpoint_that_fails(stack):
+    good = await innerpond("check", "--config", stack.configure())
+    assert good.status == 0
+    assert all(role in good.out for role in ROLES)
+    assert "$0.0" in good.out
+    gone = stack.endpoint("large", base_url=f"http://127.0.0.1:{free_port()}")
+    bad = await innerpond(
+        "check", "--config", stack.configure({"here": stack.endpoint("small"), "gone": gone})
+    )
+    assert (bad.status, "`gone` failed" in bad.out) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config", "status", "remedy"),
+    [
+        (["ask"], "", 2, "Give a question"),
+        (["ask", "Why?", "--panel", "pnd"], "", 2, "innerpond/pond"),
+        (["ask", "Why?", "--file", "nowhere.txt"], "", 2, "Cannot read nowhere.txt"),
+        (["ask", "Why?", "--url", "127.0.0.1:1"], "", 1, "innerpond serve"),
+        (["serve"], "endpoint: {}", 2, "line 1: unknown key `endpoint`"),
+        (["serve", "--host", "0.0.0.0"], "", 2, "INNERPOND_API_KEY"),
+        (["ask", "Why?"], "endpoints: {q: {engine: vllm, tier: small, gpus: 99}}", 2, "engine: llamacpp"),
+        (["ask", "Why?"], "endpoints: {q: {engine: llamacpp, tier: small, model: x.gguf}}", 2, "no model at"),
+        (
+            ["ask", "Why?"],
+            "endpoints: {q: {engine: llamacpp, tier: small, model: innerpond.yaml}}",
+            1,
+            "Its log",
+        ),
+    ],
+)
+async def test_failures_give_a_remedy_and_no_traceback(tmp_path, arguments, config, status, remedy):
+    (tmp_path / "innerpond.yaml").write_text(config)
+    done = await innerpond(*arguments, *(["--port", free_port()] if arguments[0] == "serve" else []))
+    assert (done.status, done.out) == (status, "")
+    assert remedy in done.err
+
+
+@pytest.mark.parametrize("command", ["serve", "simulate"])
+async def test_a_port_in_use(command):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = await innerpond(command, "--port", taken.getsockname()[1])
+    assert (done.status, "--port" in done.err) == (2, True)
+
+
+async def test_simulate_and_serve_without_ray(stack):
+    async def start(*arguments):
+        process = await asyncio.create_subprocess_exec(
+            PROGRAM, *map(str, arguments), stderr=asyncio.subprocess.PIPE
+        )
+        stack.exits.callback(lambda: process.returncode is None and process.kill())
+        assert b"http://" in await process.stderr.readline()
+        return process
+
+    upstream, port = free_port(), free_port()
+    config = stack.configure({"sim": stack.endpoint("large", base_url=f"http://127.0.0.1:{upstream}/v1")})
+    processes = [
+        await start("simulate", "--port", upstream, "--ttft", 0, "--speed", 9999),
+        await start("serve", "--no-ray", "--config", config, "--port", port),
+    ]
+    reply = json.loads(
+        (await innerpond("ask", QUESTION, "--json", "--url", f"http://127.0.0.1:{port}/v1")).out
+    )
+    ledger = await (await stack.http.get(f"http://127.0.0.1:{upstream}/ledger")).json()
+    assert reply["usage"]["total_tokens"] == ledger["prompt_tokens"] + ledger["completion_tokens"]
+    for process in processes:
+        process.send_signal(signal.SIGINT)
+        assert (await process.stderr.read(), await process.wait()) == (b"", 0)

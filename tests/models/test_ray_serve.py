@@ -1,0 +1,136 @@
+"""One Ray, shared by these tests in order: SmolLM2-135M on llama.cpp, and a simulated medium tier."""
+
+import asyncio
+import re
+import threading
+import time
+import urllib.request
+
+import openai
+import pytest
+
+from innerpond.panels.library import load_panels
+from innerpond_router.simulator.provider import SimulatedProvider
+from innerpond_router.simulator.server import serve
+from tests.fetch_models import TINY
+from tests.harness import ASK, ROLES, quick
+from tests.models.server import can_trace, serving
+
+
+@pytest.fixture(scope="module")
+def provider():
+    provider = SimulatedProvider(lambda body: quick())
+    loop = asyncio.new_event_loop()
+    server = serve(provider)
+    provider.url = loop.run_until_complete(server.__aenter__())
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    yield provider
+    asyncio.run_coroutine_threadsafe(server.__aexit__(None, None, None), loop).result()
+    loop.call_soon_threadsafe(loop.stop)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, provider):
+    hosted = {"provider": "openai-compatible", "base_url": f"{provider.url}/v1", "model": "m", "local": True}
+    config = {
+        "endpoints": {
+            "tiny": {"engine": "llamacpp", "model": TINY, "tier": "small"},
+            "sim": hosted | {"tier": "large"},
+        },
+        "defaults": {"compact": True},
+        "serve": {"replicas": 2},
+    }
+    with serving(tmp_path_factory.mktemp("ray"), config, trace=can_trace()) as server:
+        yield server
+
+
+def wait_for(condition, seconds=60):
+    give_up_at = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < give_up_at
+        time.sleep(0.05)
+
+
+def test_a_real_model_debates(server):
+    panel = load_panels()["pond"].model_dump()
+    for role in panel["roles"].values():
+        role["tier"] = "small"
+    chunks = list(
+        server.client.chat.completions.create(
+            model="innerpond",
+            messages=ASK,
+            stream=True,
+            stream_options={"include_usage": True},
+            extra_body={"innerpond": {"panel": panel}},
+        )
+    )
+    account = chunks[-2].innerpond
+    assert {call["role"] for call in account["calls"] if call["endpoint"] == "tiny"} >= ROLES
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks[:-1]).count("## ") >= 8
+    assert chunks[-1].usage.prompt_tokens_details.cached_tokens > 0
+
+
+def test_the_converted_model_knows_its_facts(server):
+    messages = [{"role": "user", "content": "What is the capital of France?"}]
+    reply = server.client.chat.completions.create(
+        model="tier/small", messages=messages, temperature=0, max_tokens=20
+    )
+    assert "Paris" in reply.choices[0].message.content
+
+
+def test_metrics_add_up_across_replicas(server):
+    def count():
+        text = urllib.request.urlopen(f"{server.url}/metrics").read().decode()
+        return sum(map(float, re.findall(r"^innerpond_debates_total\S* (\S+)", text, re.MULTILINE)))
+
+    before = count()
+    for _ in range(10):
+        server.client.chat.completions.create(model="tier/large", messages=ASK)
+    assert [count() for _ in range(4)] == [before + 10] * 4
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_leaves_cancels_upstream(server, provider, monkeypatch, stream):
+    monkeypatch.setattr(provider, "behave", lambda body: quick(failure="freeze"))
+    before = provider.totals["cancelled"]
+    with pytest.raises(Exception, match=r"(?i)timed? ?out"):
+        list(
+            server.client.chat.completions.create(model="tier/large", messages=ASK, stream=stream, timeout=1)
+        )
+    wait_for(lambda: provider.totals["cancelled"] == before + 1, seconds=3)
+
+
+def test_an_oversized_body_is_refused(server):
+    with pytest.raises(openai.APIStatusError) as raised:
+        server.client.chat.completions.create(
+            model="innerpond", messages=[{"role": "user", "content": "x" * 3_000_000}]
+        )
+    assert raised.value.status_code == 413
+
+
+def test_a_killed_engine_comes_back(server):
+    def served_locally():
+        reply = server.client.chat.completions.create(model="tier/small", messages=ASK, max_tokens=4)
+        return reply.innerpond["calls"][-1]["endpoint"] == "tiny"
+
+    [engine] = [p for p in server.family() if "llamacpp_server" in "".join(p.cmdline()[:4])]
+    assert not engine.net_connections("inet")
+    engine.kill()
+    wait_for(lambda: not engine.is_running())
+    wait_for(served_locally)
+
+
+def test_ctrl_c_drains_and_leaves_no_process(server, provider, monkeypatch):
+    monkeypatch.setattr(provider, "behave", lambda body: quick(tokens_per_s=10))
+    stream = server.client.chat.completions.create(model="tier/large", messages=ASK, stream=True)
+    assert server.interrupt() == []
+    assert list(stream)[-1].choices[0].finish_reason == "stop"
+    assert server.process.returncode == 0
+    assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.skipif(not can_trace(), reason="needs strace")
+def test_nothing_but_loopback_was_contacted(server):
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', server.trace.read_text()))
+    assert addresses
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}

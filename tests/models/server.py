@@ -29,7 +29,6 @@ class Server:
         if trace:
             command = [
                 "strace",
-                "-DD",
                 "-f",
                 "--seccomp-bpf",
                 "-e",

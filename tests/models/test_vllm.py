@@ -8,7 +8,7 @@ import pytest
 from innerpond_serving.engines.plan import gpu_count
 from tests.fetch_models import TINY
 from tests.harness import ASK, ROLES
-from tests.models.server import can_trace, serving
+from tests.models.server import serving
 
 VLLM = os.environ.get("INNERPOND_TEST_VLLM")
 
@@ -21,7 +21,7 @@ def test_vllm_serves_a_debate_through_ray_serve(tmp_path):
         engine |= {"gpus": 0, "extra_args": ["--dtype", "float32", "--enforce-eager"]}
     config = {"endpoints": {"tiny": engine}, "defaults": {"compact": True}}
     env = {"PATH": f"{Path(VLLM).parent}{os.pathsep}{os.environ['PATH']}"}
-    with serving(tmp_path, config, env, trace=can_trace()) as server:
+    with serving(tmp_path, config, env) as server:
         reply = server.client.chat.completions.create(model="innerpond", messages=ASK)
         assert {turn["role"] for turn in reply.innerpond["turns"]} >= ROLES
         assert reply.innerpond["report"]["recommendation"]

@@ -51,9 +51,10 @@ class HttpTransport:
 
     def _session(self, endpoint: Endpoint) -> aiohttp.ClientSession:
         if endpoint.name not in self._sessions:
-            # Idle connections are let go before the 5 s at which uvicorn and llama.cpp close them.
+            # Idle connections are let go before the 5 s at which uvicorn closes them. llama.cpp drops
+            # reused ones at random, and a Unix socket costs next to nothing to open.
             self._sessions[endpoint.name] = aiohttp.ClientSession(
-                connector=aiohttp.UnixConnector(endpoint.socket, limit=0, keepalive_timeout=4)
+                connector=aiohttp.UnixConnector(endpoint.socket, limit=0, force_close=True)
                 if endpoint.socket
                 else aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
                 timeout=aiohttp.ClientTimeout(sock_connect=10),

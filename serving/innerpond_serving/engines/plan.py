@@ -98,7 +98,7 @@ def _vllm(name: str, entry: EndpointConfig, socket: str) -> EnginePlan:
         *("--served-model-name", model, "--uds", socket),
         *("--max-model-len", str(context), "--max-num-seqs", str(sequences)),
         *("--tensor-parallel-size", str(entry.tensor_parallel)),
-        *("--enable-prefix-caching", "--enable-prompt-tokens-details"),
+        *("--enable-prefix-caching", "--enable-prompt-tokens-details", "--disable-uvicorn-access-log"),
         *entry.extra_args,
     )
     env = {

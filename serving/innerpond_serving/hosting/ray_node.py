@@ -59,7 +59,10 @@ def _isolate(folder: Path) -> None:
     os.environ.update(
         INNERPOND_HOME=str(home()),
         HOME=str(folder),
+        PYTHONWARNINGS="ignore:This API is deprecated",  # Ray warns of its own calls
         PROMETHEUS_MULTIPROC_DIR=str(folder / "metrics"),
+        RAY_worker_niceness="0",  # its default of 15 lets any other program starve the gateway
+        RAY_SERVE_SLOW_STARTUP_WARNING_S="600",  # an engine takes minutes to load
         RAY_USAGE_STATS_ENABLED="0",
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # one node, on loopback
         RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",  # or `uv run` would upload the working folder

@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := install --quiet --constraint constraints.txt --editable '.[dev]'
 QUESTION ?= Should a five-person startup split its monolith into microservices?
 
 .PHONY: setup demo serve test lint pins
@@ -9,7 +10,9 @@ setup: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	@# uv is several times quicker, but only pip knows of an index set in pip's own configuration.
+	{ $(BIN)/pip install --quiet --constraint constraints.txt uv && $(BIN)/uv pip $(INSTALL) --python .venv; } \
+		|| $(BIN)/pip $(INSTALL)
 	touch $@
 
 demo: setup
@@ -28,7 +31,6 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs uv.
-pins:
-	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+pins: setup
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
 		--output-file constraints.txt pyproject.toml

@@ -7,7 +7,7 @@ from typing import Any
 from innerpond.model import Call
 
 _LETTER = r'[^\x00-\x1F"\\\[.!?。！？]'
-_SENTENCE = rf'sentence ::= {_LETTER}{{6}} ({_LETTER} | "." [a-z0-9])* [.!?。！？]'
+_SENTENCE = rf'sentence ::= [^\x00-\x1F"\\\[.:;,] {_LETTER}{{5}} ({_LETTER} | "." [a-z0-9])* [.!?。！？]'
 
 
 def short_turn(call: Call) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def _json(schema: Mapping[str, Any]) -> str:
         case "array":
             item, more = _json(schema["items"]), schema["maxItems"] - 1
             items = f'({item} (", " {item}){{0,{more}}})' if more else f"({item})"
-            return f'"[" {items}{"" if schema.get("minItems") else "?"} "]"'
+            return f'"[ " {items}{"" if schema.get("minItems") else "?"} "]"'
         case "boolean":
             return '("true" | "false")'
         case "integer":

@@ -1,9 +1,13 @@
-"""Downloads the model that the tests use, since the tests themselves have no network."""
+"""Downloads the models that the tests use, since the tests themselves have no network."""
+
+import os
 
 from innerpond_serving.engines.weights import checkpoint, gguf_file
 
 TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LARGER = ("HuggingFaceTB/SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct")
 
 if __name__ == "__main__":
-    gguf_file(TINY)
     checkpoint(TINY)
+    for model in (TINY, *(LARGER if os.environ.get("INNERPOND_TEST_THREE_MODELS") else ())):
+        gguf_file(model)

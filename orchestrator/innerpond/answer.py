@@ -1,24 +1,21 @@
 """Text that goes to the user as the final answer, and so can be continued but never restarted."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from innerpond import prompts
+from innerpond import calls, prompts
 from innerpond.events import AnswerText, TurnFinished
 from innerpond.floor import Floor
-from innerpond.model import Call, Finish, Message, ModelError, Tier, estimate_tokens, prompt_tokens
+from innerpond.model import TIERS, Call, Finish, ModelError, estimate_tokens
 
 ATTEMPTS = 3
-DEFAULT_TOKENS = 1024
-LEAST_TOKENS = 64
 
 
 class Outlet:
     """Sends the answer, up to the first of the user's stop sequences."""
 
-    def __init__(self, floor: Floor, stop: Sequence[str] = ()) -> None:
+    def __init__(self, floor: Floor) -> None:
         self.sent = ""
-        self._floor, self._stop = floor, stop
+        self._floor, self._stop = floor, floor.request.stop
         self._held = ""
         self._stopped = False
 
@@ -36,6 +33,13 @@ class Outlet:
             self._send(len(self._held))
         return self.sent
 
+    @property
+    def written(self) -> str:
+        return self.sent + self._held
+
+    def finish(self, upstream: Finish) -> Finish:
+        return "stop" if self._stopped else upstream
+
     def _send(self, length: int) -> None:
         if length > 0:
             text, self._held = self._held[:length], self._held[length:]
@@ -43,46 +47,45 @@ class Outlet:
             self._floor.record(AnswerText(text))
 
 
-async def write_answer(
-    floor: Floor, role: str, messages: tuple[Message, ...], tier: Tier, least_tier: Tier = "small"
-) -> tuple[str, Finish]:
-    request = floor.request
-    turn = floor.open_turn(role, "answer", floor.transcript.rounds)
-    max_tokens = min(
-        request.max_tokens or DEFAULT_TOKENS, floor.model.context_window() - prompt_tokens(messages)
-    )
-    first = Call(
-        turn.id,
-        role,
-        messages,
-        tier,
-        max(1, max_tokens),
-        least_tier,
-        request.temperature,
-        request.stop,
-        request.response_format,
-        restartable=False,
-    )
+async def write_answer(floor: Floor, wanted: Call) -> tuple[str, Finish]:
+    turn = floor.open_turn(wanted.role, "answer", floor.transcript.rounds)
+    call = first = replace(_affordable(floor, wanted), turn=turn.id)
     outlet = Outlet(floor)
-    call = first
     finish: Finish = "length"
     for _ in range(ATTEMPTS):
         try:
             finish = (await floor.call(call, _Sequel(outlet).write)).finish
             break
         except ModelError as error:
-            if not outlet.sent:
+            if not outlet.written:
                 raise
             floor.degrade(f"The answer was interrupted: {error}")
-            left = first.max_tokens - estimate_tokens(outlet.sent)
+            left = first.max_tokens - estimate_tokens(outlet.written)
             if error.code != "cut" or left < 1:
                 break
-            more = messages + prompts.continuation(outlet.sent)
-            call = replace(
-                first, messages=more, max_tokens=left, response_format=None, avoid=frozenset([error.endpoint])
-            )
+            more = first.messages + prompts.continuation(outlet.written)
+            avoid = call.avoid | {error.endpoint}
+            call = replace(first, messages=more, max_tokens=left, response_format=None, avoid=avoid)
+    if finish == "length" and first.max_tokens < wanted.max_tokens:
+        floor.degrade("The answer was cut short to stay within the cost cap.")
     floor.record(TurnFinished(turn, outlet.close()))
-    return outlet.sent, finish
+    return outlet.sent, outlet.finish(finish)
+
+
+def _affordable(floor: Floor, call: Call) -> Call:
+    """Gives up length before tier, and lowers the floor's allowance to the tier that it settles on."""
+    least = calls.shortest(call)
+    lengths = sorted(
+        {max(call.max_tokens >> halvings, least.max_tokens) for halvings in range(12)}, reverse=True
+    )
+    for tier in reversed(TIERS[: TIERS.index(floor.allowance.most_tier) + 1]):
+        floor.allowance = replace(floor.allowance, most_tier=tier)
+        for max_tokens in lengths:
+            shorter = replace(call, max_tokens=max_tokens)
+            quote = floor.model.quote(floor.allowed(shorter))
+            if quote is None or (quote.most_usd <= floor.model.usd_left and floor.can_make(shorter)):
+                return shorter
+    return least
 
 
 class _Sequel:
@@ -90,8 +93,8 @@ class _Sequel:
 
     def __init__(self, outlet: Outlet) -> None:
         self._outlet = outlet
-        self._before = outlet.sent
-        self._opening: str | None = "" if outlet.sent else None
+        self._before = outlet.written
+        self._opening: str | None = "" if outlet.written else None
 
     def write(self, text: str) -> None:
         if self._opening is not None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from innerpond.model import Finish, Message, Receipt
+from innerpond.model import Finish, Message, Receipt, Terms
 from innerpond.panels.schema import Panel
 from innerpond.report.sections import Report
 from innerpond.request import Request
@@ -28,6 +28,7 @@ class Turn:
 class DebateStarted:
     debate_id: str
     request: Request
+    terms: Terms
     mode: Mode
     panel: Panel | None
     panel_version: str | None

@@ -1,12 +1,23 @@
 """What every part of a running debate shares: the request, the models and the record."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 
 from innerpond import events
-from innerpond.model import Call, Model, Receipt, Reply
+from innerpond.model import Call, Model, Receipt, Reply, Tier, prompt_tokens
 from innerpond.request import Request
 from innerpond.transcript import Transcript
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    """What the plan lets the calls of the present step use."""
+
+    most_tier: Tier = "large"
+    thrifty: bool = False
+    keep_usd: Decimal = Decimal(0)
+    keep_s: float = 0.0
 
 
 @dataclass
@@ -15,6 +26,7 @@ class Floor:
     model: Model
     publish: Callable[[events.Event], None]
     transcript: Transcript = field(default_factory=Transcript)
+    allowance: Allowance = field(default_factory=Allowance)
 
     def record(self, event: events.Event) -> None:
         self.transcript.apply(event)
@@ -37,10 +49,24 @@ class Floor:
         on_text: Callable[[str], None] = lambda _: None,
         on_restart: Callable[[], None] = lambda: None,
     ) -> Reply:
-        reply = await self.model.complete(call, _Listener(self, call, on_text, on_restart))
-        if reply.demoted:
-            self.degrade(f"{call.turn} ({call.role}) ran on the {reply.tier} tier, not {call.tier}.")
-        return reply
+        return await self.model.complete(self.allowed(call), _Listener(self, call, on_text, on_restart))
+
+    def allowed(self, call: Call) -> Call:
+        limits = self.allowance
+        return replace(
+            call,
+            most_tier=limits.most_tier,
+            thrifty=limits.thrifty,
+            keep_usd=limits.keep_usd,
+            keep_s=limits.keep_s,
+        )
+
+    def can_make(self, call: Call) -> bool:
+        """Whether some endpoint has room for the call, at a price within the allowance."""
+        fits = prompt_tokens(call.messages) + call.max_tokens <= self.model.context_window()
+        return fits and self.model.least_usd(call) <= max(
+            self.model.usd_left - self.allowance.keep_usd, Decimal(0)
+        )
 
 
 @dataclass
@@ -58,3 +84,6 @@ class _Listener:
 
     def receipt(self, receipt: Receipt, output: str) -> None:
         self.floor.record(events.CallFinished(receipt, self.call.messages, output))
+
+    def degraded(self, note: str) -> None:
+        self.floor.degrade(note)

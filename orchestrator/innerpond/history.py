@@ -35,12 +35,17 @@ def newest_that_fit(floor: Floor, tokens: int) -> list[TurnFinished]:
     turns = heard(floor.transcript)
     while turns and size(turns) > tokens:
         turns = turns[1:]
-        floor.degrade("Some early turns were left out of later prompts, which had no room for them.")
     return turns
 
 
-async def make_room(floor: Floor, tokens: int) -> None:
-    """Summarises the oldest turns until the transcript takes at most `tokens`."""
+def own_up_to_gaps(floor: Floor, call: Call) -> None:
+    if (turns := heard(floor.transcript)) and prompts.quote(turns[0]) not in call.messages[1].parts:
+        floor.degrade("Some early turns were left out of later prompts, for want of room or money.")
+
+
+async def make_room(floor: Floor, call: Call) -> None:
+    """Summarises the oldest turns until the whole transcript fits into this call."""
+    tokens = room(floor, call.tier, call.messages[-1].parts[-1], call.max_tokens)
     max_tokens = min(_SUMMARY_TOKENS, tokens // 3)
     while max_tokens >= 32 and size(turns := heard(floor.transcript)) > tokens:
         task = prompts.summary_task(max_tokens)

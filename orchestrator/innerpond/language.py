@@ -13,9 +13,9 @@ _ENGLISH = {"the", "should", "what", "which", "how", "why", "our", "does", "this
 
 def language_of(question: str) -> Language:
     # The first paragraph is the user's own; attached files and code come after it.
-    opening = question.strip().split("\n\n")[0][:2000]
-    han = len(_HAN.findall(opening))
-    if han > len(_KANA_OR_HANGUL.findall(opening)) * 10 and han >= len(_WORD.findall(opening)):
+    opening = question[:1000].strip().partition("\n\n")[0]
+    han = 0 if opening.isascii() else len(_HAN.findall(opening))
+    if han and han > len(_KANA_OR_HANGUL.findall(opening)) * 10 and han >= len(_WORD.findall(opening)):
         return "zh"
     words = {word.lower() for word in _WORD.findall(opening)}
     return "en" if words & _ENGLISH else "other"

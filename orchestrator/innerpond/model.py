@@ -1,5 +1,7 @@
 """The seam between a debate and whatever answers its calls."""
 
+import json
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -9,6 +11,18 @@ Tier = Literal["small", "medium", "large"]
 TIERS: tuple[Tier, ...] = ("small", "medium", "large")
 
 Finish = Literal["stop", "length"]
+Prefer = Literal["cost", "latency", "quality", "balanced"]
+Privacy = Literal["any", "local"]
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What the caller named for the whole debate."""
+
+    max_cost_usd: Decimal
+    deadline_s: float
+    prefer: Prefer = "balanced"
+    privacy: Privacy = "any"
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +54,26 @@ class Call:
     # False when the text goes straight to the user, who cannot be told to forget it.
     restartable: bool = True
     avoid: frozenset[str] = frozenset()  # endpoints to use only when no other will do
+    opposes: tuple[str, ...] = ()  # roles that had better be on another model
+    # Set when the debate is planned down.
+    most_tier: Tier = "large"
+    thrifty: bool = False
+    # What this call must leave for the rest of the debate.
+    keep_usd: Decimal = Decimal(0)
+    keep_s: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    """What a call is expected to take on the endpoint that would get it now."""
+
+    tokens: float  # of visible output
+    usd: float
+    most_usd: float  # what would be reserved
+    usd_per_token: float  # for each further token of prompt
+    seconds: float
+    slow_s: float  # on a bad day, with one failover
+    is_guess: bool  # nothing has been learned yet
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +121,6 @@ class Reply:
     finish: Finish
     endpoint: str
     tier: Tier
-    demoted: bool = False  # served below the wanted tier, although that tier is configured
 
 
 class Listener(Protocol):
@@ -98,9 +131,23 @@ class Listener(Protocol):
 
     def receipt(self, receipt: Receipt, output: str) -> None: ...
 
+    def degraded(self, note: str) -> None: ...
+
 
 class Model(Protocol):
     """The models as one debate sees them."""
+
+    @property
+    def usd_left(self) -> Decimal: ...
+
+    @property
+    def seconds_left(self) -> float: ...
+
+    def quote(self, call: Call) -> Quote | None:
+        """None if no endpoint could take the call at any price."""
+
+    def least_usd(self, call: Call) -> Decimal:
+        """The least money with which the call could be made, on any endpoint that may take it."""
 
     async def complete(self, call: Call, listener: Listener) -> Reply:
         """Raises `ModelError`. Every attempt leaves a receipt, even when cancelled."""
@@ -128,3 +175,20 @@ def estimate_tokens(text: str) -> int:
 
 def prompt_tokens(messages: Iterable[Message]) -> int:
     return sum(8 + sum(map(estimate_tokens, message.parts)) for message in messages)
+
+
+def most_prompt_tokens(call: Call) -> int:
+    """A bound for any tokenizer, since no token is shorter than a byte."""
+    size = 64  # a chat template's own preamble
+    for message in call.messages:
+        size += 16 + sum(map(_most_bytes, message.parts))
+    if call.response_format:  # some providers bill the schema, with instructions of their own
+        size += 256 + len(json.dumps(call.response_format))
+    return size
+
+
+def _most_bytes(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    # Some tokenizers normalise first, which can lengthen text.
+    return max(len(text.encode()), len(unicodedata.normalize("NFKC", text).encode()))

@@ -60,7 +60,7 @@ def lead_ins(request: Request, role: Role, stage: Stage) -> tuple[str, ...]:
 def messages(request: Request, heard: Sequence[TurnFinished], task: str) -> tuple[Message, ...]:
     parts = [_question(request)]
     if heard:
-        parts += ["The debate so far:\n\n", *map(_quote, heard)]
+        parts += ["The debate so far:\n\n", *map(quote, heard)]
     if language_of(request.question) == "zh":
         task += "\n请用中文回答。"
     return Message("system", (_RULES,)), Message("user", (*parts, task))
@@ -135,7 +135,7 @@ def conversation(request: Request) -> tuple[Message, ...]:
 
 def continuation(written: str) -> tuple[Message, ...]:
     request = "Your reply was cut off. Go on from the exact character where it stopped, and repeat nothing."
-    return Message("assistant", (written,)), Message("user", (request,))
+    return (Message("assistant", (written,)), Message("user", (request,))) if written else ()
 
 
 def _question(request: Request) -> str:
@@ -149,7 +149,7 @@ def _question(request: Request) -> str:
     return "\n\n".join(blocks) + "\n\n"
 
 
-def _quote(said: TurnFinished) -> str:
+def quote(said: TurnFinished) -> str:
     # No role or model names: speakers defer to whoever sounds senior.
     label = "Summary of earlier turns" if said.turn.stage == "summary" else said.turn.id
     return f"[{label}] {_indent(said.text)}\n\n"

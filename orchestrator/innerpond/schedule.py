@@ -15,6 +15,7 @@ class Step:
     round: int
     roles: tuple[str, ...]
     optional: bool = False
+    is_closing: bool = False  # follows the last round, whichever that turns out to be
 
 
 def schedule(panel: Panel) -> list[Step]:
@@ -31,15 +32,20 @@ def schedule(panel: Panel) -> list[Step]:
         stage: Stage = "rebuttal" if number == 2 else "evidence"
         steps += [Step(stage, number, (name,)) for name in speakers[first:] + speakers[:first]]
     if panel.rounds < 3:  # with no deepening, the observer still has its say
-        steps.append(Step("review", panel.rounds, observer))
-    steps.append(Step("integration", panel.rounds, connector))
+        steps.append(Step("review", panel.rounds, observer, is_closing=True))
+    steps.append(Step("integration", panel.rounds, connector, is_closing=True))
     if connector:
-        steps.append(Step("closing", panel.rounds, speakers, optional=True))
+        steps.append(Step("closing", panel.rounds, speakers, optional=True, is_closing=True))
     return [step for step in steps if step.roles and (panel.optional_turns or not step.optional)]
 
 
 def remaining(panel: Panel, transcript: Transcript) -> list[Step]:
     steps = schedule(panel)
     taken = {(turn.stage, turn.round, turn.role) for turn in transcript.started}
-    begun = [at for at, step in enumerate(steps) if (step.stage, step.round, step.roles[0]) in taken]
+    stages = {turn.stage for turn in transcript.started}
+    begun = [
+        at
+        for at, step in enumerate(steps)
+        if (step.stage in stages if step.is_closing else (step.stage, step.round, step.roles[0]) in taken)
+    ]
     return steps[begun[-1] + 1 :] if begun else steps

@@ -1,50 +1,31 @@
 """One role's turn."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 from innerpond import history, prompts
-from innerpond.events import Stage, Turn, TurnFinished, TurnLost, TurnRestarted, TurnText
+from innerpond.events import Turn, TurnFinished, TurnLost, TurnRestarted, TurnText
 from innerpond.floor import Floor
 from innerpond.model import Call, ModelError
-from innerpond.panels.schema import Panel
 
 
-def task_for(floor: Floor, panel: Panel, name: str, stage: Stage) -> str:
-    role = panel.roles[name]
-    own = [said for said in floor.transcript.spoken if said.turn.role == name]
-    return prompts.speaker_task(role, stage, own, role.max_tokens, panel.compact)
-
-
-async def speak(floor: Floor, panel: Panel, turn: Turn, heard: Sequence[TurnFinished]) -> None:
+async def speak(floor: Floor, turn: Turn, call: Call) -> None:
     """Records the turn as finished or lost. The debate goes on either way."""
-    role = panel.roles[turn.role]
-    task = task_for(floor, panel, turn.role, turn.stage)
-    call = Call(
-        turn.id,
-        turn.role,
-        prompts.messages(floor.request, heard, task),
-        role.tier,
-        role.max_tokens,
-        role.least_tier,
-        role.temperature,
-        lead_ins=prompts.lead_ins(floor.request, role, turn.stage) if panel.compact else (),
-    )
     voice = _Voice(floor, turn)
+    history.own_up_to_gaps(floor, call)
     try:
-        reply = await floor.call(call, voice.say, voice.restart)
+        reply = await floor.call(replace(call, turn=turn.id), voice.say, voice.restart)
         text, note = voice.finish(cut=reply.finish == "length")
-        if not text:
-            raise ModelError(f"{reply.endpoint} said nothing in public")
+        failure = f"endpoint `{reply.endpoint}` said nothing in public."
     except ModelError as error:
-        floor.record(TurnLost(turn, str(error)))
-        floor.degrade(f"{turn.id} ({turn.role}) was lost: {error}")
-    else:
+        text, note = voice.finish(cut=True) if error.code == "deadline" else ("", "")
+        failure = str(error)
+        if text:
+            floor.degrade(f"{turn.id} ({turn.role}) was cut short to meet the deadline.")
+    if text:
         floor.record(TurnFinished(turn, text, note))
-
-
-def room_for(floor: Floor, panel: Panel, name: str, stage: Stage) -> int:
-    role = panel.roles[name]
-    return history.room(floor, role.tier, task_for(floor, panel, name, stage), role.max_tokens)
+    else:
+        floor.record(TurnLost(turn, failure))
+        floor.degrade(f"{turn.id} ({turn.role}) was lost: {failure}")
 
 
 class _Voice:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from innerpond.model import Tier
 from innerpond_router.prices import Price
+from innerpond_router.providers.presets import Preset
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,12 +14,13 @@ class Endpoint:
     model: str
     base_url: str
     price: Price = field(default_factory=Price)
-    provider: str = "openai-compatible"
+    preset: Preset = field(default_factory=Preset)
     api_key: str = field(default="", repr=False)
     socket: str | None = None  # a Unix socket to use in place of the URL's host
     local: bool = False
     context_window: int = 32_768
     max_concurrency: int = 256
+    reasoning_tokens: int | None = None  # room for thinking in each call; None learns it
 
     def describe(self, fault: Exception) -> str:
         detail = str(fault).replace(self.api_key, "***") if self.api_key else str(fault)

@@ -1,7 +1,7 @@
-"""The model names that a request may give, and the panel behind each."""
+"""What a request may name, and the panel and terms that it then gets."""
 
 from innerpond.documents import ConfigError, suggest
-from innerpond.model import TIERS, Tier
+from innerpond.model import TIERS, Terms, Tier
 from innerpond.panels.library import load_panels
 from innerpond.panels.schema import Panel
 from innerpond_serving.config import Config
@@ -14,6 +14,7 @@ DIRECT: dict[str, Tier] = {f"tier/{tier}": tier for tier in TIERS}
 
 class Catalog:
     def __init__(self, config: Config) -> None:
+        self._defaults, self._limits = config.defaults, config.limits
         self._panels = load_panels(config.panels)
         self._default = config.defaults.panel
         if self._default not in self._panels:
@@ -31,8 +32,23 @@ class Catalog:
         if options.panel and model != "innerpond":
             message = "An inline panel goes with the model `innerpond`."
             raise RequestError(400, "invalid_value", message, "innerpond.panel")
-        if model in DIRECT or options.max_rounds == 0:
+        if model in DIRECT:
             return None
         panel = options.panel or self._panels[model.partition("/")[2] or self._default]
         panel = panel.compacted() if self._compact or panel.compact else panel
-        return panel.model_copy(update={"rounds": options.max_rounds or panel.rounds})
+        wanted = next(
+            n for n in (options.max_rounds, self._defaults.max_rounds, panel.rounds) if n is not None
+        )
+        rounds = min(wanted, self._limits.max_rounds)
+        return panel.model_copy(update={"rounds": rounds}) if rounds else None
+
+    def terms_for(self, options: Options) -> Terms:
+        defaults, limits = self._defaults, self._limits
+        cap = defaults.max_cost_usd if options.max_cost_usd is None else options.max_cost_usd
+        deadline_s = options.deadline_s or defaults.deadline_s or (1800 if self._compact else 300)
+        return Terms(
+            min(cap, limits.max_cost_usd),
+            min(deadline_s, limits.deadline_s),
+            options.prefer or defaults.prefer,
+            options.privacy or defaults.privacy,
+        )

@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 import platformdirs
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from innerpond.documents import Document, load_yaml, read_text
-from innerpond.model import Tier
-from innerpond.panels.schema import Name
+from innerpond.documents import Document, load_yaml, read_text, suggest
+from innerpond.model import Prefer, Privacy, Tier
+from innerpond.panels.schema import MOST_ROUNDS, Name
+from innerpond_router.providers.presets import PRESETS
 
 DEFAULT_FILE = "innerpond.yaml"
 _ENGINE_KEYS = ("gpus", "tensor_parallel", "extra_args")
@@ -20,15 +21,22 @@ _PROVIDER_KEYS = ("base_url", "api_key_env")
 Argument = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)]
 
 
+def _known_provider(name: object) -> str:
+    if (name := str(name).strip().lower()) not in PRESETS:
+        raise ValueError(f"there is no such provider. {suggest(name, list(PRESETS))}")
+    return name
+
+
 class PriceConfig(Document):
     input: Decimal = Field(ge=0)
     output: Decimal = Field(ge=0)
     cached_input: Decimal | None = Field(None, ge=0)
+    cache_write: Decimal | None = Field(None, ge=0)
 
 
 class EndpointConfig(Document):
     engine: Literal["vllm", "llamacpp", "auto"] | None = None
-    provider: Literal["openai-compatible"] | None = None
+    provider: Annotated[str, BeforeValidator(_known_provider)] | None = None
     model: Argument = ""
     tier: Tier
     base_url: str | None = None
@@ -37,6 +45,7 @@ class EndpointConfig(Document):
     price: PriceConfig | None = None
     context_window: int | None = Field(None, ge=256)
     max_concurrency: int | None = Field(None, ge=1)
+    reasoning_tokens: int | None = Field(None, ge=0)
     gpus: int | None = Field(None, ge=0)
     tensor_parallel: int = Field(1, ge=1)
     extra_args: tuple[Argument, ...] = ()
@@ -71,7 +80,7 @@ class EndpointConfig(Document):
             raise ValueError(f"`{found[0]}` does not go with `{'engine' if self.engine else 'provider'}`")
         if self.provider and not self.model:
             raise ValueError("`model` is required")
-        if self.provider and not self.base_url:
+        if self.provider and not (self.base_url or PRESETS[self.provider].base_url):
             raise ValueError("`base_url` is required")
         return self
 
@@ -86,6 +95,19 @@ class ServeConfig(Document):
 class Defaults(Document):
     panel: Name = "pond"
     compact: bool | None = None  # unset: on when every endpoint is the CPU engine
+    max_cost_usd: Decimal = Field(Decimal(1), ge=0)
+    deadline_s: float | None = Field(None, gt=0)  # unset: generous when the debate is compact
+    max_rounds: int | None = Field(None, ge=0)
+    prefer: Prefer = "balanced"
+    privacy: Privacy = "any"
+
+
+class Limits(Document):
+    """A request that names more gets this much."""
+
+    max_cost_usd: Decimal = Field(Decimal(10), ge=0)
+    deadline_s: float = Field(3600, gt=0)
+    max_rounds: int = Field(8, ge=0, le=MOST_ROUNDS)
 
 
 class Config(Document):
@@ -93,6 +115,7 @@ class Config(Document):
         default_factory=lambda: {"local": EndpointConfig(engine="auto", tier="small")}, min_length=1
     )
     defaults: Defaults = Defaults()
+    limits: Limits = Limits()
     panels: tuple[Path, ...] = ()
     serve: ServeConfig = ServeConfig()
     store: str | None = Field(None, repr=False)

@@ -15,6 +15,7 @@ _STATUS_OF_FAILURE = {
     "context_length_exceeded": 400,
     "internal_error": 500,
     "store_error": 503,
+    "deadline": 504,
     "cancelled": 503,
 }
 

@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
+from decimal import Decimal
 from pathlib import Path
 
 from innerpond.documents import ConfigError, validate
 from innerpond.events import DebateFailed, Event
+from innerpond.model import Prefer, Privacy
 from innerpond.panels.schema import Panel
 from innerpond.request import Request
 from innerpond_serving.config import load_config
@@ -30,7 +32,11 @@ class Pond:
         *,
         panel: str | Panel | None = None,
         system: str = "",
+        max_cost_usd: Decimal | float | None = None,
+        deadline_s: float | None = None,
         max_rounds: int | None = None,
+        prefer: Prefer | None = None,
+        privacy: Privacy | None = None,
     ) -> AsyncGenerator[Event]:
         """Yields the debate's events, the last being `DebateCompleted`, or raises `RequestError`.
 
@@ -38,10 +44,10 @@ class Pond:
         """
         if not question.strip():
             raise RequestError(400, "invalid_value", "The question is empty.")
+        limits = {"max_cost_usd": max_cost_usd, "deadline_s": deadline_s, "max_rounds": max_rounds}
+        choices = {"prefer": prefer, "privacy": privacy, "panel": None if isinstance(panel, str) else panel}
         try:
-            options = validate(
-                Options, {"max_rounds": max_rounds, "panel": None if isinstance(panel, str) else panel}
-            )
+            options = validate(Options, {**limits, **choices})
         except ConfigError as error:
             raise RequestError(400, "invalid_value", str(error)) from None
         model = f"innerpond/{panel}" if isinstance(panel, str) else "innerpond"

@@ -4,13 +4,18 @@ import asyncio
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from decimal import ROUND_CEILING, Decimal
 
-from innerpond.debate import answer_directly, least_context, run_debate
+from innerpond import calls
+from innerpond.debate import answer_directly, run_debate
 from innerpond.events import DebateCompleted, DebateStarted
 from innerpond.floor import Floor
+from innerpond.model import Terms, prompt_tokens
+from innerpond.panels.schema import Panel
 from innerpond.request import Request
 from innerpond_router.providers.http import HttpTransport
 from innerpond_router.router import Router
+from innerpond_router.session import Session
 from innerpond_serving import wiring
 from innerpond_serving.catalog import DIRECT, Catalog
 from innerpond_serving.config import Config
@@ -30,18 +35,21 @@ class Service:
         self.watchers: list[Callable[[str], Observer]] = []
         self._runs: set[Run] = set()
 
-    def start(self, request: Request, model: str, options: Options, notes: Sequence[str] = ()) -> Run:
+    def start(
+        self,
+        request: Request,
+        model: str,
+        options: Options,
+        notes: Sequence[str] = (),
+        arrived_at: float | None = None,
+    ) -> Run:
         """Raises `RequestError` before anything is spent. `notes` go into `degraded`."""
         panel = self.catalog.panel_for(model, options)
-        session = self.router.session()
-        if (needed := least_context(request, panel)) > (window := session.context_window()):
-            raise RequestError(
-                400,
-                "context_length_exceeded",
-                f"The messages are too long: an answer needs about {needed} tokens of context, "
-                f"and the largest configured `context_window` is {window}.",
-                "messages",
-            )
+        terms = self.catalog.terms_for(options)
+        session = Session(self.router, terms, arrived_at)
+        _check_feasible(session, request, panel, terms)
+        if panel and (options.max_rounds or 0) > panel.rounds:
+            notes = [*notes, f"This server allows at most {panel.rounds} rounds."]
 
         async def work(floor: Floor) -> DebateCompleted:
             for note in notes:
@@ -53,6 +61,7 @@ class Service:
         start = DebateStarted(
             uuid.uuid4().hex,
             request,
+            terms,
             "debate" if panel else "direct",
             panel,
             panel.version if panel else None,
@@ -69,6 +78,26 @@ class Service:
         for run in self._runs:
             run.cancel()
         await asyncio.gather(*(run.finished for run in self._runs))
+
+
+def _check_feasible(session: Session, request: Request, panel: Panel | None, terms: Terms) -> None:
+    if not session.outlook.lanes:
+        message = "`privacy: local` needs an endpoint with an `engine` or `local: true`, and there is none."
+        raise RequestError(400, "no_local_endpoint", message, "innerpond.privacy")
+    floor = Floor(request, session, lambda _: None)
+    needed = max(prompt_tokens(call.messages) + call.max_tokens for call in calls.least_calls(floor, panel))
+    if needed > (window := session.context_window()):
+        message = (
+            f"The messages are too long: an answer needs about {needed} tokens of context, "
+            f"and the largest `context_window` that this request may use is {window}."
+        )
+        raise RequestError(400, "context_length_exceeded", message, "messages")
+    if (least := calls.least_usd(floor, panel)[0]) > terms.max_cost_usd:
+        least = least.quantize(Decimal("0.000001"), ROUND_CEILING)
+        message = (
+            f"No answer is sure to fit this cost cap. The least `max_cost_usd` that would do is {least}."
+        )
+        raise RequestError(400, "cost_cap_too_low", message, "innerpond.max_cost_usd")
 
 
 @asynccontextmanager

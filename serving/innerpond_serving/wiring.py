@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 
 from innerpond.documents import ConfigError
 from innerpond_router.endpoint import Endpoint
-from innerpond_router.prices import Price
+from innerpond_router.prices import Price, listed_price
+from innerpond_router.providers.presets import PRESETS, Preset
 from innerpond_serving.catalog import Catalog
 from innerpond_serving.config import Config, EndpointConfig
 from innerpond_serving.engines.plan import EnginePlan
@@ -33,7 +35,8 @@ def _local(entry: EndpointConfig, engine: EnginePlan) -> Endpoint:
         model=engine.model,
         base_url="http://localhost/v1",
         price=Price(**dict(entry.price or ())),
-        provider=engine.kind,
+        preset=PRESETS[engine.kind],
+        reasoning_tokens=entry.reasoning_tokens,
         socket=engine.socket,
         local=True,
         context_window=engine.context_window,
@@ -42,23 +45,37 @@ def _local(entry: EndpointConfig, engine: EnginePlan) -> Endpoint:
 
 
 def _hosted(name: str, entry: EndpointConfig) -> Endpoint:
-    if entry.price is None and not entry.local:
+    preset = PRESETS[entry.provider or ""]
+    listed = listed_price(preset.price_list, entry.model) if preset.price_list else None
+    price, window = listed or (Price(), None)
+    if not (entry.price or listed or entry.local or preset.self_hosted):
         raise ConfigError(
-            f"Endpoint `{name}` has no price, so its receipts would be wrong. Add "
+            f"Endpoint `{name}` has no price, so no cost cap could hold. Add "
             "`price: {input: ..., output: ...}` in USD per million tokens, or `local: true` if it is yours."
         )
+    if entry.price:
+        price = Price(**dict(entry.price))
+        if price.cache_write is None and preset.cache_write_rate:
+            price = replace(price, cache_write=price.input * preset.cache_write_rate)
     return Endpoint(
         name=name,
         tier=entry.tier,
         model=entry.model,
-        base_url=entry.base_url or "",
-        price=Price(**dict(entry.price or ())),
-        provider=entry.provider or "",
-        api_key=_api_key(name, entry.api_key_env),
+        base_url=preset.url(entry.base_url),
+        price=price,
+        preset=preset,
+        api_key=_api_key(name, entry.api_key_env or _usual_variable(preset, entry)),
         local=entry.local,
-        context_window=entry.context_window or 32_768,
-        max_concurrency=entry.max_concurrency or 256,
+        context_window=entry.context_window or window or preset.context_window,
+        max_concurrency=entry.max_concurrency or preset.max_concurrency,
+        reasoning_tokens=entry.reasoning_tokens,
     )
+
+
+def _usual_variable(preset: Preset, entry: EndpointConfig) -> str | None:
+    # A proxy at another address may need no key.
+    is_optional = entry.base_url is not None and not os.environ.get(preset.key_variable or "")
+    return None if is_optional else preset.key_variable
 
 
 def _api_key(endpoint: str, variable: str | None) -> str:

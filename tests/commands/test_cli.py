@@ -5,7 +5,9 @@ import socket
 
 import pytest
 
+from innerpond_router.providers.presets import PRESETS
 from innerpond_serving.config import load_config
+from innerpond_serving.wiring import endpoints_of
 from tests.harness import PROGRAM, QUESTION, ROLES, free_port, innerpond, prompt, quick
 
 
@@ -127,3 +129,19 @@ async def test_simulate_and_serve_without_ray(stack):
     for process in processes:
         process.send_signal(signal.SIGINT)
         assert (await process.stderr.read(), await process.wait()) == (b"", 0)
+
+
+async def test_init_proposes_three_tiers_from_keys_and_a_running_server(stack, monkeypatch):
+    for preset in PRESETS.values():
+        if preset.key_variable:
+            monkeypatch.setenv(preset.key_variable, "sk-secret")
+    assert (await innerpond("init", "--ollama", stack.provider_url.removesuffix("/v1"))).status == 0
+    endpoints = {endpoint.name: endpoint for endpoint in endpoints_of(load_config(), {})}
+    assert (endpoints["ollama"].model, endpoints["ollama"].tier, endpoints["ollama"].local) == (
+        "simulated",
+        "small",
+        True,
+    )
+    for provider in ("openai", "anthropic", "deepseek", "gemini", "openrouter"):
+        assert 0 < endpoints[f"{provider}-medium"].price.output < endpoints[f"{provider}-large"].price.output
+    assert "sk-secret" not in (stack.folder / "innerpond.yaml").read_text()

@@ -22,7 +22,7 @@ def test_thinking_is_removed_wherever_the_chunks_fall(reply, said, cuts):
     thinking, text = ThinkingFilter(), ""
     bounds = [0, *sorted(cuts), len(reply)]
     for start, end in pairwise(bounds):
+        knew = thinking.saw_lone_close
         piece = thinking.feed(reply[start:end])
-        text = piece if thinking.began_thinking else text + piece
-        thinking.began_thinking = False
+        text = piece if thinking.saw_lone_close and not knew else text + piece
     assert text + thinking.flush() == said

@@ -66,6 +66,11 @@ class Panel(Document):
         return [name for name, role in self.roles.items() if role.duty == duty]
 
     @property
+    def reporter(self) -> tuple[str, Role]:
+        [name] = self.with_duty("report")
+        return name, self.roles[name]
+
+    @property
     def version(self) -> str:
         """Changes whenever anything that shapes a debate does."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]

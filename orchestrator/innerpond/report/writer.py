@@ -3,38 +3,43 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from innerpond import history, prompts
+from innerpond import calls, history
 from innerpond.answer import ATTEMPTS, Outlet, write_answer
 from innerpond.events import DebateCompleted, StopReason, Turn, TurnFinished, TurnText
-from innerpond.floor import Floor
+from innerpond.floor import Allowance, Floor
 from innerpond.language import language_of
 from innerpond.model import Call, Finish, ModelError
 from innerpond.panels.schema import Panel
+from innerpond.plan import Plan
 from innerpond.report.draft import Draft
-from innerpond.report.sections import SECTIONS, response_format
+from innerpond.report.sections import SECTIONS
+
+# After these, asking again in another way may work.
+_WORTH_ANOTHER_TRY = ("cut", "context_length_exceeded", "rejected")
 
 
-async def conclude(floor: Floor, panel: Panel, stop_reason: StopReason) -> DebateCompleted:
-    request = floor.request
-    [name] = panel.with_duty("report")
-    role = panel.roles[name]
-    task = prompts.report_task(role, SECTIONS, "", role.max_tokens, panel.compact)
-    await history.make_room(floor, history.room(floor, role.tier, task, role.max_tokens))
-    turn = floor.open_turn(name, "report", floor.transcript.rounds)
-    if request.response_format is None and (request.max_tokens or role.max_tokens) >= role.max_tokens:
-        outlet = Outlet(floor, request.stop)
-        draft, finish = await _write(floor, panel, turn, outlet.write)
-        return DebateCompleted(outlet.close(), draft.report, stop_reason, finish)
-    # The caller's format has no room for the whole report, so the answer is drawn from it.
-    draft, _ = await _write(floor, panel, turn, lambda text: floor.record(TurnText(turn, text)))
-    task = prompts.answer_task(draft.sent, request.max_tokens, request.response_format is not None)
-    messages = prompts.messages(request, [], task)
-    answer, finish = await write_answer(floor, name, messages, role.tier, role.least_tier)
+async def conclude(floor: Floor, panel: Panel, plan: Plan, stop_reason: StopReason) -> DebateCompleted:
+    share = plan.shape.report_share
+    await history.make_room(floor, calls.for_report(floor, panel, share))
+    floor.allowance = plan.for_report
+    turn = floor.open_turn(panel.reporter[0], "report", floor.transcript.rounds)
+    if not calls.needs_answer(floor, panel):
+        outlet = Outlet(floor)
+        draft, finish = await _write(floor, panel, turn, share, outlet.write)
+        return DebateCompleted(outlet.close(), draft.report, stop_reason, outlet.finish(finish))
+    draft, _ = await _write(floor, panel, turn, share, lambda text: floor.record(TurnText(turn, text)))
+    floor.allowance = Allowance(plan.for_report.most_tier, plan.for_report.thrifty)
+    for source in (draft.sent, draft.report.recommendation, ""):
+        call = calls.for_answer(floor, panel, source)
+        if floor.can_make(calls.shortest(call)):
+            break
+        floor.degrade("There was no room or money to draw the answer from the whole report.")
+    answer, finish = await write_answer(floor, call)
     return DebateCompleted(answer, draft.report, stop_reason, finish)
 
 
 async def _write(
-    floor: Floor, panel: Panel, turn: Turn, output: Callable[[str], None]
+    floor: Floor, panel: Panel, turn: Turn, share: float, output: Callable[[str], None]
 ) -> tuple[Draft, Finish]:
     def send(text: str) -> None:
         if text:
@@ -42,17 +47,17 @@ async def _write(
 
     draft = Draft(language_of(floor.request.question))
     avoid: frozenset[str] = frozenset()
-    failure = ModelError("No model wrote a usable report.")
+    failure = ModelError("no model wrote a usable report.")
     cut = False
     for attempt in range(1, ATTEMPTS + 1):
-        as_prose = draft.is_prose or (attempt == ATTEMPTS and draft.is_empty)
-        call = replace(_call(floor, panel, turn, draft, as_prose), avoid=avoid)
+        as_prose = draft.is_prose or (draft.is_empty and (attempt == ATTEMPTS or failure.code == "rejected"))
+        call = replace(_affordable_call(floor, panel, share, draft, as_prose), turn=turn.id, avoid=avoid)
         try:
             reply = await floor.call(call, lambda text: send(draft.feed(text)), draft.forget_reply)
         except ModelError as error:
             failure, cut, avoid = error, True, avoid | {error.endpoint}
             send(draft.end_reply(interrupted=True))
-            if error.code != "cut":
+            if error.code not in _WORTH_ANOTHER_TRY:
                 break
         else:
             send(draft.end_reply(interrupted=False))
@@ -66,27 +71,24 @@ async def _write(
         floor.degrade("The report is plain text: its model did not follow the schema for the sections.")
     elif draft.wanted:
         floor.degrade(f"The report is incomplete in: {', '.join(section.key for section in draft.wanted)}.")
+    if cut:
+        floor.degrade(f"The report was cut short{' by the deadline' * (failure.code == 'deadline')}.")
     floor.record(TurnFinished(turn, draft.sent))
     return draft, "length" if cut else "stop"
 
 
-def _call(floor: Floor, panel: Panel, turn: Turn, draft: Draft, as_prose: bool) -> Call:
-    role = panel.roles[turn.role]
-    if as_prose:
-        task = prompts.prose_report_task(role, role.max_tokens)
-    else:
-        task = prompts.report_task(role, draft.wanted, draft.sent, role.max_tokens, panel.compact)
-    heard = history.newest_that_fit(floor, history.room(floor, role.tier, task, role.max_tokens))
-    messages = prompts.messages(floor.request, heard, task)
-    return Call(
-        turn.id,
-        turn.role,
-        messages + prompts.continuation(draft.sent) if draft.is_prose else messages,
-        role.tier,
-        role.max_tokens,
-        role.least_tier,
-        role.temperature,
-        response_format=None if as_prose else response_format(draft.wanted, panel.compact),
-        lead_ins=("",) if panel.compact and not as_prose else (),
-        restartable=False,
-    )
+def _affordable_call(floor: Floor, panel: Panel, share: float, draft: Draft, as_prose: bool) -> Call:
+    """Gives up length and then the oldest turns, down to the call whose price was held back."""
+    sections = None if as_prose else draft.wanted
+    share *= len(sections or SECTIONS) / len(SECTIONS)
+    call = calls.for_report(floor, panel, share, sections, draft.sent)
+    heard = history.heard(floor.transcript)
+    while not floor.can_make(call) and (share or heard):
+        if share:
+            share = 0
+            floor.degrade("The report was shortened to fit.")
+        else:
+            heard = heard[1:]
+        call = calls.for_report(floor, panel, share, sections, draft.sent, heard)
+    history.own_up_to_gaps(floor, call)
+    return call

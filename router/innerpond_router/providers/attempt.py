@@ -2,26 +2,44 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import Literal, Protocol
 
 from innerpond.model import Call, Finish, Usage, estimate_tokens, prompt_tokens
 from innerpond_router.endpoint import Endpoint
+from innerpond_router.providers.faults import Fault
 from innerpond_router.providers.thinking import ThinkingFilter
 
 
+def _ignore(*_: object) -> None:
+    pass
+
+
+@dataclass(eq=False)
 class Attempt:
-    def __init__(
-        self, endpoint: Endpoint, call: Call, on_text: Callable[[str], None], on_restart: Callable[[], None]
-    ) -> None:
-        self.endpoint, self.call = endpoint, call
-        self.billable = False  # the request left, and has not been refused
-        self.usage: Usage | None = None
-        self.finish: Finish | None = None
+    endpoint: Endpoint
+    call: Call
+    thinking_tokens: int = 0  # allowed on top of the call's own cap
+    omits: frozenset[str] = frozenset()  # request fields that the endpoint refuses
+    cache_parts: int = 0  # how many parts of the last message to ask the provider to cache
+    filter: ThinkingFilter = field(default_factory=ThinkingFilter)
+    on_first_token: Callable[["Attempt"], None] = _ignore
+    on_text: Callable[[str], None] = _ignore
+    on_restart: Callable[[], None] = _ignore
+
+    billed: Literal["no", "maybe", "yes"] = "no"
+    usage: Usage | None = None
+    cost_usd: Decimal | None = None  # where the provider states it
+    finish: Finish | None = None
+    fault: Fault | None = None  # found in mid-stream, and raised once the usage after it is read
+    sent_at: float | None = None
+    first_token_at: float | None = None
+    heard_at: float = 0.0
+    thought_apart: bool = False
+
+    def __post_init__(self) -> None:
         self._now = asyncio.get_running_loop().time
-        self.started_at = self.heard_at = self._now()
-        self.first_token_at: float | None = None
-        self._on_text, self._on_restart = on_text, on_restart
-        self._filter = ThinkingFilter()
         self._generated: list[str] = []
         self._said: list[str] = []
 
@@ -29,32 +47,62 @@ class Attempt:
     def text(self) -> str:
         return "".join(self._said)
 
+    @property
+    def is_exact(self) -> bool:
+        """Usage seen before the end is only a running count."""
+        return self.usage is not None and self.finish is not None
+
     def add_thinking(self, text: str) -> None:
-        self.heard_at = self._now()
-        if self.first_token_at is None:
-            self.first_token_at = self.heard_at
-        self._generated.append(text)
+        self.thought_apart = True
+        self.filter.expect_lone_close = False
+        self._hear(text)
 
     def add_text(self, text: str) -> None:
-        self.add_thinking(text)
-        text = self._filter.feed(text)
-        if self._filter.began_thinking:
-            self._filter.began_thinking = False
+        self._hear(text)
+        knew = self.filter.saw_lone_close
+        text = self.filter.feed(text)
+        if self.filter.saw_lone_close and self._said and not knew:
             self._said.clear()
-            self._on_restart()
+            self.on_restart()
         self._say(text)
 
     def end(self) -> None:
-        self._say(self._filter.flush())
+        """Raises `Fault` unless the reply is whole and says something."""
+        if self.fault:
+            raise self.fault
+        if self.finish is None:
+            raise Fault("cut", "the reply ended before it was finished")
+        self._say(self.filter.flush(self.finish == "length"))
+        if not self.text.strip():
+            raise Fault(
+                "empty",
+                "it used all its tokens on thinking" if self.finish == "length" else "its reply was empty",
+            )
 
-    def estimated_usage(self) -> Usage:
-        generated = max(len(self._generated), estimate_tokens("".join(self._generated)) - 1)
-        return Usage(prompt_tokens(self.call.messages), min(generated, self.call.max_tokens))
+    def best_usage(self) -> Usage:
+        """The provider's count or, for a call that was cut, an estimate."""
+        if self.usage and self.is_exact:
+            return self.usage
+        if self.billed != "yes":
+            return Usage()
+        known = self.usage or Usage(prompt_tokens(self.call.messages))
+        heard = max(len(self._generated), estimate_tokens("".join(self._generated)) - 1)
+        if self.endpoint.preset.bills_cancelled and self.finish is None:
+            heard = max(heard, self.call.max_tokens)
+        most = self.call.max_tokens + self.thinking_tokens
+        return replace(known, completion_tokens=max(known.completion_tokens, min(heard, most)))
+
+    def _hear(self, text: str) -> None:
+        self.heard_at = self._now()
+        self._generated.append(text)
+        if self.first_token_at is None:
+            self.first_token_at, self.billed = self.heard_at, "yes"
+            self.on_first_token(self)
 
     def _say(self, text: str) -> None:
         if text:
             self._said.append(text)
-            self._on_text(text)
+            self.on_text(text)
 
 
 class Transport(Protocol):

@@ -1,5 +1,7 @@
-"""OpenAI's chat completions protocol."""
+"""OpenAI's chat completions protocol, as each provider speaks it."""
 
+import json
+from decimal import Decimal
 from typing import Any
 
 from innerpond.model import Usage
@@ -8,51 +10,78 @@ from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault, from_error
 
 PATH = "/chat/completions"
-
-
-def headers(attempt: Attempt) -> dict[str, str]:
-    key = attempt.endpoint.api_key
-    return {"Authorization": f"Bearer {key}"} if key else {}
+HEADERS: dict[str, str] = {}
 
 
 def body(attempt: Attempt) -> dict[str, Any]:
-    call = attempt.call
-    fields = {
+    """Built from an allow-list: nothing of the client's request is passed through unread."""
+    call, preset = attempt.call, attempt.endpoint.preset
+    messages = [{"role": message.role, "content": message.text} for message in call.messages]
+    fields: dict[str, Any] = {
         "model": attempt.endpoint.model,
-        "messages": [{"role": message.role, "content": message.text} for message in call.messages],
+        "messages": messages,
         "stream": True,
         "stream_options": {"include_usage": True},
-        "max_tokens": call.max_tokens,
         "temperature": call.temperature,
         "stop": call.stop or None,
         "response_format": call.response_format,
     }
-    if attempt.endpoint.provider == "llamacpp" and call.lead_ins:
+    limit_field = "max_completion_tokens" if "max_tokens" in attempt.omits else preset.limit_field
+    if preset.thinking_field:
+        fields |= {limit_field: call.max_tokens, preset.thinking_field: attempt.thinking_tokens or None}
+    else:
+        fields[limit_field] = call.max_tokens + attempt.thinking_tokens
+    if preset.schemas == "grammar" and call.lead_ins and not attempt.thinking_tokens:
         fields |= grammar.short_turn(call)
-    return {name: value for name, value in fields.items() if value is not None}
+    elif preset.schemas == "json_object" and call.response_format:
+        schema = call.response_format.get("json_schema", {}).get("schema", {"type": "object"})
+        messages[-1]["content"] += f"\nReply in JSON that follows this schema: {json.dumps(schema)}"
+        fields["response_format"] = {"type": "json_object"}
+    return {name: value for name, value in fields.items() if value is not None and name not in attempt.omits}
 
 
 def read(chunk: dict[str, Any], attempt: Attempt) -> None:
-    if chunk.get("error"):
-        raise from_error(chunk)
     if usage := chunk.get("usage"):
-        attempt.usage = _usage(usage)
+        attempt.usage = _usage(usage, chunk.get("timings") or {})
+        if (
+            isinstance(cost := usage.get("cost"), int | float)
+            and cost >= 0
+            and attempt.endpoint.preset.states_cost
+        ):
+            attempt.cost_usd = Decimal(str(cost))
+    if chunk.get("error") or chunk.get("object") == "error":
+        raise from_error(attempt.endpoint.preset, chunk)
     for choice in (chunk.get("choices") or ())[:1]:
         delta = choice.get("delta") or choice.get("message") or {}
         if thought := delta.get("reasoning_content") or delta.get("reasoning"):
-            attempt.add_thinking(thought)
+            attempt.add_thinking(_text(thought))
         if text := delta.get("content"):
-            attempt.add_text(text)
-        if (reason := choice.get("finish_reason")) == "content_filter":
-            raise Fault("filtered", "its content filter stopped the reply")
+            attempt.add_text(_text(text))
+        reason = choice.get("finish_reason")
+        if reason == "content_filter" or delta.get("refusal"):
+            attempt.fault = Fault("filtered", "it refused, or its content filter stopped the reply")
+        elif reason in ("insufficient_system_resource", "error", "abort"):
+            attempt.fault = Fault("cut", f"it gave up in mid-reply ({reason})")
         if reason:
             attempt.finish = "length" if reason == "length" else "stop"
 
 
-def _usage(usage: dict[str, Any]) -> Usage:
-    return Usage(
-        prompt_tokens=int(usage.get("prompt_tokens") or 0),
-        completion_tokens=int(usage.get("completion_tokens") or 0),
-        cached_tokens=int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0),
-        reasoning_tokens=int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0),
-    )
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError("expected text")
+    return value
+
+
+def _usage(usage: dict[str, Any], timings: dict[str, Any]) -> Usage:
+    def count(*values: Any) -> int:
+        return max(0, int(next(filter(None, values), 0)))
+
+    details = usage.get("prompt_tokens_details") or {}
+    prompt, completion = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
+    cached = count(details.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), timings.get("cache_n"))
+    cached = min(cached, prompt)
+    # Gemini's thinking may show only in the total.
+    unlisted = max(0, count(usage.get("total_tokens")) - prompt - completion)
+    reasoning = count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"), unlisted)
+    written = min(count(details.get("cache_write_tokens")), prompt - cached)
+    return Usage(prompt, completion + unlisted, cached, written, min(reasoning, completion + unlisted))

@@ -1,9 +1,16 @@
 """The ways a call fails, and how to tell them apart in providers' error replies."""
 
+import math
 import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
 import orjson
+
+from innerpond_router.providers.presets import Preset
 
 FaultKind = Literal[
     "unreachable",  # no connection was made
@@ -11,43 +18,90 @@ FaultKind = Literal[
     "rate_limited",
     "server_error",
     "bad_key",
+    "no_credit",
     "rejected",  # the provider will never take this request
     "context_overflow",
     "stalled",
+    "too_slow",  # we moved it, to meet the deadline
     "cut",
     "empty",
     "filtered",
 ]
 
+# Only its operator can mend these.
+FINAL: frozenset[FaultKind] = frozenset({"bad_key", "no_credit"})
+# These say nothing of the endpoint's health, and a user must not be able to open a breaker with them.
+OF_THE_REQUEST: frozenset[FaultKind] = frozenset({"rejected", "context_overflow", "filtered"})
+
 _OVERFLOW = re.compile(
-    "context_length_exceeded|maximum context length|prompt is too long|exceed_context_size", re.IGNORECASE
+    "context_length_exceeded|maximum context length|prompt is too long|exceed_context_size"
+    "|exceeds the maximum number of tokens|range of input length"
 )
+_NO_CREDIT = re.compile(
+    "insufficient_quota|credit balance|insufficient (balance|credits)|billing_error|arrearage"
+    "|spend(ing)?.limit|usage limits"
+)
+_BAD_KEY = re.compile("api_key_invalid|api key not valid|valid api key|authentication_error")
+_FILTERED = re.compile("content_filter'?[,}]|data_inspection_failed|flagged|moderation")
+_STATUS_OF_TYPE = {"rate_limit_error": 429, "invalid_request_error": 400}
 
 
 class Fault(Exception):
-    def __init__(self, kind: FaultKind, detail: str) -> None:
+    def __init__(self, kind: FaultKind, detail: str, retry_after_s: float | None = None) -> None:
         super().__init__(detail)
-        self.kind = kind
+        self.kind, self.retry_after_s = kind, retry_after_s
 
 
-def from_status(status: int, body: bytes) -> Fault:
+def from_status(preset: Preset, status: int, body: bytes, headers: Mapping[str, str]) -> Fault:
     try:
-        return from_error(orjson.loads(body), status)
+        reply = orjson.loads(body)
     except orjson.JSONDecodeError:
-        return from_error(body.decode(errors="replace"), status)
+        reply = body.decode(errors="replace")
+    return from_error(preset, reply, status, _retry_after(headers))
 
 
-def from_error(reply: Any, status: int = 500) -> Fault:
-    """Reads an error reply, or an error that came inside a 200."""
+def from_error(
+    preset: Preset, reply: Any, status: int | None = None, retry_after: float | None = None
+) -> Fault:
+    """Reads an error reply or, with no `status`, an error that came inside a 200."""
     reply = reply[0] if isinstance(reply, list) and reply else reply
     error = reply.get("error", reply) if isinstance(reply, dict) else reply
-    message = error.get("message", error) if isinstance(error, dict) else error
-    detail = f"HTTP {status}: {' '.join(str(message).split())}"
-    if _OVERFLOW.search(str(error)):
-        return Fault("context_overflow", detail)
-    if status in (401, 403):
-        # Providers quote part of the key in this message.
-        return Fault("bad_key", f"HTTP {status}: its API key was refused")
+    fields = error if isinstance(error, dict) else {"message": error}
+    if status is None:
+        code = fields.get("code")
+        status = code if isinstance(code, int) else _STATUS_OF_TYPE.get(str(fields.get("type")), 500)
+    kind = _kind(preset, status, str(error).lower(), retry_after is not None)
+    # Providers quote part of the key when they refuse it.
+    message = (
+        "its API key was refused"
+        if kind == "bad_key"
+        else " ".join(str(fields.get("message", error)).split())
+    )
+    account = "its account is out of credit: " if kind == "no_credit" else ""
+    return Fault(kind, f"HTTP {status}: {account}{message}", retry_after)
+
+
+def _kind(preset: Preset, status: int, text: str, will_pass: bool) -> FaultKind:
+    if _OVERFLOW.search(text):
+        return "context_overflow"
+    if status in (400, 403) and _FILTERED.search(text):
+        return "filtered"
+    if (status == 402 and will_pass) or (status == 429 and preset.quota_is_a_throttle):
+        return "rate_limited"
+    if status == 402 or _NO_CREDIT.search(text):
+        return "no_credit"
+    if status in (401, 403) or _BAD_KEY.search(text):
+        return "bad_key"
     if status == 429:
-        return Fault("rate_limited", detail)
-    return Fault("server_error" if status >= 500 or status == 408 else "rejected", detail)
+        return "rate_limited"
+    return "rejected" if status in (400, 413, 422) else "server_error"
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if math.isfinite(seconds := float(headers[name]) / per_second):
+                return max(0, seconds)
+    with suppress(KeyError, ValueError):
+        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None

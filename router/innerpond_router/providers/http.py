@@ -3,19 +3,25 @@
 The streams are read raw: an SDK's typed stream costs two to three times the CPU for each token.
 """
 
+import asyncio
 import os
 import urllib.request
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
 import orjson
 
 from innerpond_router.endpoint import Endpoint
-from innerpond_router.providers import chat, faults
+from innerpond_router.providers import anthropic, chat, faults
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault
 
+Reader = Callable[[dict[str, Any], Attempt], None]
+
+_PROTOCOLS = {"chat": chat, "anthropic": anthropic}
 _LONGEST_LINE = 4 << 20
 
 
@@ -25,24 +31,30 @@ class HttpTransport:
 
     async def send(self, attempt: Attempt) -> None:
         endpoint = attempt.endpoint
-        attempt.billable = True
+        protocol = _PROTOCOLS[endpoint.preset.protocol]
+        attempt.billed = "yes"
         try:
             async with self._session(endpoint).post(
-                endpoint.base_url.rstrip("/") + chat.PATH,
-                data=orjson.dumps(chat.body(attempt)),
-                headers={"Content-Type": "application/json", **chat.headers(attempt)},
+                endpoint.base_url.rstrip("/") + protocol.PATH,
+                data=orjson.dumps(protocol.body(attempt)),
+                headers={"Content-Type": "application/json", **protocol.HEADERS, **_credentials(endpoint)},
                 allow_redirects=False,  # a redirect could carry a private prompt anywhere
             ) as response:
-                if response.status != 200:
-                    attempt.billable = False
-                    raise faults.from_status(response.status, await response.content.read(1 << 16))
-                await _read(response, attempt)
+                if response.status == 200:
+                    return await _read(response, attempt, protocol.read)
+                # A gateway's error may hide a call that ran behind it.
+                attempt.billed = "maybe" if response.status in (502, 504) else "no"
+                body = b"".join([block async for block in _first_blocks(response)])
+                fault = faults.from_status(endpoint.preset, response.status, body, response.headers)
+                attempt.billed = "yes" if fault.kind == "filtered" else attempt.billed
+                raise fault
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            attempt.billable = False
-            why = os.strerror(error.errno) if error.errno and error.errno > 0 else type(error).__name__
+            attempt.billed = "no"
+            is_system = error.errno and error.errno > 0 and not isinstance(error, aiohttp.ClientSSLError)
+            why = os.strerror(error.errno or 0) if is_system else type(error).__name__
             raise Fault("unreachable", f"cannot connect: {why}") from error
         except aiohttp.ClientError as error:  # the reply never began, as on a stale pooled connection
-            attempt.billable = False
+            attempt.billed = "maybe"
             raise Fault("dropped", "it closed the connection without a reply") from error
 
     async def close(self) -> None:
@@ -72,20 +84,36 @@ def _proxy(endpoint: Endpoint) -> str | None:
     return urllib.request.getproxies().get(url.scheme)
 
 
-async def _read(response: aiohttp.ClientResponse, attempt: Attempt) -> None:
+def _credentials(endpoint: Endpoint) -> dict[str, str]:
+    header, key = endpoint.preset.key_header, endpoint.api_key
+    return {header: f"Bearer {key}" if header == "Authorization" else key} if key else {}
+
+
+async def _first_blocks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    while response.content.total_bytes < _LONGEST_LINE and (block := await response.content.readany()):
+        yield block
+
+
+async def _read(response: aiohttp.ClientResponse, attempt: Attempt, read: Reader) -> None:
     try:
         if response.content_type == "application/json":  # some servers ignore `stream`
-            _read_chunk(await response.read(), attempt)
-        else:
-            async for lines in _lines(response):
-                for line in lines:
-                    if line.startswith(b"data:") and (data := line[5:].strip()) not in (b"", b"[DONE]"):
-                        _read_chunk(data, attempt)
-    except aiohttp.ClientError as error:
-        if attempt.finish is None:
-            raise Fault("cut", "the connection broke in mid-reply") from error
-    if attempt.finish is None:
-        raise Fault("cut", "the reply ended before it was finished")
+            _read_chunk(b"".join([block async for block in _first_blocks(response)]), attempt, read)
+            return
+        async for lines in _lines(response):
+            for line in lines:
+                if line.startswith(b"data:") and (data := line[5:].strip()):
+                    if data == b"[DONE]":
+                        # Reading on to the end keeps the connection, but a server may never send it.
+                        if not response.content.is_eof():
+                            with suppress(TimeoutError):
+                                await asyncio.wait_for(response.content.readany(), 0.2)
+                        return
+                    _read_chunk(data, attempt, read)
+    except aiohttp.ClientError:
+        return  # `Attempt.end` knows whether the reply was whole
+    except Fault:
+        attempt.billed = "yes" if attempt.first_token_at or attempt.usage else "maybe"
+        raise
 
 
 async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[list[bytes]]:
@@ -98,8 +126,8 @@ async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[list[bytes]]
     yield [rest]
 
 
-def _read_chunk(data: bytes, attempt: Attempt) -> None:
+def _read_chunk(data: bytes, attempt: Attempt, read: Reader) -> None:
     try:
-        chat.read(orjson.loads(data), attempt)
+        read(orjson.loads(data), attempt)
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         raise Fault("server_error", "it sent a malformed chunk") from error

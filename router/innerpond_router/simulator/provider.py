@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+from innerpond.model import Usage
 from innerpond_router.simulator import text
 
 Failure = Literal["429", "500", "stall", "cut", "freeze", "empty", "filtered"]
@@ -36,6 +37,10 @@ class Entry:
     completion_tokens: int = 0
     finish: str | None = None
 
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.prompt_tokens, self.completion_tokens)
+
 
 class SimulatedProvider:
     def __init__(
@@ -43,9 +48,10 @@ class SimulatedProvider:
         behave: Callable[[Body], Behaviour],
         seed: int = 0,
         count_tokens: Callable[[str], int] = text.count_tokens,
+        keep: int | None = 10_000,
     ) -> None:
         self.behave = behave
-        self.recent: deque[Entry] = deque(maxlen=10_000)
+        self.recent: deque[Entry] = deque(maxlen=keep)
         self.totals = Counter(requests=0, running=0, cancelled=0, prompt_tokens=0, completion_tokens=0)
         self._rng = random.Random(seed)
         self._count_tokens = count_tokens

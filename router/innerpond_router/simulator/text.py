@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
+_BLANK = "<blank>"
 _TOKEN = re.compile(r"\s*[A-Za-z]{1,6}|\s*\S")
 
 
@@ -24,8 +25,10 @@ def words(rng: random.Random, count: int) -> list[str]:
 
 
 def document(rng: random.Random, schema: Mapping[str, Any], count: int) -> list[str]:
-    """A JSON document that follows the schema, in at most `count` tokens."""
-    return split(json.dumps(_instance(rng, schema, schema.get("$defs", {}), 0)), count)
+    """A JSON document that follows the schema, in `count` tokens of about the usual length."""
+    outline = json.dumps(_instance(schema, schema.get("$defs", {}), 0))
+    each = max(2, (count - len(outline) // 5) // max(1, outline.count(_BLANK)))
+    return split(re.sub(_BLANK, lambda _: "".join(words(rng, each)), outline), count)
 
 
 def split(text: str, count: int) -> list[str]:
@@ -33,24 +36,24 @@ def split(text: str, count: int) -> list[str]:
     return [text[at * len(text) // count : (at + 1) * len(text) // count] for at in range(count)]
 
 
-def _instance(rng: random.Random, schema: Mapping[str, Any], shared: Mapping[str, Any], depth: int) -> Any:
+def _instance(schema: Mapping[str, Any], shared: Mapping[str, Any], depth: int) -> Any:
     if depth > 12:
         return None
     if "$ref" in schema:
-        return _instance(rng, shared[schema["$ref"].rpartition("/")[2]], shared, depth + 1)
+        return _instance(shared[schema["$ref"].rpartition("/")[2]], shared, depth + 1)
     if "anyOf" in schema:
-        return _instance(rng, schema["anyOf"][0], shared, depth + 1)
+        return _instance(schema["anyOf"][0], shared, depth + 1)
     if "enum" in schema:
         return schema["enum"][0]
     match schema.get("type"):
         case "object":
             fields = schema.get("properties", {})
-            return {key: _instance(rng, field, shared, depth + 1) for key, field in fields.items()}
+            return {key: _instance(field, shared, depth + 1) for key, field in fields.items()}
         case "array":
             count = max(1, schema.get("minItems", 1))
-            return [_instance(rng, schema.get("items", {}), shared, depth + 1) for _ in range(count)]
+            return [_instance(schema.get("items", {}), shared, depth + 1) for _ in range(count)]
         case "integer" | "number":
             return schema.get("minimum", 1)
         case "boolean":
             return False
-    return "".join(words(rng, 8))
+    return _BLANK

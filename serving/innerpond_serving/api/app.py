@@ -63,9 +63,10 @@ async def chat_completions(request: Request) -> Response:
     task = request.headers.get("x-innerpond-task", "").strip()
     if service.catalog.panel_for(model, options) and (chat.is_housekeeping or task not in ("", "{{TASK}}")):
         model, options = "tier/small", Options.model_validate(dict(options) | {"panel": None})
+    arrived_at = asyncio.get_running_loop().time()
     await gateway.admission.enter()
     try:
-        run = service.start(chat.request, model, options, chat.notes)
+        run = service.start(chat.request, model, options, chat.notes, arrived_at)
     except BaseException:
         gateway.admission.leave()
         raise

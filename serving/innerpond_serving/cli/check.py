@@ -8,9 +8,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from innerpond.model import Call, Message, Usage
+from innerpond.model import Call, Message, Terms, Usage
 from innerpond.schedule import schedule
 from innerpond_router.endpoint import Endpoint
+from innerpond_router.learning.habits import Habits
+from innerpond_router.outlook import Outlook
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault
 from innerpond_serving.cli.failures import printable
@@ -47,11 +49,14 @@ async def _check(config: Config) -> bool:
 
 async def _try(service: Service, endpoint: Endpoint) -> str:
     call = Call("check", "check", (Message("user", ("Say OK.",)),), endpoint.tier, max_tokens=16)
+    attempt = Attempt(endpoint, call, thinking_tokens=Habits(endpoint).allowance)
     try:
         async with asyncio.timeout(_TIMEOUT_S):
-            await service.router.transport.send(Attempt(endpoint, call, lambda _: None, lambda: None))
+            await service.router.transport.send(attempt)
+        attempt.end()
     except Fault as fault:
-        return endpoint.describe(fault)
+        # An empty reply is a model that thought for all 16 tokens, which the router allows for.
+        return "" if fault.kind == "empty" else endpoint.describe(fault)
     except TimeoutError:
         return f"endpoint `{endpoint.name}` gave no reply in {_TIMEOUT_S} s"
     return ""
@@ -59,10 +64,11 @@ async def _try(service: Service, endpoint: Endpoint) -> str:
 
 def _show_panel(service: Service, console: Console) -> None:
     panel = service.catalog.panel_for("innerpond", Options())
-    assert panel is not None
-    router = service.router
+    if panel is None:
+        return
+    outlook = Outlook(service.router, Terms(Decimal(0), 0))
     serving = {
-        name: [endpoint for endpoint in router.endpoints if endpoint.tier == router.resolve(role.tier)]
+        name: [lane.endpoint for lane in outlook.lanes if lane.rank == outlook.nearest(role.tier)]
         for name, role in panel.roles.items()
     }
     table = Table(f"Role in {panel.name}", "Tier", "Served by", box=None)
@@ -75,4 +81,4 @@ def _show_panel(service: Service, console: Console) -> None:
         cost += max(endpoint.price.cost(usage) for endpoint in serving[name])
         heard += usage.completion_tokens
     console.print(table, "")
-    console.print(f"A debate makes {len(turns)} calls, for about ${cost:.4f} if every turn runs to its cap.")
+    console.print(f"A debate makes {len(turns)} calls: about ${cost:.4f} at full length, thinking aside.")

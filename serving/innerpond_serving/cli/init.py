@@ -1,27 +1,51 @@
-"""`innerpond init`."""
+"""`innerpond init`: proposes a configuration from the keys and servers at hand."""
 
+import ipaddress
+import json
+import os
+import textwrap
+import urllib.request
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import yaml
 
 from innerpond.documents import ConfigError
+from innerpond_router.prices import listed_price
+from innerpond_router.providers.presets import PRESETS
 
-_TEMPLATE = """\
+_HEAD = """\
 # InnerPond's configuration. Try it with `innerpond check`.
 
 # A role asks for a tier: small, medium or large. A tier with no endpoint is served by the nearest one.
 endpoints:
+"""
+_ENGINE = """\
   local:
     engine: auto            # vllm where it is installed and there is a GPU, otherwise llamacpp
     tier: small
     # model: Qwen/Qwen2.5-7B-Instruct    # a hub name, a folder or a GGUF file
-
-  # hosted:
+"""
+_TAIL = """
+  # other:
   #   provider: openai-compatible
   #   base_url: https://llm.example.com/v1
   #   model: some-model
-  #   api_key_env: HOSTED_API_KEY        # the variable that holds the key
+  #   api_key_env: OTHER_API_KEY         # the variable that holds the key
   #   tier: large
   #   price: {input: 2.50, cached_input: 1.25, output: 10.00}    # USD per million tokens
   #   context_window: 128000
+
+defaults:                   # for requests that name none
+  max_cost_usd: 1.00
+  # deadline_s: 300
+
+limits:                     # the most that a request may name
+  max_cost_usd: 10.00
+  deadline_s: 3600
+  max_rounds: 8
 
 # panels: [my-panel.yaml]   # served as innerpond/my-panel
 
@@ -33,14 +57,65 @@ serve:
 """
 
 
-def write_config(path: Path) -> None:
+def write_config(path: Path, servers: Mapping[str, str | None]) -> None:
+    own = [_own_server(provider, url) for provider, url in servers.items() if url]
+    keyed = [name for name, preset in PRESETS.items() if os.environ.get(preset.key_variable or "")]
+    text = _HEAD + "\n".join([*(own or [_ENGINE]), *map(_vendor, keyed)]) + _TAIL
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(_TEMPLATE)
+            file.write(text)
     except FileExistsError:
         raise ConfigError(
             f"{path} already exists. Move it away, or name another file with --config."
         ) from None
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
-    print(f"Wrote {path}. Next: innerpond check --config {path}")
+    found = f", using your keys for {', '.join(keyed)}" if keyed else ""
+    print(f"Wrote {path}{found}. Next: innerpond check --config {path}")
+
+
+def _vendor(provider: str) -> str:
+    preset = PRESETS[provider]
+    entries = []
+    for tier, model in zip(("medium", "large"), preset.suggested or ("YOUR-DEPLOYMENT",) * 2, strict=True):
+        fields = {"provider": provider, "model": model, "api_key_env": preset.key_variable, "tier": tier}
+        if preset.base_url is None:
+            fields["base_url"] = "https://YOUR-RESOURCE.openai.azure.com"
+        entry = _entry(f"{provider}-{tier}", fields)
+        if not (preset.price_list and listed_price(preset.price_list, model)):
+            lines = [*entry.splitlines(), "    price: {input: FILL-IN, output: FILL-IN}"]
+            entry = "  # Its price is not listed. Fill it in, then uncomment.\n"
+            entry += "".join(f"  # {line[2:]}\n" for line in lines)
+        entries.append(entry)
+    return "".join(entries)
+
+
+def _own_server(provider: str, url: str) -> str:
+    url = PRESETS[provider].url(url if "://" in url else f"http://{url}")
+    try:
+        with urllib.request.urlopen(f"{url}/models", timeout=10) as reply:
+            models = [model for model in json.load(reply)["data"] if "embed" not in model["id"]]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ConfigError(f"Cannot list the models at {url} ({error}). Check --{provider}.") from None
+    if not models:
+        raise ConfigError(f"{url} serves no chat model yet. Load one, and run this again.")
+    fields = {"provider": provider, "base_url": url, "model": models[0]["id"], "tier": "small"}
+    fields |= {
+        "local": _is_ours(urlsplit(url).hostname or ""),
+        "context_window": models[0].get("max_model_len"),
+    }
+    return _entry(provider, fields)
+
+
+def _is_ours(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_private
+    except ValueError:
+        return host == "localhost"
+
+
+def _entry(name: str, fields: Mapping[str, Any]) -> str:
+    lines = yaml.safe_dump(
+        {name: {key: value for key, value in fields.items() if value is not None}}, sort_keys=False
+    )
+    return textwrap.indent(lines, "  ")

@@ -28,6 +28,10 @@ def ask(
     file: Annotated[list[Path] | None, typer.Option(help="A text file to attach. May be repeated.")] = None,
     panel: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="The panel to ask.")] = None,
     rounds: Annotated[int | None, typer.Option(min=0, help="The most rounds; 0 answers directly.")] = None,
+    max_cost: Annotated[float | None, typer.Option(metavar="USD", help="The most to spend.")] = None,
+    deadline: Annotated[
+        float | None, typer.Option(metavar="S", help="Seconds, once models are loaded.")
+    ] = None,
     config: ConfigFlag = None,
     url: Annotated[str | None, typer.Option(help="Ask a running server, with INNERPOND_API_KEY.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only the chat completion.")] = False,
@@ -37,7 +41,8 @@ def ask(
 
     if url and config:
         raise typer.BadParameter("give --config or --url, not both")
-    ask(request_body(question, file or [], panel, {"max_rounds": rounds}), config, url, as_json)
+    options = {"max_rounds": rounds, "max_cost_usd": max_cost, "deadline_s": deadline}
+    ask(request_body(question, file or [], panel, options), config, url, as_json)
 
 
 @app.command()
@@ -55,11 +60,15 @@ def serve(
 
 
 @app.command()
-def init(config: Annotated[Path, typer.Option(help="The file to write.")] = Path("innerpond.yaml")) -> None:
-    """Write a commented configuration."""
+def init(
+    config: Annotated[Path, typer.Option(help="The file to write.")] = Path("innerpond.yaml"),
+    ollama: Annotated[str | None, typer.Option(metavar="URL", help="Use this running Ollama.")] = None,
+    vllm: Annotated[str | None, typer.Option(metavar="URL", help="Use this running vLLM.")] = None,
+) -> None:
+    """Write a commented configuration, from the provider keys in the environment."""
     from innerpond_serving.cli.init import write_config
 
-    write_config(config)
+    write_config(config, {"ollama": ollama, "vllm": vllm})
 
 
 @app.command()

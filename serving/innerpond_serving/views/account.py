@@ -31,6 +31,8 @@ def account(transcript: Transcript) -> dict[str, Any]:
         "stop_reason": end.stop_reason if end else None,
         "degraded": transcript.degraded,
         "cost_usd": float(transcript.cost_usd),
+        "max_cost_usd": float(start.terms.max_cost_usd),
+        "deadline_s": start.terms.deadline_s,
         "turns": [
             {"id": said.turn.id, "role": said.turn.role, "round": said.turn.round, "text": said.text}
             for said in transcript.finished

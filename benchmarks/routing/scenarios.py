@@ -1,0 +1,79 @@
+"""The fleets that the policies are compared on, played from recorded calls."""
+
+import asyncio
+import csv
+import json
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+
+from innerpond.model import Tier
+from innerpond_router.endpoint import Endpoint
+from innerpond_router.prices import Price
+from innerpond_router.simulator.provider import Behaviour, Body
+
+PRICES: dict[Tier, tuple[Decimal, Decimal]] = {
+    "small": (Decimal(0), Decimal(0)),
+    "medium": (Decimal("0.15"), Decimal("0.60")),
+    "large": (Decimal("2.50"), Decimal(10)),
+}
+TURN_TOKENS, REPORT_TOKENS = (100, 200), (400, 600)
+
+
+@dataclass(frozen=True)
+class Member:
+    recording: str
+    tier: Tier
+    slots: int = 256
+    markup: int = 1
+    outage: tuple[float, float] = (0, 0)  # as shares of the run
+
+    def endpoint(self) -> Endpoint:
+        price = Price(PRICES[self.tier][0] * self.markup, PRICES[self.tier][1] * self.markup)
+        local = self.tier == "small"
+        return Endpoint(
+            self.recording, self.tier, self.recording, "", price, local=local, max_concurrency=self.slots
+        )
+
+
+_LOCAL = Member("anyscale_7b", "small", slots=32)
+_MEDIUM = [Member("fireworks_13b", "medium"), Member("fireworks_7b", "medium")]
+_LARGE, _OTHER_LARGE = Member("anyscale_70b", "large"), Member("together_70b", "large")
+
+SCENARIOS: dict[str, list[Member]] = {
+    "healthy": [_LOCAL, *_MEDIUM, _LARGE, _OTHER_LARGE],
+    "heavy tail": [_LOCAL, *_MEDIUM, _LARGE, Member("replicate_70b", "large")],
+    "rare stall": [_LOCAL, _MEDIUM[0], Member("together_13b", "medium"), _LARGE, _OTHER_LARGE],
+    "429s": [_LOCAL, *_MEDIUM, _LARGE, Member("lepton_70b", "large")],
+    "saturated engine": [replace(_LOCAL, slots=2), *_MEDIUM, _LARGE, _OTHER_LARGE],
+    "outage": [_LOCAL, *_MEDIUM, _LARGE, replace(_OTHER_LARGE, outage=(0.3, 0.6))],
+    "unequal prices": [_LOCAL, *_MEDIUM, _LARGE, replace(_OTHER_LARGE, markup=2)],
+}
+
+
+def arrivals(data: Path, count: int, stride: int) -> list[float]:
+    with (data / "azure-trace" / "AzureLLMInferenceTrace_conv.csv").open() as file:
+        times = [datetime.fromisoformat(row["TIMESTAMP"]) for row in csv.DictReader(file)]
+    return [(time - times[0]).total_seconds() for time in times[::stride][:count]]
+
+
+def playback(data: Path, fleet: Sequence[Member], span_s: float, seed: int) -> Callable[[Body], Behaviour]:
+    """Each call gets the timing, or the error, of one recorded call drawn at random."""
+    members = {member.recording: member for member in fleet}
+    recorded = {name: json.loads((data / "llmperf" / f"{name}.json").read_bytes()) for name in members}
+    rng = random.Random(seed)
+
+    def behave(body: Body) -> Behaviour:
+        start, end = members[body["model"]].outage
+        call = rng.choice(recorded[body["model"]])
+        if call["error_code"] or start * span_s <= asyncio.get_running_loop().time() < end * span_s:
+            return Behaviour(failure="429" if call["error_code"] == 429 else "500")
+        # The recording's own per-token latency includes the first-token wait.
+        speed = (call["number_output_tokens"] - 1) / (call["end_to_end_latency_s"] - call["ttft_s"])
+        is_report = "Write the report" in body["messages"][-1]["content"]
+        return Behaviour(call["ttft_s"], speed, rng.randint(*(REPORT_TOKENS if is_report else TURN_TOKENS)))
+
+    return behave

@@ -1,0 +1,76 @@
+"""The real debate and router in simulated time, with no sockets: an hour passes in seconds."""
+
+import asyncio
+import selectors
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from innerpond import events
+from innerpond.debate import run_debate
+from innerpond.floor import Floor
+from innerpond.model import ModelError
+from innerpond.panels.schema import Panel
+from innerpond.request import Request
+from innerpond.transcript import Transcript
+from innerpond_router.providers import chat, faults
+from innerpond_router.providers.attempt import Attempt
+from innerpond_router.session import Session
+from innerpond_router.simulator.provider import SimulatedProvider
+
+T = TypeVar("T")
+
+
+class _Clock(selectors.SelectSelector):
+    now = 0.0
+
+    def select(self, timeout: float | None = None) -> list[Any]:
+        if timeout is None:
+            raise RuntimeError("every task is waiting, and no timer will wake one")
+        self.now += timeout
+        return []
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    def __init__(self) -> None:
+        self._clock = _Clock()
+        super().__init__(self._clock)
+
+    def time(self) -> float:
+        return self._clock.now
+
+
+def run(main: Coroutine[Any, Any, T]) -> T:
+    with asyncio.Runner(loop_factory=_Loop) as runner:
+        return runner.run(main)
+
+
+class DirectTransport:
+    """Hands the real request body to a simulated provider, and its chunks to the real reader."""
+
+    def __init__(self, provider: SimulatedProvider) -> None:
+        self._provider = provider
+
+    async def send(self, attempt: Attempt) -> None:
+        body = chat.body(attempt)
+        entry, behaviour = self._provider.receive(body)
+        if behaviour.failure in ("429", "500"):
+            await asyncio.sleep(0.1)
+            raise faults.from_status(attempt.endpoint.preset, int(behaviour.failure), b"Simulated.", {})
+        attempt.billed = "yes"
+        try:
+            async for text in self._provider.generate(body, entry, behaviour, tokens_per_chunk=20):
+                chat.read({"choices": [{"delta": {"content": text}}]}, attempt)
+        finally:
+            self._provider.settle(entry)
+        if entry.finish:
+            usage = {"prompt_tokens": entry.prompt_tokens, "completion_tokens": entry.completion_tokens}
+            chat.read({"choices": [{"finish_reason": entry.finish}], "usage": usage}, attempt)
+
+
+async def debate(session: Session, request: Request, panel: Panel) -> Transcript:
+    floor = Floor(request, session, lambda _: None)
+    try:
+        floor.record(await run_debate(floor, panel))
+    except ModelError as error:
+        floor.record(events.DebateFailed(str(error), error.code))
+    return floor.transcript

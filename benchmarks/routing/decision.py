@@ -33,7 +33,8 @@ async def _measure() -> float:
     now, times = asyncio.get_running_loop().time(), []
     for _ in range(5000):
         began = time.perf_counter()
-        candidates = session.outlook.candidates(Measured.of(call), now, session.usd_left, 300)
+        usd, able = session.usd_left, session.outlook.candidates(Measured.of(call), now, 300)
+        candidates = [candidate for candidate in able if candidate.most_usd <= usd]
         router.policy(session.outlook.need(call, 300), candidates, router.rng)
         times.append(time.perf_counter() - began)
     return statistics.median(times) * 1000

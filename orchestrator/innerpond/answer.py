@@ -6,6 +6,7 @@ from innerpond import calls, prompts
 from innerpond.events import AnswerText, TurnFinished
 from innerpond.floor import Floor
 from innerpond.model import TIERS, Call, Finish, ModelError, estimate_tokens
+from innerpond.report.citations import Citations
 
 ATTEMPTS = 3
 
@@ -13,8 +14,9 @@ ATTEMPTS = 3
 class Outlet:
     """Sends the answer, up to the first of the user's stop sequences."""
 
-    def __init__(self, floor: Floor) -> None:
+    def __init__(self, floor: Floor, citations: Citations | None = None) -> None:
         self.sent = ""
+        self._citations = citations
         self._floor, self._stop = floor, floor.request.stop
         self._held = ""
         self._stopped = False
@@ -23,10 +25,14 @@ class Outlet:
         if self._stopped:
             return
         self._held += text
+        ready = len(self._held)
+        if self._citations:
+            self._held = self._citations.check(self._held)
+            ready = len(self._citations.so_far(self._held))
         found = [at for stop in self._stop if (at := self._held.find(stop)) >= 0]
         self._stopped = bool(found)
         # A stop sequence may be split across chunks.
-        self._send(min(found, default=len(self._held) - max(map(len, self._stop), default=1) + 1))
+        self._send(min(found, default=ready - max(map(len, self._stop), default=1) + 1))
 
     def close(self) -> str:
         if not self._stopped:
@@ -47,10 +53,10 @@ class Outlet:
             self._floor.record(AnswerText(text))
 
 
-async def write_answer(floor: Floor, wanted: Call) -> tuple[str, Finish]:
+async def write_answer(floor: Floor, wanted: Call, citations: Citations | None = None) -> tuple[str, Finish]:
     turn = floor.open_turn(wanted.role, "answer", floor.transcript.rounds)
     call = first = replace(_affordable(floor, wanted), turn=turn.id)
-    outlet = Outlet(floor)
+    outlet = Outlet(floor, citations)
     finish: Finish = "length"
     for _ in range(ATTEMPTS):
         try:
@@ -85,6 +91,7 @@ def _affordable(floor: Floor, call: Call) -> Call:
             quote = floor.model.quote(floor.allowed(shorter))
             if quote is None or (quote.most_usd <= floor.model.usd_left and floor.can_make(shorter)):
                 return shorter
+            floor.felt_the_cap = True
     return least
 
 

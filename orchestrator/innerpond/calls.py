@@ -1,17 +1,22 @@
 """Builds a debate's calls. The planner prices the same calls that are later made."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from typing import Any
 
 from innerpond import history, prompts
 from innerpond.events import Stage, TurnFinished
 from innerpond.floor import Floor
 from innerpond.model import Call, Message, Tier, prompt_tokens
+from innerpond.moderation import steering
 from innerpond.panels.schema import Panel, Role
-from innerpond.report.sections import SECTIONS, Section, response_format
+from innerpond.report.sections import FINDINGS, REVIEW_SECTIONS, SECTIONS, Section, response_format
+from innerpond.review import findings
 
 DIRECT_ROLE = "direct"
+MODERATOR, MODERATOR_TURN = "moderator", "M"
+_MODERATOR = Role(mission="Moderate.", tier="small", temperature=0)
 ANSWER_TOKENS = 1024
 LEAST_ANSWER_TOKENS = 128
 _LEAST_TURN_TOKENS = 90
@@ -19,35 +24,54 @@ _LEAST_REPORT_TOKENS = 400
 
 
 def for_turn(floor: Floor, panel: Panel, name: str, stage: Stage, share: float = 1) -> Call:
-    role = panel.roles[name]
+    role, transcript = panel.roles[name], floor.transcript
     max_tokens = _part_of(role.max_tokens, share, _LEAST_TURN_TOKENS)
-    own = [said for said in floor.transcript.spoken if said.turn.role == name]
-    task = prompts.speaker_task(role, stage, own, max_tokens, panel.compact)
+    lead_ins = prompts.lead_ins(floor.request, panel, role, stage)
+    form: Mapping[str, Any] | None
+    if panel.kind == "review" and role.duty == "argue":
+        task, form = findings.task(floor, role, panel.compact)
+        lead_ins = ("",)
+    else:
+        own = [said for said in transcript.spoken if said.turn.role == name]
+        steer, form = steering.for_turn(floor, panel, stage)
+        task = prompts.speaker_task(panel, role, stage, own, max_tokens, steer)
     return replace(
-        _call(floor, name, role, task, max_tokens),
-        lead_ins=prompts.lead_ins(floor.request, role, stage) if panel.compact else (),
+        _call(floor, panel, name, role, task, max_tokens),
+        response_format=form,
+        lead_ins=lead_ins if panel.compact else (),
         opposes=tuple(other for other in panel.with_duty("argue") if other != name and role.duty == "argue"),
     )
+
+
+def for_moderator(floor: Floor, panel: Panel, task: str, form: Mapping[str, Any], max_tokens: int) -> Call:
+    call = _call(floor, panel, MODERATOR, _MODERATOR, task, max_tokens)
+    return replace(call, turn=MODERATOR_TURN, response_format=form, lead_ins=("",) * panel.compact)
+
+
+def layout(panel: Panel) -> Sequence[Section]:
+    return REVIEW_SECTIONS if panel.kind == "review" else SECTIONS
 
 
 def for_report(
     floor: Floor,
     panel: Panel,
     share: float = 1,
-    sections: Sequence[Section] | None = SECTIONS,
+    sections: Sequence[Section] | None = (),
     written: str = "",
     heard: Sequence[TurnFinished] | None = None,
+    steer: str = "",
 ) -> Call:
-    """With no `sections`, the report is asked for as prose."""
+    """`sections` are all that a model ever writes if left empty, and prose is asked for if None."""
     name, role = panel.reporter
     most = min(role.max_tokens, max(floor.model.context_window(role.tier) // 3, _LEAST_REPORT_TOKENS))
     max_tokens = _part_of(most, share, _LEAST_REPORT_TOKENS)
     if sections is None:
-        call = _call(floor, name, role, prompts.prose_report_task(role, max_tokens), max_tokens, heard)
+        call = _call(floor, panel, name, role, prompts.prose_report_task(role, max_tokens), max_tokens, heard)
         return replace(call, messages=call.messages + prompts.continuation(written), restartable=False)
-    task = prompts.report_task(role, sections, written, max_tokens, panel.compact)
+    sections = sections or [section for section in layout(panel) if section is not FINDINGS]
+    task = prompts.report_task(role, sections, written, max_tokens, panel.compact, steer)
     return replace(
-        _call(floor, name, role, task, max_tokens, heard),
+        _call(floor, panel, name, role, task, max_tokens, heard),
         response_format=response_format(sections, panel.compact),
         lead_ins=("",) if panel.compact else (),
         restartable=False,
@@ -93,6 +117,7 @@ def least_usd(floor: Floor, panel: Panel | None) -> tuple[Decimal, Decimal]:
 
 def _call(
     floor: Floor,
+    panel: Panel,
     name: str,
     role: Role,
     task: str,
@@ -100,8 +125,9 @@ def _call(
     heard: Sequence[TurnFinished] | None = None,
 ) -> Call:
     if heard is None:
-        heard = history.newest_that_fit(floor, history.room(floor, role.tier, task, max_tokens))
-    messages = prompts.messages(floor.request, heard, task)
+        heard = history.heard_by(floor.transcript, name, role.hears)
+        heard = history.newest_that_fit(heard, history.room(floor, role.tier, task, max_tokens))
+    messages = prompts.messages(floor.request, heard, task, named=not panel.moderation.anonymous)
     return Call("", name, messages, role.tier, max_tokens, role.least_tier, role.temperature)
 
 

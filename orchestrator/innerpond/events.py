@@ -5,14 +5,14 @@ from typing import Literal
 
 from innerpond.model import Finish, Message, Receipt, Terms
 from innerpond.panels.schema import Panel
-from innerpond.report.sections import Report
+from innerpond.report.sections import Disagreement, Finding, Report
 from innerpond.request import Request
 
 Stage = Literal[
     "brief", "opening", "map", "rebuttal", "review", "evidence", "integration", "closing",
-    "summary", "report", "answer",
+    "summary", "draft", "report", "answer",
 ]  # fmt: skip
-Mode = Literal["debate", "direct"]
+Mode = Literal["debate", "brainstorm", "direct"]
 StopReason = Literal["converged", "no_new_points", "max_rounds", "budget", "deadline", "escalated", "direct"]
 
 
@@ -22,6 +22,34 @@ class Turn:
     role: str
     stage: Stage
     round: int
+    step: int = -1  # its place in the schedule
+
+
+@dataclass(frozen=True, slots=True)
+class Directive:
+    """The observer's order for the round that follows."""
+
+    action: Literal["drop", "refocus", "evidence"]
+    item: str  # on the agenda
+
+
+@dataclass(frozen=True, slots=True)
+class PointFate:
+    turn: str
+    text: str
+    spread: int  # other roles that took it up
+    fate: Literal["accepted", "rebutted", "ignored"]
+
+
+@dataclass(frozen=True, slots=True)
+class Process:
+    """How the debate went, by text similarity and citations."""
+
+    points: tuple[PointFate, ...]
+    novelty_by_turn: dict[str, float]
+    novelty_by_round: tuple[float, ...]
+    likeness_by_round: tuple[float, ...]
+    replies: dict[str, dict[str, int]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +61,16 @@ class DebateStarted:
     panel: Panel | None
     panel_version: str | None
     type: Literal["debate.started"] = "debate.started"
+
+
+@dataclass(frozen=True, slots=True)
+class ModeChosen:
+    """What `innerpond/auto` decided. It may decide again, to escalate."""
+
+    mode: Mode
+    panel: Panel | None
+    reason: str
+    type: Literal["mode.chosen"] = "mode.chosen"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,11 +97,23 @@ class TurnRestarted:
 
 
 @dataclass(frozen=True, slots=True)
+class TurnRuledOut:
+    """The turn's text is void, and stays out of the transcript."""
+
+    turn: Turn
+    text: str
+    reason: str
+    type: Literal["turn.ruled_out"] = "turn.ruled_out"
+
+
+@dataclass(frozen=True, slots=True)
 class TurnFinished:
     turn: Turn
     text: str
     note: str = ""  # private to the role
     covers: int = 0  # a summary stands in for this many of the earliest spoken turns
+    directive: Directive | None = None
+    findings: tuple[Finding, ...] = ()
     type: Literal["turn.finished"] = "turn.finished"
 
 
@@ -72,6 +122,18 @@ class TurnLost:
     turn: Turn
     reason: str
     type: Literal["turn.lost"] = "turn.lost"
+
+
+@dataclass(frozen=True, slots=True)
+class RoundJudged:
+    round: int
+    novelty: float | None  # None if nobody could be heard
+    agreed: bool | None  # None if no model gave a usable verdict
+    settled: tuple[str, ...]  # newly agreed points
+    disputes: tuple[Disagreement, ...]
+    exhausted: str  # the agenda item to move on from, if any
+    stop: StopReason | None
+    type: Literal["round.judged"] = "round.judged"
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +164,7 @@ class DebateCompleted:
     report: Report | None
     stop_reason: StopReason
     finish_reason: Finish
+    process: Process | None = None
     type: Literal["debate.completed"] = "debate.completed"
 
 
@@ -120,7 +183,10 @@ class DebateCancelled:
 Ending = DebateCompleted | DebateFailed | DebateCancelled
 Event = (
     DebateStarted
+    | ModeChosen
     | TurnStarted
+    | TurnRuledOut
+    | RoundJudged
     | TurnText
     | TurnRestarted
     | TurnFinished

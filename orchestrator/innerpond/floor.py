@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 
 from innerpond import events
 from innerpond.model import Call, Model, Receipt, Reply, Tier, prompt_tokens
+from innerpond.moderation.points import Points
 from innerpond.request import Request
 from innerpond.transcript import Transcript
 
@@ -27,19 +29,28 @@ class Floor:
     publish: Callable[[events.Event], None]
     transcript: Transcript = field(default_factory=Transcript)
     allowance: Allowance = field(default_factory=Allowance)
+    felt_the_cap: bool = False  # something was given up for want of money
+
+    @cached_property
+    def points(self) -> Points:
+        points = Points(self.request.question)
+        points.add("", "", 0, self.request.question[:4000])  # restating the question is no new point
+        return points
 
     def record(self, event: events.Event) -> None:
         self.transcript.apply(event)
+        if isinstance(event, events.TurnFinished) and event.turn.step >= 0:
+            self.points.add(event.turn.id, event.turn.role, event.turn.round, event.text)
         self.publish(event)
 
     def degrade(self, note: str) -> None:
         if note not in self.transcript.degraded:
             self.record(events.Degraded(note))
 
-    def open_turn(self, role: str, stage: events.Stage, round: int) -> events.Turn:
+    def open_turn(self, role: str, stage: events.Stage, round: int, step: int = -1) -> events.Turn:
         letter = "S" if stage == "summary" else "T"
         number = 1 + sum(turn.id[0] == letter for turn in self.transcript.started)
-        turn = events.Turn(f"{letter}{number}", role, stage, round)
+        turn = events.Turn(f"{letter}{number}", role, stage, round, step)
         self.record(events.TurnStarted(turn))
         return turn
 

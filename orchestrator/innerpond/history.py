@@ -30,16 +30,25 @@ def size(turns: Sequence[TurnFinished]) -> int:
     return sum(estimate_tokens(said.text) + _QUOTE_TOKENS for said in turns)
 
 
-def newest_that_fit(floor: Floor, tokens: int) -> list[TurnFinished]:
+def heard_by(transcript: Transcript, name: str, hears: Sequence[str] | None) -> list[TurnFinished]:
+    """A role that hears only some others gets no summary, which would tell it what the rest said."""
+    if hears is None:
+        return heard(transcript)
+    return [
+        said for said in transcript.spoken if said.turn.stage == "brief" or said.turn.role in (name, *hears)
+    ]
+
+
+def newest_that_fit(turns: list[TurnFinished], tokens: int) -> list[TurnFinished]:
     """The last resort, when summarising failed or was not enough."""
-    turns = heard(floor.transcript)
     while turns and size(turns) > tokens:
         turns = turns[1:]
     return turns
 
 
-def own_up_to_gaps(floor: Floor, call: Call) -> None:
-    if (turns := heard(floor.transcript)) and prompts.quote(turns[0]) not in call.messages[1].parts:
+def own_up_to_gaps(floor: Floor, call: Call, hears: Sequence[str] | None) -> None:
+    quoted = max(0, len(call.messages[1].parts) - 3)  # all but the question, a heading and the task
+    if quoted < len(heard_by(floor.transcript, call.role, hears)):
         floor.degrade("Some early turns were left out of later prompts, for want of room or money.")
 
 

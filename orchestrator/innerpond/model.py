@@ -55,6 +55,7 @@ class Call:
     restartable: bool = True
     avoid: frozenset[str] = frozenset()  # endpoints to use only when no other will do
     opposes: tuple[str, ...] = ()  # roles that had better be on another model
+    must_differ: bool = False  # from those roles, wherever the tier has another model
     # Set when the debate is planned down.
     most_tier: Tier = "large"
     thrifty: bool = False
@@ -151,6 +152,11 @@ class Model(Protocol):
 
     async def complete(self, call: Call, listener: Listener) -> Reply:
         """Raises `ModelError`. Every attempt leaves a receipt, even when cancelled."""
+
+    def rate(self, role: str, endpoint: str, is_good: bool) -> None:
+        """Tells the router how the endpoint played the role."""
+
+    def has_tier(self, tier: Tier) -> bool: ...
 
     def context_window(self, tier: Tier | None = None) -> int:
         """The most tokens that this tier, or any tier, can take."""

@@ -52,6 +52,11 @@ class Plan:
     for_turns: Allowance
     for_report: Allowance
 
+    @property
+    def moderates(self) -> bool:
+        """Whether a model moderates. It is given up along with the turns' length."""
+        return self.shape.turn_share == 1
+
 
 @dataclass(frozen=True, slots=True)
 class _Bill:
@@ -122,7 +127,7 @@ class _Planner:
     def _fits(self, shape: Shape) -> bool:
         bill = self._bill(shape)
         # With nothing learned yet, the first step is the way to find out.
-        is_blind = bill.report.is_guess and not self._floor.transcript.receipts
+        is_blind = bill.report.is_guess and not any(t.step >= 0 for t in self._floor.transcript.started)
         return bill.peak_usd <= self._usd and (is_blind or bill.seconds <= self._seconds)
 
     def _work_out_bill(self, shape: Shape) -> _Bill:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from innerpond.events import Stage, TurnFinished
 from innerpond.language import Language, language_of
 from innerpond.model import Message
-from innerpond.panels.schema import Role
+from innerpond.panels.schema import Panel, Role
 from innerpond.report.sections import Section
 from innerpond.request import Request
 
@@ -24,7 +24,7 @@ _TASKS: dict[Stage, str] = {
     "brief": "Write the brief.",
     "opening": "Give your opening argument.",
     "map": "Say what the speakers agree on, and exactly where they disagree.",
-    "rebuttal": "Name one specific point of another speaker and challenge it, or say why you cannot.",
+    "rebuttal": "Answer the other speakers.",
     "review": "Name the claim with the weakest evidence, and say what must be addressed next.",
     "evidence": "Answer the latest criticism with new evidence: a fact, a figure or an example.",
     "integration": "Propose one position that keeps the best of each side, and say what is still disputed.",
@@ -51,36 +51,49 @@ _LEAD_INS: dict[Language, dict[Stage, tuple[str, str]]] = {
 }
 
 
-def lead_ins(request: Request, role: Role, stage: Stage) -> tuple[str, ...]:
+def lead_ins(request: Request, panel: Panel, role: Role, stage: Stage) -> tuple[str, ...]:
     language = language_of(request.question)
+    if stage in panel.tasks and stage != "opening":
+        return "", ""
     first, second = _LEAD_INS.get(language, {}).get(stage, ("", ""))
+    if stage == "rebuttal" and not panel.moderation.challenges:
+        second = ""
     return (role.lead_in if role.lead_in and language == "en" else first), second
 
 
-def messages(request: Request, heard: Sequence[TurnFinished], task: str) -> tuple[Message, ...]:
+def messages(
+    request: Request, heard: Sequence[TurnFinished], task: str, named: bool = False
+) -> tuple[Message, ...]:
     parts = [_question(request)]
     if heard:
-        parts += ["The debate so far:\n\n", *map(quote, heard)]
+        parts += ["The debate so far:\n\n", *(_quote(said, named) for said in heard)]
     if language_of(request.question) == "zh":
         task += "\n请用中文回答。"
     return Message("system", (_RULES,)), Message("user", (*parts, task))
 
 
 def speaker_task(
-    role: Role, stage: Stage, own: Sequence[TurnFinished], max_tokens: int, compact: bool
+    panel: Panel, role: Role, stage: Stage, own: Sequence[TurnFinished], max_tokens: int, steer: Sequence[str]
 ) -> str:
-    lines = [_card(role)]
-    if own and compact and role.duty == "argue":  # a small model forgets which side it is on
+    """`steer` is what the moderator adds: the agenda, a directive, a checklist."""
+    lines = [card(role)]
+    must_challenge = stage in ("rebuttal", "evidence") and panel.moderation.challenges
+    if own and panel.compact and must_challenge:  # a small model forgets which side it is on
         lines.append(f"Defend what you said before: {textwrap.shorten(own[0].text, 140, placeholder='…')}")
-    elif own:
+    elif own and not panel.compact:
         lines.append(f"Your own turns were {', '.join(said.turn.id for said in own)}.")
     if notes := [note for note in (role.notes, *(said.note for said in own)) if note]:
         lines.append(f"Your private notes: {' '.join(notes)}")
-    if compact:
-        lines.append(f"{_TASKS[stage]} Write two short sentences.")
-    else:
-        lines.append(f"{_TASKS[stage]} Write at most {max_tokens // 2} words.")
-        lines.append(f"You may end with {NOTE_OPEN}a private note to yourself{NOTE_CLOSE}.")
+    lines += [*steer, next((task for key, task in panel.tasks.items() if key == stage), _TASKS[stage])]
+    if panel.compact:
+        return "\n".join([*lines, "Write two short sentences."])
+    if must_challenge:
+        lines.append(
+            "Challenge one specific point of another speaker, cited as in [T2], or say why you cannot."
+        )
+    lines.append(
+        f"Write at most {max_tokens // 2} words. You may end with {NOTE_OPEN}a private note{NOTE_CLOSE}."
+    )
     return "\n".join(lines)
 
 
@@ -91,8 +104,15 @@ def summary_task(max_tokens: int) -> str:
     )
 
 
-def report_task(role: Role, sections: Sequence[Section], written: str, max_tokens: int, compact: bool) -> str:
-    lines = [_card(role)]
+def report_task(
+    role: Role, sections: Sequence[Section], written: str, max_tokens: int, compact: bool, steer: str
+) -> str:
+    lines = [card(role), *filter(None, [steer])]
+    if not compact:
+        lines.append(
+            "Weigh the arguments, and do not count heads. You may merge proposals into a better one. "
+            "End each claim with the turn that it rests on, as in [T4]."
+        )
     if written:
         lines.append(f"Your report was cut off here:\n{written}\nWrite only the rest, and repeat none of it.")
     lines.append(
@@ -105,7 +125,7 @@ def report_task(role: Role, sections: Sequence[Section], written: str, max_token
 
 def prose_report_task(role: Role, max_tokens: int) -> str:
     return (
-        f"{_card(role)}\nWrite the report for someone who has not read the debate: your recommendation "
+        f"{card(role)}\nWrite the report for someone who has not read the debate: your recommendation "
         f"first, then what is still disputed, the risks and the next steps. "
         f"Use at most {max_tokens // 2} words."
     )
@@ -143,24 +163,25 @@ def _question(request: Request) -> str:
     if request.system:
         blocks.append(f"The user's instructions:\n{request.system}")
     if request.history:
-        lines = (f"{earlier.role.capitalize()}: {_indent(earlier.text)}" for earlier in request.history)
+        lines = (f"{earlier.role.capitalize()}: {indent(earlier.text)}" for earlier in request.history)
         blocks.append("The conversation before the question:\n" + "\n".join(lines))
     blocks.append(f"The question:\n{request.question}")
     return "\n\n".join(blocks) + "\n\n"
 
 
-def quote(said: TurnFinished) -> str:
+def _quote(said: TurnFinished, named: bool) -> str:
     # No role or model names: speakers defer to whoever sounds senior.
     label = "Summary of earlier turns" if said.turn.stage == "summary" else said.turn.id
-    return f"[{label}] {_indent(said.text)}\n\n"
+    speaker = f"{said.turn.role}: " if named else ""
+    return f"[{label}] {speaker}{indent(said.text)}\n\n"
 
 
-def _indent(text: str) -> str:
+def indent(text: str) -> str:
     """Keeps quoted text from posing as another turn."""
     return "\n  ".join(line for line in text.splitlines() if line.strip())
 
 
-def _card(role: Role) -> str:
+def card(role: Role) -> str:
     lines = [f"You are {role.identity}." if role.identity else "", role.mission]
     lines += [f"Format: {role.format}." if role.format else "", f"Avoid {role.avoid}." if role.avoid else ""]
     return " ".join(filter(None, lines))

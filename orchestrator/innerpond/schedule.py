@@ -1,9 +1,10 @@
 """Who speaks next: a pure function of the panel and what has been said."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from innerpond.events import Stage
 from innerpond.panels.schema import Panel
+from innerpond.review.findings import contested
 from innerpond.transcript import Transcript
 
 
@@ -16,36 +17,64 @@ class Step:
     roles: tuple[str, ...]
     optional: bool = False
     is_closing: bool = False  # follows the last round, whichever that turns out to be
+    ends_round: bool = False
+    number: int = 0
 
 
 def schedule(panel: Panel) -> list[Step]:
     """Every step before the report, if nothing cuts the debate short."""
     speakers = tuple(panel.with_duty("argue"))
-    connector, observer = tuple(panel.with_duty("connect")), tuple(panel.with_duty("observe"))
-    steps = [Step("brief", 0, tuple(panel.with_duty("brief"))), Step("opening", 1, speakers)]
-    for number in range(2, panel.rounds + 1):
-        if number == 2:
-            steps.append(Step("map", number, connector))
-        else:
-            steps.append(Step("review", number, observer, optional=number > 3))
-        first = (number - 1) % len(speakers)  # rotated, so nobody always has the last word
-        stage: Stage = "rebuttal" if number == 2 else "evidence"
-        steps += [Step(stage, number, (name,)) for name in speakers[first:] + speakers[:first]]
-    if panel.rounds < 3:  # with no deepening, the observer still has its say
-        steps.append(Step("review", panel.rounds, observer, is_closing=True))
-    steps.append(Step("integration", panel.rounds, connector, is_closing=True))
-    if connector:
-        steps.append(Step("closing", panel.rounds, speakers, optional=True, is_closing=True))
-    return [step for step in steps if step.roles and (panel.optional_turns or not step.optional)]
+    steps = [Step("brief", 0, tuple(panel.with_duty("brief")))]
+    if panel.kind == "review":
+        steps += [Step("opening", 1, speakers), Step("rebuttal", 2, speakers)][: panel.rounds]
+    else:
+        openers = [speakers] if panel.moderation.blind_openings else [(name,) for name in speakers]
+        steps += _round([Step("opening", 1, roles) for roles in openers], is_judged=panel.rounds == 1)
+        steps += _later_rounds(panel) + _closing(panel)
+    kept = (step for step in steps if step.roles and (panel.optional_turns or not step.optional))
+    return [replace(step, number=number) for number, step in enumerate(kept)]
 
 
 def remaining(panel: Panel, transcript: Transcript) -> list[Step]:
-    steps = schedule(panel)
-    taken = {(turn.stage, turn.round, turn.role) for turn in transcript.started}
-    stages = {turn.stage for turn in transcript.started}
-    begun = [
-        at
-        for at, step in enumerate(steps)
-        if (step.stage in stages if step.is_closing else (step.stage, step.round, step.roles[0]) in taken)
+    steps = schedule(panel)[max((turn.step for turn in transcript.started), default=-1) + 1 :]
+    if any(judged.stop for judged in transcript.judgements):
+        return [step for step in steps if step.is_closing]
+    if panel.kind == "review" and steps and steps[0].stage == "rebuttal":
+        flaggers = {role for opinions in contested(transcript).values() for role in opinions}
+        return (
+            [replace(steps[0], roles=tuple(r for r in steps[0].roles if r in flaggers))] if flaggers else []
+        )
+    return steps
+
+
+def _later_rounds(panel: Panel) -> list[Step]:
+    order = panel.speakers or tuple(panel.with_duty("argue"))
+    steps = []
+    for number in range(2, panel.rounds + 1):
+        if number == 2:
+            steps.append(Step("map", number, tuple(panel.with_duty("connect"))))
+        else:
+            steps.append(Step("review", number, tuple(panel.with_duty("observe")), optional=number > 3))
+        # Rotated, so that nobody always has the last word.
+        first = 0 if panel.order == "fixed" else (number - 1) % len(order)
+        stage: Stage = "rebuttal" if number == 2 else "evidence"
+        steps += _round(
+            [Step(stage, number, (name,)) for name in order[first:] + order[:first]], is_judged=True
+        )
+    return steps
+
+
+def _round(steps: list[Step], is_judged: bool) -> list[Step]:
+    return [*steps[:-1], replace(steps[-1], ends_round=is_judged)]
+
+
+def _closing(panel: Panel) -> list[Step]:
+    connector = tuple(panel.with_duty("connect"))
+    # With no deepening, the observer still has its say.
+    observer = tuple(panel.with_duty("observe")) if panel.rounds < 3 else ()
+    speakers = tuple(panel.with_duty("argue")) if connector else ()
+    return [
+        Step("review", panel.rounds, observer, is_closing=True),
+        Step("integration", panel.rounds, connector, is_closing=True),
+        Step("closing", panel.rounds, speakers, optional=True, is_closing=True),
     ]
-    return steps[begun[-1] + 1 :] if begun else steps

@@ -1,64 +1,74 @@
-"""One role's turn."""
+"""One role's turn, and the one second chance that it gets if it is ruled out."""
 
 from dataclasses import replace
 
-from innerpond import history, prompts
-from innerpond.events import Turn, TurnFinished, TurnLost, TurnRestarted, TurnText
+from innerpond import history
+from innerpond.events import Turn, TurnFinished, TurnLost, TurnRuledOut
 from innerpond.floor import Floor
-from innerpond.model import Call, ModelError
+from innerpond.model import TIERS, Call, Message, ModelError
+from innerpond.moderation import steering
+from innerpond.moderation.rulings import rule_on
+from innerpond.panels.schema import Panel
+from innerpond.review import findings
+from innerpond.voice import FieldVoice, Voice
 
 
-async def speak(floor: Floor, turn: Turn, call: Call) -> None:
+async def speak(floor: Floor, panel: Panel, turn: Turn, call: Call, may_consult: bool) -> None:
     """Records the turn as finished or lost. The debate goes on either way."""
-    voice = _Voice(floor, turn)
-    history.own_up_to_gaps(floor, call)
+    history.own_up_to_gaps(floor, call, panel.roles[turn.role].hears)
+    known = len(floor.points.all)
+    next_call: Call | None = replace(call, turn=turn.id)
+    is_first = True
     try:
-        reply = await floor.call(replace(call, turn=turn.id), voice.say, voice.restart)
-        text, note = voice.finish(cut=reply.finish == "length")
-        failure = f"endpoint `{reply.endpoint}` said nothing in public."
+        while next_call:
+            said, endpoint = await _hear(floor, panel, turn, next_call)
+            reason = await rule_on(floor, panel, turn, said.text, known, may_consult and is_first)
+            floor.model.rate(turn.role, endpoint, is_good=not reason)
+            if not reason:
+                floor.record(said)
+                return
+            floor.record(TurnRuledOut(turn, said.text, reason))
+            next_call, is_first = _second_chance(floor, next_call, reason) if is_first else None, False
+        failure = f"it was ruled out, as {reason}."
     except ModelError as error:
-        text, note = voice.finish(cut=True) if error.code == "deadline" else ("", "")
         failure = str(error)
-        if text:
-            floor.degrade(f"{turn.id} ({turn.role}) was cut short to meet the deadline.")
-    if text:
-        floor.record(TurnFinished(turn, text, note))
-    else:
-        floor.record(TurnLost(turn, failure))
-        floor.degrade(f"{turn.id} ({turn.role}) was lost: {failure}")
+    floor.record(TurnLost(turn, failure))
+    floor.degrade(f"{turn.id} ({turn.role}) was lost: {failure}")
 
 
-class _Voice:
-    """Publishes a turn as it arrives, up to where its private note begins."""
+async def _hear(floor: Floor, panel: Panel, turn: Turn, call: Call) -> tuple[TurnFinished, str]:
+    is_findings = panel.kind == "review" and panel.roles[turn.role].duty == "argue"
+    voice = FieldVoice(floor, turn, steering.ASSESSMENT) if call.response_format else Voice(floor, turn)
+    try:
+        reply = await (floor.call(call) if is_findings else floor.call(call, voice.say, voice.restart))
+    except ModelError as error:
+        if error.code == "rejected" and call.response_format:  # the prompt describes the JSON too
+            return await _hear(floor, panel, turn, replace(call, response_format=None, lead_ins=()))
+        text, note = voice.finish(cut=True) if error.code == "deadline" else ("", "")
+        if not text:
+            raise
+        floor.degrade(f"{turn.id} ({turn.role}) was cut short to meet the deadline.")
+        return TurnFinished(turn, text, note), ""
+    if is_findings:
+        text, found = findings.read(floor, reply.text)
+        return TurnFinished(turn, text, findings=found), reply.endpoint
+    text, note = voice.finish(cut=reply.finish == "length")
+    directive = steering.read_directive(floor, reply.text) if call.response_format else None
+    return TurnFinished(turn, text, note, directive=directive), reply.endpoint
 
-    def __init__(self, floor: Floor, turn: Turn) -> None:
-        self._floor, self._turn = floor, turn
-        self._public = self._held = ""
 
-    def say(self, text: str) -> None:
-        self._held += text if self._public or self._held else text.lstrip()
-        end = self._held.find(prompts.NOTE_OPEN)
-        if end < 0:  # the tag may be split across chunks
-            start = self._held.rfind("<")
-            end = (
-                start if start >= 0 and prompts.NOTE_OPEN.startswith(self._held[start:]) else len(self._held)
-            )
-        self._publish(len(self._held[:end].rstrip()))
-
-    def restart(self) -> None:
-        if self._public:
-            self._floor.record(TurnRestarted(self._turn))
-        self._public = self._held = ""
-
-    def finish(self, cut: bool) -> tuple[str, str]:
-        _, opened, note = self._held.partition(prompts.NOTE_OPEN)
-        if not opened:
-            self._held = self._held.rstrip() + ("…" if cut and self._public else "")
-            self._publish(len(self._held))
-        return self._public, note.partition(prompts.NOTE_CLOSE)[0].strip()
-
-    def _publish(self, length: int) -> None:
-        if length:
-            text, self._held = self._held[:length], self._held[length:]
-            self._public += text
-            self._floor.record(TurnText(self._turn, text))
+def _second_chance(floor: Floor, call: Call, reason: str) -> Call | None:
+    """A tier higher if the plan allows, else on the same one, else not at all."""
+    system, user = call.messages
+    task = f"{user.parts[-1]}\nYour first try was ruled out, as {reason}. Do better."
+    again = replace(call, messages=(system, Message("user", (*user.parts[:-1], task))))
+    limits, model = floor.allowance, floor.model
+    above = [
+        t for t in TIERS[TIERS.index(call.tier) + 1 : TIERS.index(limits.most_tier) + 1] if model.has_tier(t)
+    ]
+    for tier in (*above[:1], call.tier):
+        quote = model.quote(floor.allowed(replace(again, tier=tier)))
+        has_time = quote and quote.seconds <= model.seconds_left - limits.keep_s
+        if quote and has_time and quote.most_usd <= model.usd_left - limits.keep_usd:
+            return replace(again, tier=tier)
+    return None

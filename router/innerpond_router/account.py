@@ -38,6 +38,7 @@ class Account:
     def __init__(self, outlook: Outlook, purse: Purse, began_at: float) -> None:
         self.outlook, self.purse, self._began_at = outlook, purse, began_at
         self._now = asyncio.get_running_loop().time
+        self.felt_the_cap = False  # an endpoint was passed over for its price
         self._warm_parts: dict[Lane, int] = {}
         self._unanswered: Counter[Lane] = Counter()
 

@@ -63,7 +63,10 @@ class Dispatch:
         usd = max(self._account.purse.left - self._call.keep_usd, Decimal(0))
         # An endpoint that is still silent is a worse bet than one that failed once.
         strikes = self._strikes + Counter({ticket.lane: 2 for ticket in self._live.values()})
-        if not (candidates := self._outlook.candidates(self._measured, self._now(), usd, seconds, strikes)):
+        able = self._outlook.candidates(self._measured, self._now(), seconds, strikes)
+        candidates = [candidate for candidate in able if candidate.most_usd <= usd]
+        self._account.felt_the_cap |= len(candidates) < len(able)
+        if not candidates:
             return None
         need = self._outlook.need(self._call, seconds)
         router = self._outlook.router

@@ -4,6 +4,7 @@ import asyncio
 
 from innerpond.model import TIERS
 from innerpond_router.endpoint import Endpoint
+from innerpond_router.learning.casting import Casting
 from innerpond_router.learning.habits import Habits
 from innerpond_router.learning.health import Health
 from innerpond_router.learning.pace import Pace
@@ -14,6 +15,7 @@ class Lane:
         self.endpoint = endpoint
         self.rank = TIERS.index(endpoint.tier)
         self.pace, self.health, self.habits = Pace(endpoint.preset), Health(), Habits(endpoint)
+        self.casting = Casting()
         self.slots = asyncio.Semaphore(endpoint.max_concurrency)
         self.load = 0  # calls in flight or queued
         price = endpoint.price

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from decimal import Decimal
 
 from innerpond.model import TIERS, Call, Terms, Tier, estimate_tokens, most_prompt_tokens, prompt_tokens
 from innerpond_router.lane import Lane
@@ -13,7 +12,6 @@ from innerpond_router.router import Router
 MOST_STRIKES = 3
 _AVOIDED_STRIKES = 10  # scores worse than a demotion, but is not ruled out
 _LONGEST_WAIT_S = 60.0
-_ANY_PRICE = Decimal("Infinity")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,14 +57,17 @@ class Outlook:
         tier = "large" if prefer == "quality" and call.tier == "medium" else call.tier
         tier = max(min(tier, call.most_tier, key=TIERS.index), call.least_tier, key=TIERS.index)
         return Need(
-            self.nearest(tier), TASTES[prefer], seconds, may_explore=call.restartable and not call.thrifty
+            self.nearest(tier),
+            TASTES[prefer],
+            seconds,
+            may_explore=call.restartable and not call.thrifty,
+            must_differ=call.must_differ,
         )
 
     def candidates(
         self,
         measured: Measured,
         now: float,
-        usd: Decimal = _ANY_PRICE,
         seconds: float = math.inf,
         strikes: Mapping[Lane, int] | None = None,
     ) -> list[Candidate]:
@@ -87,11 +88,7 @@ class Outlook:
             )
             most_usd += endpoint.price.per_call
             is_broken = health.is_open(now, lane.load)
-            if (
-                most_usd > usd
-                or health.ready_at - now > min(seconds, _LONGEST_WAIT_S)
-                or (is_broken and struck)
-            ):
+            if health.ready_at - now > min(seconds, _LONGEST_WAIT_S) or (is_broken and struck):
                 continue
             cached = min(measured.shared_tokens, self.warm_tokens.get(lane, 0)) * pace.cache_share
             size, output = pace.size(prompt - cached), tokens + lane.habits.usual_thinking
@@ -106,6 +103,7 @@ class Outlook:
                     thinking_tokens=thinking,
                     fresh_tokens=prompt - cached,
                     failure_rate=health.failure_rate(now),
+                    misfit=lane.casting.misfit(call.role, now),
                     idle_s=0.0 if lane.load else now - pace.seen_at,
                     strikes=struck + _AVOIDED_STRIKES * (endpoint.name in call.avoid),
                     is_broken=is_broken,

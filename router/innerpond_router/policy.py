@@ -28,6 +28,7 @@ TASTES: dict[Prefer, Taste] = {
 
 _PROMOTION_S = 0.5
 _RETRY_S = 35.0  # worse than most promotions, better than most demotions
+_MISFIT_S = 20.0  # a turn that is ruled out is paid for and waited for twice
 _LATE_S = 1000.0
 _BROKEN_S = 10_000.0
 _EXPLORE = 0.05
@@ -46,6 +47,7 @@ class Candidate:
     thinking_tokens: int
     fresh_tokens: float
     failure_rate: float
+    misfit: float  # the share of its turns in this role that were ruled out
     idle_s: float  # since we last heard how fast it is; 0 while a call is out
     strikes: int  # failures in this call
     is_broken: bool
@@ -58,6 +60,7 @@ class Need:
     taste: Taste
     seconds: float
     may_explore: bool = False
+    must_differ: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,11 +77,11 @@ def choose(need: Need, candidates: Sequence[Candidate], rng: random.Random) -> D
     scores = score(need, candidates)
     at = min(range(len(scores)), key=scores.__getitem__)
     best = candidates[at]
-    if need.may_explore and (probe := _worth_a_look(need, candidates, best, rng)):
+    if need.may_explore and not need.must_differ and (probe := _worth_a_look(need, candidates, best, rng)):
         return Decision(probe, f"It is on the {TIERS[need.rank]} tier, and its speed is due to be measured.")
     # Where it costs little, opposing roles get different models.
     if best.is_rivals:
-        margin = scores[at] * 1.1 + 0.1
+        margin = _LATE_S if need.must_differ else scores[at] * 1.1 + 0.1
         for other, other_score in zip(candidates, scores, strict=True):
             if other_score <= margin and other.lane.rank == best.lane.rank and not other.is_rivals:
                 return Decision(
@@ -99,7 +102,9 @@ def score(need: Need, candidates: Sequence[Candidate]) -> list[float]:
             run = max(run, min(home_run, run + taste.loyalty_s)) + _PROMOTION_S * steps
         elif steps < 0:  # being cheaper is no reason to drop a tier; only the cap is
             run, usd = run - taste.demotion_s * steps, max(usd, home_usd)
-        seconds = c.wait_s + run + c.failure_rate * (c.run_s + 2) + c.strikes * _RETRY_S
+        seconds = (
+            c.wait_s + run + c.failure_rate * (c.run_s + 2) + c.misfit * _MISFIT_S + c.strikes * _RETRY_S
+        )
         if (overrun := c.wait_s + c.run_s - need.seconds) > 0:
             seconds += _LATE_S + overrun
         scores.append(seconds + usd / taste.usd_per_s + _BROKEN_S * c.is_broken)
@@ -119,7 +124,7 @@ def _worth_a_look(
         and (is_due or c.idle_s == float("inf"))
         and c.lane.rank == need.rank
         and c.usd <= most_usd
-        and not (c.is_broken or c.strikes or c.wait_s > 0)
+        and not (c.is_broken or c.strikes or c.wait_s > 0 or c.misfit > 0.2)
     ]
     return None if best in stale else max(stale, key=lambda c: c.idle_s, default=None)
 
@@ -138,6 +143,8 @@ def _reason(need: Need, candidates: Sequence[Candidate], best: Candidate) -> str
         why = "has no endpoint that is usable within this call's limits"
     elif not working:
         why = "is failing"
+    elif all(c.misfit > 0.2 for c in working):
+        why = "has had its turns in this role ruled out"
     elif (soonest := min(working, key=lambda c: c.wait_s + c.run_s)).wait_s > 0:
         why = f"is busy for about {soonest.wait_s:.1f} s"
     else:

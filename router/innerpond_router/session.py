@@ -22,7 +22,7 @@ class Session:
         self._ends_at = began_at + terms.deadline_s - min(_REPLY_S, terms.deadline_s / 50)
         self.outlook = Outlook(router, terms)
         self.purse = Purse(terms.max_cost_usd)
-        self._account = Account(self.outlook, self.purse, began_at)
+        self.account = Account(self.outlook, self.purse, began_at)
 
     @property
     def usd_left(self) -> Decimal:
@@ -39,6 +39,14 @@ class Session:
             for lane, size in outlook.windows.items()
             if tier is None or lane.rank == outlook.nearest(tier)
         )
+
+    def has_tier(self, tier: Tier) -> bool:
+        return any(lane.endpoint.tier == tier for lane in self.outlook.lanes)
+
+    def rate(self, role: str, endpoint: str, is_good: bool) -> None:
+        for lane in self.outlook.lanes:
+            if lane.endpoint.name == endpoint:
+                lane.casting.observe(role, is_good, self._now())
 
     def least_usd(self, call: Call) -> Decimal:
         candidates = self.outlook.candidates(Measured.of(call), self._now())
@@ -61,4 +69,4 @@ class Session:
         return Quote(tokens, best.usd, float(best.most_usd), best.lane.usd_in, seconds, slow_s, not known)
 
     async def complete(self, call: Call, listener: Listener) -> Reply:
-        return await Dispatch(self._account, Measured.of(call), listener, self._ends_at - call.keep_s).run()
+        return await Dispatch(self.account, Measured.of(call), listener, self._ends_at - call.keep_s).run()

@@ -4,10 +4,12 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from decimal import Decimal
 
 from innerpond import events
 from innerpond.floor import Floor
-from innerpond.model import Model, ModelError
+from innerpond.model import ModelError
+from innerpond_router.session import Session
 from innerpond_serving.store.journal import Journal
 
 log = logging.getLogger("innerpond")
@@ -20,14 +22,15 @@ class Run:
     def __init__(
         self,
         start: events.DebateStarted,
-        model: Model,
+        session: Session,
         work: Work,
         journal: Journal,
         observers: Sequence[Observer],
     ) -> None:
         self.id = start.debate_id
+        self._session = session
         self.created = int(time.time())
-        self._floor = Floor(start.request, model, self._publish)
+        self._floor = Floor(start.request, session, self._publish)
         self.transcript = self._floor.transcript
         self._journal, self._observers = journal, observers
         # Never waits for its reader, who must not slow the debate. The token caps bound its size.
@@ -36,6 +39,15 @@ class Run:
         self._floor.record(start)
         self._work = asyncio.create_task(self._perform(work))
         self.finished = asyncio.create_task(self._finish())
+
+    @property
+    def usd_left(self) -> Decimal:
+        return self._floor.model.usd_left
+
+    @property
+    def felt_the_cap(self) -> bool:
+        """Whether more money might have changed what was run."""
+        return self._floor.felt_the_cap or self._session.account.felt_the_cap
 
     def cancel(self) -> None:
         self._work.cancel()

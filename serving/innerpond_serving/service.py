@@ -7,17 +7,19 @@ from contextlib import asynccontextmanager
 from decimal import ROUND_CEILING, Decimal
 
 from innerpond import calls
+from innerpond.auto.cascade import run_auto
 from innerpond.debate import answer_directly, run_debate
 from innerpond.events import DebateCompleted, DebateStarted
 from innerpond.floor import Floor
 from innerpond.model import Terms, prompt_tokens
 from innerpond.panels.schema import Panel
 from innerpond.request import Request
+from innerpond.review.listing import as_seen_by
 from innerpond_router.providers.http import HttpTransport
 from innerpond_router.router import Router
 from innerpond_router.session import Session
 from innerpond_serving import wiring
-from innerpond_serving.catalog import DIRECT, Catalog
+from innerpond_serving.catalog import AUTO, DIRECT, Catalog
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.errors import RequestError
@@ -54,6 +56,11 @@ class Service:
         async def work(floor: Floor) -> DebateCompleted:
             for note in notes:
                 floor.degrade(note)
+            if model == AUTO:
+                catalog = self.catalog
+                return await run_auto(
+                    floor, catalog.panels_for_auto(options), catalog.default, catalog.compact
+                )
             return await (
                 run_debate(floor, panel) if panel else answer_directly(floor, DIRECT.get(model, "large"))
             )
@@ -67,6 +74,7 @@ class Service:
             panel.version if panel else None,
         )
         label = "direct" if panel is None else "inline" if options.panel else panel.name
+        label = "auto" if model == AUTO else label
         run = Run(
             start, session, work, Journal(self.store, start.debate_id), [w(label) for w in self.watchers]
         )
@@ -84,7 +92,7 @@ def _check_feasible(session: Session, request: Request, panel: Panel | None, ter
     if not session.outlook.lanes:
         message = "`privacy: local` needs an endpoint with an `engine` or `local: true`, and there is none."
         raise RequestError(400, "no_local_endpoint", message, "innerpond.privacy")
-    floor = Floor(request, session, lambda _: None)
+    floor = Floor(as_seen_by(panel, request), session, lambda _: None)
     needed = max(prompt_tokens(call.messages) + call.max_tokens for call in calls.least_calls(floor, panel))
     if needed > (window := session.context_window()):
         message = (

@@ -4,7 +4,7 @@ import re
 import openai
 import pytest
 
-from tests.debate.test_draft import MARKDOWN, REPORT
+from tests.debate.test_draft import MARKDOWN, REPORT, without_carried
 from tests.harness import QUESTION, ROLES, is_report, prompt, quick
 
 
@@ -17,10 +17,11 @@ async def test_each_role_is_served_by_its_tier(served):
         "connector": "large",
         "observer": "large",
         "summarizer": "large",
+        "moderator": "small",
     }
     assert {turn["role"] for turn in account["turns"]} == ROLES
     assert (account["rounds"], account["degraded"]) == (3, [])
-    assert all(account["report"].values())
+    assert {key for key, value in account["report"].items() if not value} == {"findings", "escalation"}
 
 
 async def test_a_missing_tier_is_served_by_the_nearest_and_is_no_degradation(stack):
@@ -117,14 +118,14 @@ async def test_a_cut_report_is_continued_elsewhere(served):
 
     served.behave = behave
     streamed = await served.stream()
-    assert streamed.content == MARKDOWN
+    assert without_carried(streamed.content) == MARKDOWN
     assert [call["status"] for call in streamed.account["calls"][-2:]] == ["cut", "ok"]
 
 
 async def test_broken_json_falls_back_to_a_prose_report(served):
     served.behave = lambda body: quick(text='{"oops": [' if "response_format" in body else "Move in spring.")
     reply = await served.ask(options={"max_rounds": 1})
-    assert reply.choices[0].message.content == "Move in spring."
+    assert reply.choices[0].message.content.startswith("Move in spring.\n\n## Remaining disagreements")
     assert "plain text" in " ".join(reply.innerpond["degraded"])
 
 

@@ -1,11 +1,15 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from innerpond.language import language_of
+from innerpond.report.citations import Citations
 from innerpond.report.draft import Draft
+from innerpond.report.frame import Frame
+from innerpond.report.sections import SECTIONS
 
 REPORT = {
     "recommendation": 'Move, but "slowly".',
@@ -54,6 +58,12 @@ None recorded.
 ## Next steps
 
 - Back up"""
+
+
+def without_carried(text):
+    """Drops the disagreements that code adds, and the citations."""
+    text = re.sub(r"(?s)(?<=## Remaining disagreements\n\n).*?(?=- Timing)", "", text)
+    return re.sub(r" \[T\d+]", "", text)
 
 
 def write(draft, reply, size=3, interrupted=False):
@@ -106,10 +116,26 @@ def test_no_reply_makes_it_take_text_back(pairs, size):
     assert draft.report.recommendation in text
 
 
+@given(st.sets(st.sampled_from(["recommendation", "disagreements"])), st.booleans(), st.integers(1, 9))
+def test_streaming_with_carried_sections_and_citations_equals_writing_at_once(keys, is_closed, size):
+    carried = {key: [["Carried [T1]", "Keep it"][: 1 + (key == "disagreements")]] for key in keys}
+    wanted = [s for s in SECTIONS if s.key not in keys or (s.key == "disagreements" and not is_closed)]
+    report = REPORT | {"consensus": ["True [T1] and false [T9] and both [T9, T2].", "Only false [T77]"]}
+    reply = json.dumps({section.key: report[section.key] for section in wanted})
+
+    def written(size):
+        draft = Draft("en", Frame(SECTIONS, wanted, carried), Citations({"T1", "T2"}, lambda claim: "T2"))
+        return "".join(write(draft, reply, size)) + draft.close()
+
+    assert written(size) == written(len(reply))
+    assert "- True [T1] and false and both [T2].\n- Only false [T2]\n" in written(size)
+    assert written(size).count("Carried") == len(keys)
+
+
 def test_prose_is_passed_on_as_the_recommendation():
     draft = Draft("en")
     prose = "I would move. " * 20
-    assert "".join(write(draft, prose)) == prose
+    assert "".join(write(draft, prose)) == prose.strip()
     assert draft.report.recommendation == prose.strip()
 
 

@@ -19,8 +19,9 @@ HOSTED = """
 import signal, sys, xllamacpp
 params = xllamacpp.CommonParams()
 params.model.path, params.port, params.hostnames = sys.argv[1], int(sys.argv[2]), ["127.0.0.1"]
-params.n_ctx, params.ui, params.verbosity, params.cache_ram_mib = 2048, False, 1, 0
+params.n_ctx, params.ui, params.verbosity, params.cache_ram_mib = 4096, False, 1, 0
 params.cpuparams.n_threads = params.cpuparams_batch.n_threads = 2
+params.n_parallel = 2
 server = xllamacpp.Server(params)
 signal.pause()
 """
@@ -38,7 +39,7 @@ def host(exits, model, tier, price):
             break
         time.sleep(0.2)
     endpoint = {"provider": "llamacpp", "base_url": f"http://127.0.0.1:{port}", "model": model, "tier": tier}
-    return endpoint | {"price": price, "context_window": WINDOW, "max_concurrency": 1}
+    return endpoint | {"price": price, "context_window": WINDOW}
 
 
 @pytest.mark.skipif(
@@ -64,6 +65,7 @@ def test_one_debate_across_three_real_models(tmp_path):
     assert {(call["role"], call["endpoint"]) for call in account["calls"] if call["status"] == "ok"} == {
         ("initiator", "135m"),
         ("recorder", "135m"),
+        ("moderator", "135m"),
         ("advocate", "360m"),
         ("critic", "360m"),
         ("connector", "1.7b"),

@@ -3,7 +3,7 @@ import json
 import anthropic
 import pytest
 
-from tests.debate.test_draft import MARKDOWN, REPORT
+from tests.debate.test_draft import MARKDOWN, REPORT, without_carried
 from tests.harness import ASK
 from tests.routing.vendor import Vendor, error, front
 
@@ -53,7 +53,7 @@ async def test_a_debate_is_cached_and_priced(stack, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant")
     vendor = await front(stack, "anthropic", reply)
     reply = await stack.ask()
-    assert reply.choices[0].message.content == MARKDOWN
+    assert without_carried(reply.choices[0].message.content) == MARKDOWN
     assert "my secret" not in reply.model_dump_json()
     assert (vendor.requests[0].path, vendor.requests[0].headers["x-api-key"]) == ("/v1/messages", "sk-ant")
     call = reply.innerpond["calls"][0]

@@ -112,8 +112,11 @@ async def check_case(seed):
         assert isinstance(transcript.end, DebateCompleted), transcript.end
         assert transcript.end.answer
         assert transcript.cost_usd == world.ledger_usd()
-        if is_generous:
-            assert len(transcript.spoken) == sum(len(step.roles) for step in schedule(panel))
+        if is_generous and not any(judged.stop for judged in transcript.judgements):
+            assert sum(turn.step >= 0 for turn in transcript.started) == sum(
+                len(s.roles) for s in schedule(panel)
+            )
+            assert transcript.end.stop_reason == "max_rounds"
 
 
 @pytest.mark.timeout(1800)

@@ -19,17 +19,17 @@ async def test_a_fault_moves_only_that_turn(failure):
     world = World(*FLEET)
     await world.warm_up()
     faults = iter([replace(USUAL, failure=failure)])
-    world.behave = lambda body: next(faults, USUAL) if "You are the referee" in str(body) else USUAL
+    world.behave = lambda body: next(faults, USUAL) if "directive" in str(body) else USUAL
     began = now()
     transcript = await world.debate()
     failed, moved = sorted((r for r in transcript.receipts if r.role == "observer"), key=lambda r: r.start_s)
     assert failed.status != "ok"
     assert (moved.status, moved.tier) == ("ok", "large")
     assert moved.endpoint != failed.endpoint
-    assert len(transcript.receipts) == len(transcript.finished) + 1 == 14
+    assert sum(r.role != "moderator" for r in transcript.receipts) == len(transcript.finished) + 1 == 14
     assert (failed.cost_usd == 0) == (failure in ("429", "500"))
     assert transcript.degraded == []
-    assert now() - began < 11 * 3.3 + 6
+    assert now() - began < 60
 
 
 @in_simulated_time

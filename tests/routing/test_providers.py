@@ -10,7 +10,7 @@ from aiohttp import web
 
 from innerpond_router.providers import faults
 from innerpond_router.providers.presets import Preset
-from tests.debate.test_draft import MARKDOWN, REPORT
+from tests.debate.test_draft import MARKDOWN, REPORT, without_carried
 from tests.harness import is_report, prompt
 from tests.routing.vendor import DONE, delta, error, front, says, usage
 
@@ -95,7 +95,7 @@ async def test_deepseek(stack):
 
     vendor = await front(stack, "deepseek", reply)
     reply = await stack.ask()
-    assert reply.choices[0].message.content == MARKDOWN
+    assert without_carried(reply.choices[0].message.content) == MARKDOWN
     assert reply.usage.prompt_tokens_details.cached_tokens == 64 * len(vendor.bodies)
     assert "my secret" not in reply.model_dump_json() + json.dumps(vendor.bodies)
 
@@ -274,7 +274,7 @@ async def test_thinking_with_only_a_closing_tag_stays_out_of_the_transcript(stac
 
     vendor = await front(stack, "vllm", reply)
     first, second = await stack.stream(), await stack.stream()
-    assert first.content == MARKDOWN
+    assert without_carried(first.content) == MARKDOWN
     assert "my secret" not in json.dumps([first.account, vendor.bodies, second.chunks])
 
 
@@ -290,7 +290,7 @@ async def test_a_server_that_refuses_schemas_still_writes_a_report(stack):
     await front(
         stack, "openai-compatible", lambda body: error(400) if "response_format" in body else says("Move.")
     )
-    assert (await stack.ask()).choices[0].message.content == "Move."
+    assert (await stack.ask()).choices[0].message.content.startswith("Move.")
 
 
 async def test_a_server_that_ignores_stream(stack):

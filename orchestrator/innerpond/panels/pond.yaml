@@ -8,7 +8,7 @@ roles:
     avoid: answering it or taking a side
     tier: small
     temperature: 0.2
-    max_tokens: 200
+    max_tokens: 250
   advocate:
     identity: the advocate
     mission: Make the strongest concrete case for the proposal.
@@ -35,7 +35,7 @@ roles:
     avoid: taking a side
     tier: large
     temperature: 0.3
-    max_tokens: 200
+    max_tokens: 250
   summarizer:
     duty: report
     identity: the author of the final report

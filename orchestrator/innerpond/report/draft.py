@@ -1,13 +1,15 @@
 """Turns the summarizer's JSON into Markdown while it is still being written."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from pydantic_core import from_json
-
+from innerpond import structured
 from innerpond.language import Language
+from innerpond.report.citations import Citations
+from innerpond.report.frame import Frame
 from innerpond.report.markdown import render
-from innerpond.report.sections import SECTIONS, Report, Rows, Section, rows_of, to_report
+from innerpond.report.sections import Report, Rows, Section, rows_of, to_report
 
 # A reply with no JSON object this far in is taken to be prose.
 _PREAMBLE = 80
@@ -16,90 +18,103 @@ _PREAMBLE = 80
 class Draft:
     """A report in the making, over one reply or several. Each method returns the text to send next."""
 
-    def __init__(self, language: Language) -> None:
+    def __init__(
+        self, language: Language, frame: Frame | None = None, citations: Citations | None = None
+    ) -> None:
+        self.frame = frame or Frame()
+        self._citations = citations or Citations()
         self.sent = ""
-        self.wanted: Sequence[Section] = SECTIONS  # what the next reply should hold
+        self.wanted: Sequence[Section] = self.frame.wanted  # what the next reply should hold
         self.is_prose = False
         self._language = language
-        self._kept: dict[str, Rows] = {}  # from earlier replies
-        self._content: dict[str, Rows] = {}
-        self._reply = ""
+        self._kept = dict(self.frame.carried)  # from code, and from earlier replies
+        self._content = dict(self._kept)
+        self._reply = self._prose = ""
         self._parsed: dict[str, Any] = {}
 
     @property
     def is_empty(self) -> bool:
-        return not self.sent and not any(self._content.values())
+        """Whether no model has added anything."""
+        carried = self.frame.carried
+        return not self.sent and all(rows == carried.get(key, []) for key, rows in self._content.items())
 
     @property
     def report(self) -> Report:
-        return Report(self.sent.strip()) if self.is_prose else to_report(self._content)
+        prose = {"recommendation": [[self._citations.check(self._prose).strip()]]} if self.is_prose else {}
+        report = to_report(self._content | prose)
+        return replace(report, findings=self.frame.findings, escalation=self.frame.escalation)
 
     def feed(self, text: str) -> str:
         if self.is_prose:
-            return self._send(self.sent + text)
+            self._prose += text
+            return self._send(self._citations.so_far(self._prose))
         self._reply += text
-        start = self._reply.find("{")
-        if start < 0:
+        if "{" not in self._reply:
             return self._as_prose() if len(self._reply) > _PREAMBLE else ""
-        try:
-            # Raw line breaks inside strings are the commonest way for a model to break JSON.
-            document = self._reply[start:].replace("\n", " ")
-            self._parsed = from_json(document, allow_partial="trailing-strings")
-        except ValueError:
-            return ""
+        self._parsed = structured.read(self._reply, unfinished_strings=True) or self._parsed
         if not _in_order(self._parsed, self.wanted):
             return ""
-        self._adopt()
-        return self._send(self._so_far(self._content))
+        self._adopt(is_whole=False)
+        return "" if self.is_empty else self._send(self._so_far(self._content))
 
     def forget_reply(self) -> None:
         self._reply, self._parsed = "", {}
 
-    def end_reply(self, *, interrupted: bool) -> str:
+    def end_reply(self, *, interrupted: bool, was_asked_for_prose: bool = False) -> str:
         """Keeps what the reply gave, and leaves in `wanted` what is still to be written."""
-        if self.is_prose or ("{" not in self._reply and not interrupted and self._as_prose_fits()):
+        # A few words in place of JSON are more likely garbage than a report.
+        if self.is_prose or (was_asked_for_prose and not interrupted and self._as_prose_fits()):
             self.wanted = ()
             return "" if self.is_prose else self._as_prose()
-        self._adopt()
+        self._adopt(is_whole=not interrupted)
         given = [section for section in self.wanted if section.key in self._parsed]
         if interrupted:
             given = given[:-1]
-        if not self._content.get("recommendation") and not self.sent:
-            self._content, given = {}, []
+        if self.is_empty or not (self._content.get("recommendation") or self.sent):
+            self._content, given = dict(self.frame.carried), []
         self.wanted = [section for section in self.wanted if section not in given]
         self._kept = dict(self._content)
         self.forget_reply()
         return ""
 
     def close(self) -> str:
-        return "" if self.is_prose else self._send(render(self._content, SECTIONS, self._language))
+        if not self.is_prose:
+            return self._send(render(self._content, self.frame.layout, self._language))
+        carried = [section for section in self.frame.layout if self.frame.carried.get(section.key)]
+        blocks = [
+            self._citations.check(self._prose).rstrip(),
+            render(self.frame.carried, carried, self._language),
+        ]
+        return self._send("\n\n".join(filter(None, blocks)))
 
     def _as_prose_fits(self) -> bool:
-        return self.is_empty and bool(self._reply.strip())
+        return self.is_empty and "{" not in self._reply[:_PREAMBLE] and any(map(str.isalpha, self._reply))
 
     def _as_prose(self) -> str:
         if not self._as_prose_fits():
             return ""
-        self.is_prose = True
-        return self._send(self._reply.lstrip())
+        self.is_prose, self._content = True, dict(self.frame.carried)
+        return self.feed(self._reply.lstrip())
 
-    def _adopt(self) -> None:
+    def _adopt(self, is_whole: bool) -> None:
         content = dict(self._kept)
         for section in self.wanted:
             if section.key in self._parsed:
-                rows = rows_of(section, self._parsed[section.key])
+                is_open = not is_whole and section.key == next(reversed(self._parsed))
+                rows = self._citations.apply(section, rows_of(section, self._parsed[section.key]), is_open)
                 content[section.key] = _join(section, self._kept.get(section.key, []), rows)
         # A model that repeats a key would otherwise rewrite what the user has already read.
-        if render(content, SECTIONS, self._language).startswith(self.sent):
+        if render(content, self.frame.layout, self._language).startswith(self.sent):
             self._content = content
 
     def _so_far(self, content: dict[str, Rows]) -> str:
         settled: list[Section] = []
-        for section in SECTIONS:
-            if section.key not in content or (section is SECTIONS[0] and not content[section.key]):
+        for section in self.frame.layout:
+            if section.key not in content or not (settled or content[section.key]):
                 break
             settled.append(section)
-            if section in self.wanted and section.key not in self._parsed:
+            is_open = section.key not in self._parsed or section.key == next(reversed(self._parsed))
+            if section in self.wanted and is_open:
                 break
         while settled and not content[settled[-1].key]:
             settled.pop()

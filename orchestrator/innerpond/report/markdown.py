@@ -15,8 +15,15 @@ _WORDS: dict[Language, dict[str, str]] = {
         "tradeoffs": "Trade-offs and uncertainties",
         "risks": "Risks",
         "next_steps": "Next steps",
-        "columns": "| For | Against |",
+        "arguments columns": "| For | Against |",
         "suggestion": "Suggestion:",
+        "findings": "Findings",
+        "findings columns": "| Severity | Where | Issue |",
+        "weigh": "This was not settled. Test it before you decide.",
+        "objection": "This objection stands on the record.",
+        "rated": "The reviewers rate {} differently: {}.",
+        "adopted": "The panel was deadlocked, so by its rules this proposal is adopted: {}",
+        "escalated": "The panel could not agree, and needs a person to rule on this: {}",
         "none": "None recorded.",
     },
     "zh": {
@@ -28,16 +35,27 @@ _WORDS: dict[Language, dict[str, str]] = {
         "tradeoffs": "权衡与不确定性",
         "risks": "风险",
         "next_steps": "下一步",
-        "columns": "| 支持 | 反对 |",
+        "arguments columns": "| 支持 | 反对 |",
         "suggestion": "建议：",
+        "findings": "发现的问题",
+        "findings columns": "| 严重程度 | 位置 | 问题 |",
+        "weigh": "此点尚无定论，请先验证再做决定。",
+        "objection": "此项异议已记录在案。",
+        "rated": "评审者对 {} 的评级不一致：{}。",
+        "adopted": "讨论陷入僵局，按规则采纳以下提议：{}",
+        "escalated": "各方无法达成一致，需要人工裁定：{}",
         "none": "无。",
     },
 }
 
 
+def words_in(language: Language) -> Mapping[str, str]:
+    return _WORDS.get(language, _WORDS["en"])
+
+
 def render(content: Mapping[str, Rows], sections: Sequence[Section], language: Language) -> str:
     """More content only ever appends, but for a table row's closing bars. Streaming relies on it."""
-    words = _WORDS.get(language, _WORDS["en"])
+    words = words_in(language)
     return "\n\n".join(
         f"## {words[section.key]}\n\n{_body(section, content.get(section.key, []), words)}"
         for section in sections
@@ -50,9 +68,9 @@ def _body(section: Section, rows: Rows, words: Mapping[str, str]) -> str:
     if not section.is_list:
         return rows[0][0]
     rows = [[" ".join(cell.split()) for cell in row] for row in rows]
-    if section.key == "arguments":
+    if header := words.get(f"{section.key} columns"):
         lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows]
-        return "\n".join([words["columns"], "|---|---|", *lines])
+        return "\n".join([header, "|---" * len(section.columns) + "|", *lines])
     return "\n".join(
         f"- {point}" + "".join(f"\n  - {words['suggestion']} {cell}" for cell in rest if cell)
         for point, *rest in rows

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
+
+from innerpond import structured
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +21,18 @@ class Disagreement:
     suggestion: str
 
 
+Severity = Literal["critical", "high", "medium", "low", "none"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    file: str
+    line: int
+    severity: Severity
+    issue: str
+
+
 @dataclass(frozen=True, slots=True)
 class Report:
     recommendation: str
@@ -29,6 +43,8 @@ class Report:
     tradeoffs: tuple[str, ...] = ()
     risks: tuple[str, ...] = ()
     next_steps: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()  # of a review, the most severe first
+    escalation: str = ""  # the question that a person is asked to rule on
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,22 +66,31 @@ SECTIONS = (
     Section("next_steps", "what to do next"),
 )
 
+FINDINGS = Section("findings", "", columns=("severity", "where", "issue"))
+REVIEW_SECTIONS = (
+    Section("recommendation", "whether the code is ready, and the main reason", is_list=False),
+    FINDINGS,
+    SECTIONS[4],
+    SECTIONS[7],
+)
+
 # A section's content in one shape: rows of cells. Plain text is one row of one cell.
 Rows = list[list[str]]
 
 
 def response_format(sections: Sequence[Section], compact: bool) -> dict[str, Any]:
-    text = {"type": "string"}
     properties: dict[str, Any] = {}
     for section in sections:
-        item = _object(dict.fromkeys(section.columns, text)) if section.columns else text
+        item = (
+            structured.record(dict.fromkeys(section.columns, structured.TEXT))
+            if section.columns
+            else structured.TEXT
+        )
         # Left free, a small model writes nothing or never stops.
-        bounds = {"minItems": 1, "maxItems": 1} if compact else {"maxItems": 5}
-        properties[section.key] = {"type": "array", "items": item, **bounds} if section.is_list else item
-    return {
-        "type": "json_schema",
-        "json_schema": {"name": "report", "strict": True, "schema": _object(properties)},
-    }
+        properties[section.key] = (
+            structured.array(item, *((1, 1) if compact else (0, 5))) if section.is_list else item
+        )
+    return structured.response_format("report", properties)
 
 
 def rows_of(section: Section, value: Any) -> Rows:
@@ -100,12 +125,3 @@ def to_report(content: Mapping[str, Rows]) -> Report:
         risks=texts("risks"),
         next_steps=texts("next_steps"),
     )
-
-
-def _object(properties: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": dict(properties),
-        "required": list(properties),
-        "additionalProperties": False,
-    }

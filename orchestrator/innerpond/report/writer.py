@@ -11,8 +11,9 @@ from innerpond.language import language_of
 from innerpond.model import Call, Finish, ModelError
 from innerpond.panels.schema import Panel
 from innerpond.plan import Plan
+from innerpond.report.citations import Citations
+from innerpond.report.dissent import frame_for
 from innerpond.report.draft import Draft
-from innerpond.report.sections import SECTIONS
 
 # After these, asking again in another way may work.
 _WORTH_ANOTHER_TRY = ("cut", "context_length_exceeded", "rejected")
@@ -23,29 +24,32 @@ async def conclude(floor: Floor, panel: Panel, plan: Plan, stop_reason: StopReas
     await history.make_room(floor, calls.for_report(floor, panel, share))
     floor.allowance = plan.for_report
     turn = floor.open_turn(panel.reporter[0], "report", floor.transcript.rounds)
+    frame = frame_for(floor, panel)
+    stop_reason = "escalated" if frame.escalation else stop_reason
+    citations = Citations.of(floor) if panel.moderation.check_citations else Citations()
+    draft = Draft(language_of(floor.request.question), frame, citations)
     if not calls.needs_answer(floor, panel):
         outlet = Outlet(floor)
-        draft, finish = await _write(floor, panel, turn, share, outlet.write)
+        finish = await _write(floor, panel, turn, share, draft, outlet.write)
         return DebateCompleted(outlet.close(), draft.report, stop_reason, outlet.finish(finish))
-    draft, _ = await _write(floor, panel, turn, share, lambda text: floor.record(TurnText(turn, text)))
+    await _write(floor, panel, turn, share, draft, lambda text: floor.record(TurnText(turn, text)))
     floor.allowance = Allowance(plan.for_report.most_tier, plan.for_report.thrifty)
     for source in (draft.sent, draft.report.recommendation, ""):
         call = calls.for_answer(floor, panel, source)
         if floor.can_make(calls.shortest(call)):
             break
         floor.degrade("There was no room or money to draw the answer from the whole report.")
-    answer, finish = await write_answer(floor, call)
+    answer, finish = await write_answer(floor, call, citations)
     return DebateCompleted(answer, draft.report, stop_reason, finish)
 
 
 async def _write(
-    floor: Floor, panel: Panel, turn: Turn, share: float, output: Callable[[str], None]
-) -> tuple[Draft, Finish]:
+    floor: Floor, panel: Panel, turn: Turn, share: float, draft: Draft, output: Callable[[str], None]
+) -> Finish:
     def send(text: str) -> None:
         if text:
             output(text)
 
-    draft = Draft(language_of(floor.request.question))
     avoid: frozenset[str] = frozenset()
     failure = ModelError("no model wrote a usable report.")
     cut = False
@@ -60,7 +64,7 @@ async def _write(
             if error.code not in _WORTH_ANOTHER_TRY:
                 break
         else:
-            send(draft.end_reply(interrupted=False))
+            send(draft.end_reply(interrupted=False, was_asked_for_prose=as_prose))
             cut, avoid = reply.finish == "length", avoid | {reply.endpoint} if draft.is_empty else avoid
             if not draft.wanted:
                 break
@@ -74,21 +78,23 @@ async def _write(
     if cut:
         floor.degrade(f"The report was cut short{' by the deadline' * (failure.code == 'deadline')}.")
     floor.record(TurnFinished(turn, draft.sent))
-    return draft, "length" if cut else "stop"
+    return "length" if cut else "stop"
 
 
 def _affordable_call(floor: Floor, panel: Panel, share: float, draft: Draft, as_prose: bool) -> Call:
     """Gives up length and then the oldest turns, down to the call whose price was held back."""
     sections = None if as_prose else draft.wanted
-    share *= len(sections or SECTIONS) / len(SECTIONS)
-    call = calls.for_report(floor, panel, share, sections, draft.sent)
-    heard = history.heard(floor.transcript)
-    while not floor.can_make(call) and (share or heard):
+    share *= len(sections or draft.frame.wanted) / len(draft.frame.wanted)
+    call = calls.for_report(floor, panel, share, sections, draft.sent, steer=draft.frame.steer)
+    hears = panel.reporter[1].hears
+    heard = history.heard_by(floor.transcript, call.role, hears)
+    steer = draft.frame.steer
+    while not floor.can_make(call) and (share or heard or steer):
         if share:
             share = 0
             floor.degrade("The report was shortened to fit.")
         else:
-            heard = heard[1:]
-        call = calls.for_report(floor, panel, share, sections, draft.sent, heard)
-    history.own_up_to_gaps(floor, call)
+            heard, steer = heard[1:], steer if heard else ""
+        call = calls.for_report(floor, panel, share, sections, draft.sent, heard, steer)
+    history.own_up_to_gaps(floor, call, hears)
     return call

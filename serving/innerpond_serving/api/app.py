@@ -9,13 +9,16 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from sqlalchemy.exc import SQLAlchemyError
 from starlette.exceptions import HTTPException
 
+from innerpond.documents import ConfigError, validate
 from innerpond_serving.api.access import RequireKey, admin_key
 from innerpond_serving.api.admission import Admission
 from innerpond_serving.api.body import read_json
 from innerpond_serving.api.chat_request import parse_chat
 from innerpond_serving.api.replies import DebateResponse, error_response, json_response
+from innerpond_serving.catalog import AUTO
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.engines.process import is_healthy
@@ -23,6 +26,7 @@ from innerpond_serving.errors import RequestError
 from innerpond_serving.metrics import Metrics
 from innerpond_serving.options import Options
 from innerpond_serving.service import Service, open_service
+from innerpond_serving.store.feedback import Feedback, add_feedback
 
 routes = APIRouter()
 
@@ -61,7 +65,8 @@ async def chat_completions(request: Request) -> Response:
     chat = parse_chat(await read_json(request, service.config.serve.max_body_bytes))
     model, options = chat.model, chat.options
     task = request.headers.get("x-innerpond-task", "").strip()
-    if service.catalog.panel_for(model, options) and (chat.is_housekeeping or task not in ("", "{{TASK}}")):
+    may_debate = service.catalog.panel_for(model, options) or model == AUTO
+    if may_debate and (chat.is_housekeeping or task not in ("", "{{TASK}}")):
         model, options = "tier/small", Options.model_validate(dict(options) | {"panel": None})
     arrived_at = asyncio.get_running_loop().time()
     await gateway.admission.enter()
@@ -72,6 +77,19 @@ async def chat_completions(request: Request) -> Response:
         raise
     run.finished.add_done_callback(gateway.admission.leave)
     return DebateResponse(run, chat)
+
+
+@routes.post("/v1/debates/{debate_id}/feedback")
+async def give_feedback(request: Request, debate_id: str) -> Response:
+    service = _gateway(request).service
+    try:
+        given = validate(Feedback, await read_json(request, service.config.serve.max_body_bytes))
+        await service.store.run(lambda: add_feedback(service.store, debate_id, given))
+    except ConfigError as error:
+        raise RequestError(400, "invalid_value", str(error)) from None
+    except SQLAlchemyError as error:
+        raise RequestError(503, "store_error", "The debate store cannot be written.") from error
+    return json_response({"debate_id": debate_id, **dict(given)})
 
 
 @routes.get("/v1/models")

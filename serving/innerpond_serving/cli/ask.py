@@ -25,7 +25,7 @@ def request_body(
 ) -> dict[str, Any]:
     question = "" if question == "-" else decode(os.fsencode(question), "the question")
     blocks = [question, _piped(wait=not question and not files)]
-    blocks += [f"File {path.name}:\n{_text(read_text(path), str(path))}" for path in files]
+    blocks += [f"File {path}:\n{_text(read_text(path), str(path))}" for path in files]
     if not (content := "\n\n".join(block.strip("\n") for block in blocks if block.strip())):
         raise ConfigError('Give a question, as in: innerpond ask "Should we move to Postgres?"')
     extra = {key: value for key, value in options.items() if value is not None}

@@ -64,22 +64,30 @@ def show(debate: DebateId, config: ConfigFlag = None) -> None:
 
 @app.command()
 def export(
-    debate: DebateId,
+    debate: Annotated[str, typer.Argument(metavar="ID", help="As for `show`; with rewards, also `all`.")],
     config: ConfigFlag = None,
-    form: Annotated[Literal["json", "markdown"], typer.Option("--format")] = "json",
+    form: Annotated[Literal["json", "markdown", "rewards"], typer.Option("--format")] = "json",
 ) -> None:
-    """Print a debate as Markdown, or as JSON with every call's input and output."""
+    """Print a debate as JSON with every call, as Markdown, or as JSONL of per-turn rewards."""
     import orjson
 
     from innerpond_serving.cli.failures import printable
+    from innerpond_serving.store.feedback import feedback_on
     from innerpond_serving.views.export import as_json, as_markdown
+    from innerpond_serving.views.rewards import rewards
 
     with _open(config) as store:
-        log = store.read(_find(store, debate))
-    if form == "json":
-        print(orjson.dumps(as_json(log), option=orjson.OPT_INDENT_2).decode())
-    else:
-        print(printable(as_markdown(log)), end="")
+        is_all = (debate, form) == ("all", "rewards")
+        for found in [row.id for row in store.recent(None)] if is_all else [_find(store, debate)]:
+            log, feedback = store.read(found), feedback_on(store, found)
+            if form == "json":
+                print(
+                    orjson.dumps(as_json(log) | {"feedback": feedback}, option=orjson.OPT_INDENT_2).decode()
+                )
+            elif form == "markdown":
+                print(printable(as_markdown(log)), end="")
+            else:
+                sys.stdout.writelines(f"{orjson.dumps(line).decode()}\n" for line in rewards(log, feedback))
 
 
 @app.command()

@@ -79,6 +79,28 @@ def check(config: ConfigFlag = None) -> None:
     raise typer.Exit(0 if check(config) else 1)
 
 
+@app.command("eval")
+def evaluate(
+    tasks: Annotated[Path, typer.Argument(help="A JSONL or CSV file, or `samples` for the shipped tasks.")],
+    config: ConfigFlag = None,
+    out: Annotated[Path, typer.Option(help="The folder for results. Reuse it to resume.")] = Path(
+        "innerpond-eval"
+    ),
+    max_cost: Annotated[float, typer.Option(min=0, metavar="USD", help="Over all runs in that folder.")] = 5,
+    rounds: Annotated[int | None, typer.Option(min=1, help="The most rounds in each debate.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Run only the first tasks.")] = None,
+) -> None:
+    """Compare one large call, a vote, a debate and auto on your own tasks."""
+    from decimal import Decimal
+
+    from innerpond_serving.cli.evaluate import run_evaluation
+    from innerpond_serving.cli.flags import read_config
+
+    if not (cap := Decimal(str(max_cost))).is_finite():
+        raise typer.BadParameter("--max-cost must be a number")
+    raise typer.Exit(0 if run_evaluation(tasks, read_config(config), out, cap, rounds, limit) else 1)
+
+
 @app.command()
 def simulate(
     port: Port = 9000,

@@ -94,7 +94,7 @@ class Store:
                 connection.execute(debates.update().where(debates.c.id == debate_id), row)
             connection.execute(events.insert(), lines)
 
-    def recent(self, limit: int) -> list[Listing]:
+    def recent(self, limit: int | None) -> list[Listing]:
         with self.engine.connect() as connection:
             rows = connection.execute(debates.select().order_by(debates.c.created_at.desc()).limit(limit))
             return [Listing(*row) for row in rows]

@@ -58,6 +58,8 @@ class Journal:
         if isinstance(event, events.DebateStarted):
             row["panel"] = event.panel.name if event.panel else None
             row["title"] = " ".join(event.request.question[:200].replace("\0", " ").split())
+        elif isinstance(event, events.ModeChosen):
+            row["panel"] = event.panel.name if event.panel else None
         elif isinstance(event, events.CallFinished):
             row["cost_usd"] = str(Decimal(row["cost_usd"]) + event.receipt.cost_usd)
             row["tokens"] += event.receipt.usage.prompt_tokens + event.receipt.usage.completion_tokens

@@ -26,3 +26,14 @@ events = sa.Table(
     sa.Column("version", sa.Integer, nullable=False),
     sa.Column("data", sa.Text, nullable=False),
 )
+
+feedback = sa.Table(
+    "feedback",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("debate_id", sa.ForeignKey("debates.id", ondelete="CASCADE"), nullable=False, index=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("rating", sa.Integer),
+    sa.Column("better_than", sa.ForeignKey("debates.id", ondelete="SET NULL"), index=True),
+    sa.Column("comment", sa.Text, nullable=False),
+)

@@ -25,8 +25,8 @@ def account(transcript: Transcript) -> dict[str, Any]:
     assert start is not None
     return {
         "debate_id": start.debate_id,
-        "panel": start.panel.name if start.panel else None,
-        "mode": start.mode,
+        "panel": transcript.panel.name if transcript.panel else None,
+        "mode": transcript.mode,
         "rounds": transcript.rounds,
         "stop_reason": end.stop_reason if end else None,
         "degraded": transcript.degraded,
@@ -39,6 +39,7 @@ def account(transcript: Transcript) -> dict[str, Any]:
         ],
         "calls": [call(receipt) for receipt in transcript.receipts],
         "report": asdict(end.report) if end and end.report else None,
+        "process": asdict(end.process) if end and end.process else None,
     }
 
 

@@ -18,13 +18,19 @@ def reasoning(transcript: Transcript) -> str:
     turns = transcript.finished
     if turns and turns[-1].turn.stage in ("report", "answer"):
         turns = turns[:-1]
-    return "".join(f"{heading(said.turn)}{said.text}\n\n" for said in turns)
+    return "".join(f"{heading(said.turn)}{said.text}{_directive(said)}\n\n" for said in turns)
+
+
+def _directive(said: events.TurnFinished) -> str:
+    order = said.directive
+    return f"\n\n*(Directive: {' '.join(filter(None, (order.action, order.item)))}.)*" if order else ""
 
 
 @dataclass
 class _Speech:
     unsent: str = ""
     begun: bool = False
+    is_live: bool = False  # its text comes piece by piece, and not only at its end
     over: bool = False
 
 
@@ -33,6 +39,7 @@ class Narrator:
 
     def __init__(self) -> None:
         self._speeches: dict[str, _Speech] = {}
+        self._has_spoken = False
 
     def tell(self, event: events.Event) -> str:
         match event:
@@ -40,12 +47,18 @@ class Narrator:
                 self._speeches[turn.id] = _Speech()
             case events.TurnText(turn, text):
                 self._say(turn, text)
+                self._speeches[turn.id].is_live = True
             case events.TurnRestarted(turn):
                 self._say(turn, "\n\n*(This turn was cut off, and starts again.)*\n\n")
+            case events.TurnRuledOut(turn, reason=reason):
+                self._say(turn, f"\n\n*(Ruled out, as {reason}.)*\n\n")
+                self._speeches[turn.id].is_live = False
             case events.TurnFinished(turn, text):
-                if turn.stage == "summary":
+                if not self._speeches[turn.id].is_live and turn.stage not in ("report", "answer"):
                     self._say(turn, text)
-                self._end(turn, "\n\n")
+                self._end(turn, f"{_directive(event)}\n\n")
+            case events.ModeChosen():
+                return self._release() + f"*{event.reason}*\n\n" if self._has_spoken or event.panel else ""
             case events.TurnLost(turn):
                 self._end(turn, "\n\n*(This turn was lost.)*\n\n")
             case _:
@@ -55,7 +68,7 @@ class Narrator:
     def _say(self, turn: events.Turn, text: str) -> None:
         speech = self._speeches[turn.id]
         speech.unsent += text if speech.begun else heading(turn) + text
-        speech.begun = True
+        speech.begun = self._has_spoken = True
 
     def _end(self, turn: events.Turn, closing: str) -> None:
         speech = self._speeches[turn.id]

@@ -1,0 +1,78 @@
+"""Replays recorded answers of real models through `innerpond/auto`, with debates off."""
+
+import argparse
+import json
+import re
+from decimal import Decimal
+from pathlib import Path
+
+from benchmarks import virtual
+from innerpond import structured
+from innerpond.auto.cascade import run_auto
+from innerpond.debate import answer_directly
+from innerpond.floor import Floor
+from innerpond.model import TIERS, Terms
+from innerpond.request import Request
+from innerpond_router.endpoint import Endpoint
+from innerpond_router.prices import Price
+from innerpond_router.router import Router
+from innerpond_router.session import Session
+from innerpond_router.simulator.provider import Behaviour, Body, SimulatedProvider
+
+_NOISE = re.compile(r"""[\s'"]""")
+
+# List prices in USD per million tokens: the vendor's own, and OpenRouter's for Qwen.
+PRICES = {
+    "Qwen2.5-7B-Instruct": ("0.10", "0.20"),
+    "gpt-4o-mini-2024-07-18": ("0.15", "0.60"),
+    "gpt-4o-2024-08-06": ("2.50", "10"),
+    "deepseek-v2.5-0908": ("0.14", "0.28"),
+    "claude-3-5-sonnet-20241022": ("3", "15"),
+}
+
+
+def is_right(reply: str, expected: str) -> bool:
+    """Ignores quotes and white space, which the recordings use at random. Shares no code with `auto`."""
+    answer = structured.read(reply).get("answer")
+    return _NOISE.sub("", str(answer)) == _NOISE.sub("", expected)
+
+
+async def replay(folder: Path, models: list[str]) -> None:
+    recorded = {m: {r["id"]: r for r in json.loads((folder / f"{m}.json").read_bytes())} for m in models}
+    cases = list(recorded[models[-1]].values())
+    current = ""
+
+    def behave(body: Body) -> Behaviour:
+        return Behaviour(text=recorded[body["model"]][current]["output"][0])
+
+    endpoints = [
+        Endpoint(model, tier, model, "", Price(Decimal(PRICES[model][0]), Decimal(PRICES[model][1])))
+        for tier, model in zip(TIERS, models, strict=True)
+    ]
+    router = Router(endpoints, virtual.DirectTransport(SimulatedProvider(behave)))
+    totals: dict[str, tuple[int, Decimal]] = {}
+    for way in (*TIERS, None):
+        right, usd = 0, Decimal(0)
+        for case in cases:
+            current = case["id"]
+            floor = Floor(
+                Request(case["question"], max_tokens=4096),
+                Session(router, Terms(Decimal(1), 3600)),
+                lambda _: None,
+            )
+            end = await (answer_directly(floor, way) if way else run_auto(floor, {}, "", compact=False))
+            right, usd = right + is_right(end.answer, case["answer"]), usd + floor.transcript.cost_usd
+        totals[models[TIERS.index(way)] if way else "innerpond/auto"] = right, usd
+    print("| Answered by | Accuracy | Cost against large |\n|---|--:|--:|")
+    for name, (right, usd) in totals.items():
+        print(f"| {name} | {right / len(cases):.2%} | {usd / totals[models[-1]][1]:.3f} |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m benchmarks.replay", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="holds zeroeval-crux/")
+    parser.add_argument(
+        "--models", nargs=3, choices=PRICES, default=list(PRICES)[:3], help="small, medium and large"
+    )
+    flags = parser.parse_args()
+    virtual.run(replay(flags.data / "zeroeval-crux", flags.models))

@@ -1,0 +1,50 @@
+"""How well a real small model sorts questions for `innerpond/auto`, on a model-labelled set."""
+
+import argparse
+import asyncio
+import json
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from innerpond.auto.triage import triage
+from innerpond.floor import Floor
+from innerpond.request import Request
+from innerpond_router.session import Session
+from innerpond_serving.config import load_config
+from innerpond_serving.hosting.embedded import embedded_service
+from innerpond_serving.options import Options
+
+CASES = Path(__file__).with_name("triage_cases.jsonl")
+ROUTES = {
+    "greeting": "reply",
+    "lookup": "check",
+    "decision": "debate",
+    "ideas": "brainstorm",
+    "writing": "direct",
+}
+
+
+async def main(config: Path | None) -> None:
+    chosen: dict[str, Counter[str]] = defaultdict(Counter)
+    async with embedded_service(load_config(config)) as service:
+        catalog = service.catalog
+        for case in map(json.loads, CASES.read_text(encoding="utf-8").splitlines()):
+            floor = Floor(
+                Request(case["question"]),
+                Session(service.router, catalog.terms_for(Options())),
+                lambda _: None,
+            )
+            found = await triage(floor, catalog.panels_for_auto(Options()), catalog.compact)
+            chosen[case["kind"]][found.route] += 1
+            print(f"{found.route:10} {found.panel:12} {case['question']} {found.reply}", flush=True)
+    print("\n| Label | " + " | ".join(ROUTES.values()) + " |\n|---" + "|--:" * len(ROUTES) + "|")
+    for kind, routes in chosen.items():
+        print(f"| {kind} | " + " | ".join(str(routes[route]) for route in ROUTES.values()) + " |")
+    right = sum(routes[ROUTES[kind]] for kind, routes in chosen.items())
+    print(f"\n{right} of {sum(routes.total() for routes in chosen.values())} as labelled")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m benchmarks.triage", description=__doc__)
+    parser.add_argument("--config", type=Path)
+    asyncio.run(main(parser.parse_args().config))

@@ -1,0 +1,58 @@
+"""Finds the short answer in a model's reply, and tells whether two are the same."""
+
+import ast
+import json
+import re
+import unicodedata
+import warnings
+from contextlib import suppress
+
+from innerpond import structured
+
+ASK = "\n\nEnd with the line: Answer: <short answer>"
+
+_MARKED = re.compile(
+    r"(?:\banswer\b(?: is|\W{0,3}[:：])|答案(?:是|为|\W{0,3}[:：]))[\s*:：]*(.+)"
+    r"|\\boxed\{((?:[^{}]|\{[^{}]*\})+)\}",
+    re.IGNORECASE,
+)
+_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,2})(?:,\d{3})+|0|[1-9]\d*)(?:\.\d+)?")
+_LONGEST = 400
+
+
+def short_answer(reply: str) -> str:
+    """From a JSON `answer` field, a marked last line or a reply that is short anyway; else ""."""
+    found = structured.read(reply)
+    if "answer" in found:
+        answer = found["answer"]
+        return (answer or "''") if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+    if marked := _MARKED.findall(reply):
+        return "".join(marked[-1]).replace("**", "").strip()
+    reply = reply.strip()
+    return reply if len(reply) <= _LONGEST and "\n" not in reply else ""
+
+
+def normal_form(answer: str) -> str:
+    """Equal for answers that differ only in quoting, spacing, markup, number format or an opening capital.
+
+    It goes no further: a false difference costs one more call, but a false agreement is a wrong answer.
+    """
+    answer = unicodedata.normalize("NFKC", answer).strip().removesuffix("。")
+    for mark in ("**", "`", "$", '"', "'"):
+        if len(answer) >= 2 * len(mark) and answer.startswith(mark) and answer.rstrip(".").endswith(mark):
+            answer = answer.rstrip(".")[len(mark) : -len(mark)]
+    if _NUMBER.fullmatch(number := answer.removeprefix("$").removesuffix(".")):
+        number = number.replace(",", "").removeprefix("+")
+        return number.rstrip("0").rstrip(".") if "." in number else number
+    if answer.startswith(("[", "(", "{")) and len(answer) <= _LONGEST * 10:
+        with (
+            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            answer = repr(ast.literal_eval(answer))
+    answer = "".join(answer.split())
+    return answer[:1].lower() + answer[1:].removesuffix(".")
+
+
+def is_broken_json(reply: str) -> bool:
+    return '"answer"' in reply and "answer" not in structured.read(reply)

@@ -1,0 +1,124 @@
+"""`innerpond/auto`: the cheapest way to an answer that can be trusted."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+
+from innerpond import calls
+from innerpond.answer import Outlet
+from innerpond.auto import answers
+from innerpond.auto.triage import Triage, triage
+from innerpond.debate import answer_directly, run_debate
+from innerpond.events import DebateCompleted, Mode, ModeChosen, TurnFinished, TurnLost
+from innerpond.floor import Allowance, Floor
+from innerpond.model import Message, ModelError, Tier, estimate_tokens
+from innerpond.panels.schema import Panel
+from innerpond.plan import make_plan
+from innerpond.review.listing import as_seen_by
+
+_LONGEST_GREETING = 30  # tokens
+
+
+async def run_auto(floor: Floor, panels: Mapping[str, Panel], default: str, compact: bool) -> DebateCompleted:
+    """With no `panels`, it never debates."""
+    _hold_back(floor)
+    if panels or estimate_tokens(floor.request.question) <= _LONGEST_GREETING:
+        found = await triage(floor, panels, compact)
+    else:  # nothing is left for the coordinator to decide
+        found = Triage("check", "No debate is allowed, so two cheap models are asked first.")
+    panel = panels.get(found.panel) or panels.get(default)
+    if found.route in ("debate", "brainstorm"):
+        if panel and _can_debate(floor, panel):
+            return await _debate(
+                floor, panel, "brainstorm" if found.route == "brainstorm" else "debate", found.reason
+            )
+        return await _direct(floor, "large", f"{found.reason} A debate does not fit the request's terms.")
+    if found.route == "check":
+        floor.record(ModeChosen("direct", None, found.reason))
+        return await _check(floor, panels.get(default))
+    request = floor.request
+    fits = not request.response_format and estimate_tokens(found.reply) <= (request.max_tokens or 1000)
+    if found.route == "reply" and found.reply and fits:
+        return _adopt(floor, found.reply, found.reason)
+    return await _direct(floor, "small" if found.route == "reply" else "medium", found.reason)
+
+
+async def _check(floor: Floor, panel: Panel | None) -> DebateCompleted:
+    # Where there is no medium tier, the second opinion is another small model, or another sample.
+    second: Tier = "medium" if floor.model.has_tier("medium") else "small"
+    async with asyncio.TaskGroup() as work:
+        tasks = [work.create_task(_draft(floor, *seat)) for seat in (("first", "small"), ("second", second))]
+    (first_form, first_text), (second_form, text) = cheap = [task.result() for task in tasks]
+    if first_form is not None and first_form == second_form:
+        return _adopt(
+            floor, first_text if answers.is_broken_json(text) else text, "Two independent answers agree."
+        )
+    why = "The first two answers " + (
+        "differ" if None not in (first_form, second_form) else "are not both usable"
+    )
+    if panel is None or not _can_debate(floor, panel):
+        return await _direct(floor, "large", f"{why}, so the large tier answers.")
+    form, text = await _draft(floor, "third", "large")
+    if form is not None and form in (cheap_form for cheap_form, _ in cheap):
+        return _adopt(floor, text, f"{why}, and the large tier sides with one.")
+    if _can_debate(floor, panel):
+        return await _debate(floor, panel, "debate", f"{why}, and the large tier sides with neither.")
+    return (
+        _adopt(floor, text, f"{why}, so the large tier answers.")
+        if text
+        else await _direct(floor, "large", f"{why}.")
+    )
+
+
+async def _draft(floor: Floor, role: str, tier: Tier) -> tuple[str | None, str]:
+    """The normal form of its short answer, if it has one, and its whole text."""
+    turn = floor.open_turn(role, "draft", 0)
+    call = calls.for_direct_answer(floor, tier)
+    *earlier, question = call.messages
+    asked = question if call.response_format else Message("user", (question.text + answers.ASK,))
+    call = replace(call, turn=turn.id, role=role, messages=(*earlier, asked), restartable=True)
+    try:
+        reply = await floor.call(replace(call, opposes=("first",) * (role == "second"), must_differ=True))
+    except ModelError as error:
+        floor.record(TurnLost(turn, str(error)))
+        return None, ""
+    floor.record(TurnFinished(turn, text := reply.text.strip()))
+    if reply.finish == "length":
+        return None, ""
+    short = answers.short_answer(text) or (" ".join(text.split()) if call.response_format else "")
+    return answers.normal_form(short) if short else None, text
+
+
+def _hold_back(floor: Floor) -> None:
+    """Whatever is tried first must leave enough for one direct answer."""
+    least, _ = calls.least_usd(floor, None)
+    quote = floor.model.quote(calls.for_direct_answer(floor, "large"))
+    floor.allowance = Allowance(
+        keep_usd=least, keep_s=min(quote.slow_s if quote else 0, floor.model.seconds_left / 2)
+    )
+
+
+def _can_debate(floor: Floor, panel: Panel) -> bool:
+    """Whether the money and the time reach to at least the openings."""
+    trial = Floor(as_seen_by(panel, floor.request), floor.model, lambda _: None)
+    plan = make_plan(trial, panel)
+    floor.felt_the_cap |= plan.short_of == "budget"
+    return plan.step is not None and all(map(trial.can_make, calls.least_calls(trial, panel)))
+
+
+async def _debate(floor: Floor, panel: Panel, mode: Mode, reason: str) -> DebateCompleted:
+    floor.record(ModeChosen(mode, panel, reason))
+    return await run_debate(floor, panel)
+
+
+async def _direct(floor: Floor, tier: Tier, reason: str) -> DebateCompleted:
+    floor.record(ModeChosen("direct", None, reason))
+    floor.allowance = Allowance()
+    return await answer_directly(floor, tier)
+
+
+def _adopt(floor: Floor, text: str, reason: str) -> DebateCompleted:
+    floor.record(ModeChosen("direct", None, reason))
+    outlet = Outlet(floor)
+    outlet.write(text)
+    return DebateCompleted(outlet.close(), None, "direct", "stop")

@@ -1,0 +1,69 @@
+"""Whether a speaker's turn stands. Cheap checks come first, and a model is asked only on suspicion."""
+
+from innerpond import prompts, structured
+from innerpond.events import Turn
+from innerpond.floor import Floor
+from innerpond.moderation import steering
+from innerpond.moderation.agenda import agenda_of
+from innerpond.moderation.moderator import consult
+from innerpond.moderation.points import SAME_POINT, Reading
+from innerpond.moderation.similarity import cited
+from innerpond.panels.schema import Panel
+
+EMPTY = "it said nothing"
+REPEAT = "it repeated what had been said"
+_RULINGS = {
+    "off_topic": "it was off the topic",
+    "out_of_role": "it was out of role",
+    "no_challenge": "it challenged no specific point",
+}
+_MOSTLY = 0.8
+_ECHO = 0.3  # so little novelty suggests a speaker has gone over to the others
+
+
+async def rule_on(floor: Floor, panel: Panel, turn: Turn, text: str, known: int, may_consult: bool) -> str:
+    """Why the turn is ruled out, or "" if it stands. Its speaker had heard the first `known` points."""
+    if not any(map(str.isalnum, text)):
+        return EMPTY
+    is_argument = turn.stage in ("opening", "rebuttal", "evidence") and panel.kind == "debate"
+    if not (is_argument and panel.moderation.rule_out):
+        return ""
+    reading = floor.points.read(text, known)
+    if reading.copied >= _MOSTLY:
+        return REPEAT
+    must_challenge = turn.stage != "opening" and panel.moderation.challenges and not panel.compact
+    if not (may_consult and _is_suspect(floor, panel, turn, text, reading, must_challenge)):
+        return ""
+    rulings = ["fine", "off_topic", "out_of_role", *["no_challenge"] * must_challenge]
+    orders = steering.standing_orders(floor, panel) if turn.stage != "opening" else []
+    task = "\n".join(
+        [
+            f"A speaker was told: {prompts.indent(prompts.card(panel.roles[turn.role]))}",
+            *orders,
+            f"The speaker said: {prompts.indent(text)}",
+            "Rule on it in JSON with the key `ruling`: fine, unless it is off_topic or out_of_role"
+            + (
+                ", or no_challenge: it neither disputes a specific point nor says why it cannot."
+                if must_challenge
+                else "."
+            ),
+        ]
+    )
+    ruling = (await consult(floor, panel, task, "ruling", {"ruling": structured.choice(rulings)}, 24)).get(
+        "ruling"
+    )
+    return _RULINGS.get(ruling, "") if ruling in rulings else ""
+
+
+def _is_suspect(
+    floor: Floor, panel: Panel, turn: Turn, text: str, reading: Reading, must_challenge: bool
+) -> bool:
+    if panel.compact:  # its moderator is slow, and often wrong
+        return reading.relevance < SAME_POINT / 2
+    others = {said.turn.id for said in floor.transcript.spoken if said.turn.role != turn.role}
+    return (
+        reading.relevance < SAME_POINT
+        or (turn.stage != "opening" and reading.novelty < _ECHO)
+        or (must_challenge and others.isdisjoint(cited(text)))
+        or bool(agenda_of(floor.transcript).dropped)
+    )

@@ -1,0 +1,103 @@
+"""Carries what is still disputed into the report, and applies the panel's rule for a deadlock."""
+
+from collections.abc import Mapping
+
+from innerpond.events import TurnFinished
+from innerpond.floor import Floor
+from innerpond.language import language_of
+from innerpond.moderation.similarity import sentences
+from innerpond.panels.schema import Panel
+from innerpond.report.citations import Citations
+from innerpond.report.frame import Frame
+from innerpond.report.markdown import words_in
+from innerpond.report.sections import REVIEW_SECTIONS, SECTIONS, Rows
+from innerpond.review import findings
+
+_DISAGREEMENTS = SECTIONS[4]
+
+
+def frame_for(floor: Floor, panel: Panel) -> Frame:
+    words = words_in(language_of(floor.request.question))
+    if panel.kind == "review":
+        return _review_frame(floor, words)
+    if panel.on_deadlock == "keep_both" and not panel.moderation.carry_dissent:
+        return Frame()
+    citations = Citations.of(floor)
+    disputes = citations.apply(_DISAGREEMENTS, _disputes(floor, panel, words), is_open=False)
+    if not disputes:
+        return Frame()
+    carried, escalation = {"disagreements": disputes} if panel.moderation.carry_dissent else {}, ""
+    last = _last_turns(floor, panel)
+    proposal = next(
+        (
+            s
+            for s in reversed(floor.transcript.spoken)
+            if s.turn.role == panel.adopt and s.turn.stage != "closing"
+        ),
+        None,
+    )
+    if proposal:
+        objections = [
+            [_quote(said, 3), words["objection"]] for role, said in last.items() if role != panel.adopt
+        ]
+        carried["disagreements"] = citations.apply(
+            _DISAGREEMENTS, objections, False
+        ) + disputes * _has_verdict(floor)
+        carried["recommendation"] = [[citations.check(words["adopted"].format(_quote(proposal, 99)))]]
+    elif panel.on_deadlock == "escalate":
+        escalation = " / ".join(point for point, _ in disputes)
+        carried["recommendation"] = [[words["escalated"].format(escalation)]]
+    # A small model asked for further disagreements only restates these.
+    closed = {"recommendation", *["disagreements"] * panel.compact} & carried.keys()
+    steer = [
+        f"Already in the report as its {key}, so do not repeat it: {' '.join(r[0] for r in rows)}"
+        for key, rows in carried.items()
+    ]
+    wanted = [section for section in SECTIONS if section.key not in closed]
+    is_told = not panel.compact or "recommendation" in carried
+    return Frame(SECTIONS, wanted, carried, "\n".join(steer) if is_told else "", escalation=escalation)
+
+
+def _has_verdict(floor: Floor) -> bool:
+    """Whether a model named the disputes, after the last round that was spoken."""
+    transcript = floor.transcript
+    return any(judged.disputes and judged.round >= transcript.rounds for judged in transcript.judgements)
+
+
+def _disputes(floor: Floor, panel: Panel, words: Mapping[str, str]) -> Rows:
+    judgements = floor.transcript.judgements
+    if _has_verdict(floor):
+        return [[dispute.point, dispute.suggestion or words["weigh"]] for dispute in judgements[-1].disputes]
+    last = _last_turns(floor, panel)
+    if len(last) < 2 or any(
+        judged.agreed and judged.round >= floor.transcript.rounds for judged in judgements
+    ):
+        return []
+    # Nobody has shown that they agree, so each speaker's last word stands.
+    return [[_quote(said, 1), words["weigh"]] for said in last.values()]
+
+
+def _last_turns(floor: Floor, panel: Panel) -> dict[str, TurnFinished]:
+    speakers = panel.with_duty("argue")
+    return {said.turn.role: said for said in floor.transcript.spoken if said.turn.role in speakers}
+
+
+def _quote(said: TurnFinished, most_sentences: int) -> str:
+    return f"{' '.join(sentences(said.text)[:most_sentences])[: 300 * most_sentences]} [{said.turn.id}]"
+
+
+def _review_frame(floor: Floor, words: Mapping[str, str]) -> Frame:
+    ranked = findings.ranked(floor)
+    disputes = []
+    for (file, line), opinions in findings.contested(floor.transcript).items():
+        if len({finding.severity for _, finding in opinions.values()}) > 1:
+            ratings = ", ".join(f"{finding.severity} [{turn}]" for turn, finding in opinions.values())
+            disputes.append([words["rated"].format(f"`{file}:{line}`", ratings), words["weigh"]])
+    carried: dict[str, Rows] = {
+        "findings": [
+            [finding.severity, f"`{finding.file}:{finding.line}`", finding.issue] for finding in ranked
+        ],
+        "disagreements": disputes,
+    }
+    wanted = [section for section in REVIEW_SECTIONS if section.key not in carried]
+    return Frame(REVIEW_SECTIONS, wanted, carried, findings=tuple(ranked))

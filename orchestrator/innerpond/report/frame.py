@@ -1,0 +1,16 @@
+"""The parts of a report that code decides, and that the summarizer can neither drop nor change."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from innerpond.report.sections import SECTIONS, Finding, Rows, Section
+
+
+@dataclass(frozen=True)
+class Frame:
+    layout: Sequence[Section] = SECTIONS
+    wanted: Sequence[Section] = SECTIONS  # those that the summarizer writes, or adds to
+    carried: Mapping[str, Rows] = field(default_factory=dict)
+    steer: str = ""  # tells the summarizer what is carried
+    findings: tuple[Finding, ...] = ()
+    escalation: str = ""

@@ -1,0 +1,79 @@
+"""An evaluation's finished work, on disk, so that it resumes without paying twice."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from innerpond.documents import ConfigError
+
+VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """One debate or call."""
+
+    key: str  # empty for one that was paid for but is of no use
+    text: str
+    usd: float
+    charged_usd: str  # what the cap counts: the worst case, for a call that was cut
+    tokens: int
+    seconds: float
+    error: str = ""
+    degraded: bool = False
+
+
+class Ledger:
+    def __init__(self, path: Path, setup: str) -> None:
+        self._path = path
+        self._outcomes: dict[str, Outcome] = {}
+        self.spent = Decimal(0)
+        text = path.read_text(encoding="utf-8") if path.exists() else ""
+        whole, _, torn = text.rpartition("\n")  # a crash may have cut the last line
+        lines = whole.split("\n") if whole else []
+        head = {"version": VERSION, "setup": setup}
+        try:
+            if lines and json.loads(lines[0]) != head:
+                raise ConfigError(
+                    f"{path.parent} holds results for other endpoints or panels. Choose another --out."
+                )
+            for line in lines[1:]:
+                self._count(Outcome(**json.loads(line)))
+        except (ValueError, TypeError):
+            raise ConfigError(f"{path} is not an evaluation's results. Choose another --out.") from None
+        if torn or not lines:
+            path.write_text("".join(f"{line}\n" for line in lines or [json.dumps(head)]), encoding="utf-8")
+
+    def get(self, key: str) -> Outcome | None:
+        return self._outcomes.get(key)
+
+    def add(self, outcome: Outcome) -> None:
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(asdict(outcome)) + "\n")
+        self._count(outcome)
+
+    def _count(self, outcome: Outcome) -> None:
+        self.spent += Decimal(outcome.charged_usd)
+        if not outcome.error:  # a failure is tried again on the next run
+            self._outcomes[outcome.key] = outcome
+
+
+@contextmanager
+def open_ledger(folder: Path, setup: str) -> Iterator[Ledger]:
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise ConfigError(f"Another evaluation is using {folder}.") from None
+    except OSError as error:
+        raise ConfigError(f"Cannot write to {folder}: {error.strerror}.") from None
+    try:
+        yield Ledger(folder / "results.jsonl", setup)
+    finally:
+        lock.release()

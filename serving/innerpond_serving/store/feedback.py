@@ -1,0 +1,50 @@
+"""What people thought of debates."""
+
+import time
+from typing import Any, Self
+
+import sqlalchemy as sa
+from pydantic import Field, model_validator
+
+from innerpond.documents import Document
+from innerpond_serving.errors import RequestError
+from innerpond_serving.store.database import Store
+from innerpond_serving.store.tables import debates, feedback
+
+
+class Feedback(Document):
+    rating: int | None = Field(None, ge=1, le=5)
+    better_than: str | None = Field(None, max_length=64)  # another debate's id
+    comment: str = Field("", max_length=4000, pattern=r"^[^\x00]*$")
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.rating is None and self.better_than is None:
+            raise ValueError("give a `rating` from 1 to 5, or `better_than` with another debate's id")
+        return self
+
+
+def add_feedback(store: Store, debate_id: str, given: Feedback) -> None:
+    if given.better_than == debate_id:
+        raise RequestError(400, "invalid_value", "A debate cannot be better than itself.", "better_than")
+    with store.engine.begin() as connection:
+        for wanted in (debate_id,) if given.better_than is None else (debate_id, given.better_than):
+            if not (
+                wanted.isalnum() and connection.scalar(sa.select(debates.c.id).where(debates.c.id == wanted))
+            ):
+                raise RequestError(404, "debate_not_found", f"There is no debate `{wanted[:64]}`.")
+        connection.execute(feedback.insert(), {"debate_id": debate_id, "at": time.time(), **dict(given)})
+
+
+def feedback_on(store: Store, debate_id: str) -> list[dict[str, Any]]:
+    """Its own feedback, and the comparisons that it lost."""
+    columns = feedback.c
+    with store.engine.connect() as connection:
+        own = sa.select(columns.rating, columns.better_than, columns.comment).where(
+            columns.debate_id == debate_id
+        )
+        winners = connection.scalars(
+            sa.select(columns.debate_id).where(columns.better_than == debate_id)
+        ).all()
+        given = [dict(row) for row in connection.execute(own.order_by(columns.id)).mappings()]
+    return given + [{"worse_than": winner} for winner in winners]

@@ -1,0 +1,113 @@
+import json
+
+import pytest
+
+from innerpond import ConfigError
+from innerpond.panels.library import load_panels
+from innerpond_serving.evaluation.summary import paired_interval
+from innerpond_serving.evaluation.tasks import SAMPLES, Task, load_tasks
+from tests.harness import innerpond, prompt, quick
+
+TASKS = [Task("Café, or tea?", key_points=("cost", "taste")), Task("Two plus two?", "4")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b'{"question": "Caf\\u00e9, or tea?", "key_points": ["cost", "taste"]}\n\n'
+        b'{"Question": "Two plus two?", "answer": 4}',
+        'question,answer,key_points\n"Café, or tea?",,cost; taste\nTwo plus two?,4,\n'.encode(),
+        "sep=;\r\nMy tasks;;\r\n\r\n Question ;Key Points;ANSWER;owner\r\n"
+        'Café, or tea?;"cost\ntaste";;x\r\n;;\r\nTwo plus two?;;4\r\n'.encode("cp1252"),
+        "question\tanswer\tkey_points\rCafé, or tea?\t\tcost|taste\rTwo plus two?\t4\t".encode("utf-16"),
+    ],
+)
+def test_tasks_however_they_were_saved(tmp_path, content):
+    (tmp_path / "t").write_bytes(content)
+    assert load_tasks(tmp_path / "t") == TASKS
+
+
+def test_one_column_and_chinese_excel(tmp_path):
+    (tmp_path / "t").write_bytes("question\n我们应该迁移吗, 还是再等等?\n".encode("gbk"))
+    assert load_tasks(tmp_path / "t") == [Task("我们应该迁移吗, 还是再等等?")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("prompt,answer\nx,y", "`question` column"),
+        ("question,answer\nx,y\n,z", "line 3: the `question` is missing"),
+        ("question,answer\nx, or y?,z", "line 2: more cells"),
+        ('question,answer\n"x,y\nz,w', "line 2: a quote"),
+        ("question,answr\nx,y", "Did you mean `answer`"),
+        ('{"question": "x"}\n{oops}', "line 2: not valid JSON"),
+        ("question,answer", "no tasks"),
+    ],
+)
+def test_a_bad_task_file_names_the_cause(tmp_path, content, message):
+    (tmp_path / "t").write_text(content)
+    with pytest.raises(ConfigError, match=message):
+        load_tasks(tmp_path / "t")
+
+
+def test_the_samples_cover_every_panel():
+    assert {task.panel for task in load_tasks(SAMPLES)} == {"", *load_panels()}
+
+
+def test_few_results_give_a_wide_interval():
+    low, high = paired_interval([1, 1], 1)
+    assert low <= 0 < high
+    assert paired_interval([1] * 30 + [0] * 30, 1)[0] > 0.3
+
+
+def behave(body):
+    text = prompt(body)
+    if "You judge two answers" in text:  # likes a report, and otherwise whatever comes first
+        return quick(text=json.dumps({"winner": "B" if "Answer B: ## Rec" in text else "A"}))
+    if (
+        "only the short `answer`" in text
+        and "response_format" in body
+        and body["response_format"]["json_schema"]["name"] == "answer"
+    ):
+        return quick(text=json.dumps({"answer": "4" if "The panel reported" in text else "<script>5"}))
+    return quick()
+
+
+async def test_eval_compares_stops_at_its_cap_and_resumes(stack, tmp_path):
+    stack.behave = behave
+    (tmp_path / "t.csv").write_text("question,answer\nTwo plus two?,4\nShould we move?,\n")
+    command = ("eval", "t.csv", "--config", stack.configure(), "--rounds", 1)
+
+    def spent():
+        return (
+            sum(
+                e.prompt_tokens * 2.5 + e.completion_tokens * 10
+                for e in stack.provider.recent
+                if e.model == "large"
+            )
+            / 1e6
+        )
+
+    capped = await innerpond(*command, "--max-cost", 0.02)
+    assert (capped.status, "Stopped at the cap" in capped.out) == (1, True)
+    assert 0 < spent() <= 0.02
+
+    done = await innerpond(*command)
+    assert (done.status, "Task 2 of 2" in done.err) == (0, True)
+    rows = [line.split() for line in done.out.splitlines() if line.split()[:1] in (["debate"], ["vote"])]
+    assert [row[:3] for row in rows] == [
+        ["vote", "1", "0%"],
+        ["debate", "1", "100%"],
+        ["vote", "1", "50%"],
+        ["debate", "1", "100%"],
+    ]
+    assert float(rows[2][7]) == pytest.approx(float(rows[3][7]), rel=0.2)
+    page = (tmp_path / "innerpond-eval" / "report.html").read_text()
+    assert "<svg" in page
+    assert "&lt;script&gt;5" in page
+
+    calls = len(stack.bodies)
+    with (tmp_path / "innerpond-eval" / "results.jsonl").open("a") as file:
+        file.write('{"key": "torn by a cra')
+    assert (await innerpond(*command)).out == done.out
+    assert len(stack.bodies) == calls

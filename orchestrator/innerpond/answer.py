@@ -9,6 +9,7 @@ from innerpond.model import TIERS, Call, Finish, ModelError, estimate_tokens
 from innerpond.report.citations import Citations
 
 ATTEMPTS = 3
+_LEAST_REPEAT = 10  # characters; fewer may match by chance
 
 
 class Outlet:
@@ -59,10 +60,14 @@ async def write_answer(floor: Floor, wanted: Call, citations: Citations | None =
     outlet = Outlet(floor, citations)
     finish: Finish = "length"
     for _ in range(ATTEMPTS):
+        sequel = _Sequel(outlet)
         try:
-            finish = (await floor.call(call, _Sequel(outlet).write)).finish
+            finish = (await floor.call(call, sequel.write)).finish
+            sequel.close()
             break
         except ModelError as error:
+            if error.code == "rejected" and call.response_format:
+                raise ModelError(str(error), "invalid_response_format") from error
             if not outlet.written:
                 raise
             floor.degrade(f"The answer was interrupted: {error}")
@@ -96,7 +101,7 @@ def _affordable(floor: Floor, call: Call) -> Call:
 
 
 class _Sequel:
-    """Drops the repeat when a model that was asked to go on starts again instead."""
+    """Drops the repeat when a model that was asked to go on backs up, or starts again."""
 
     def __init__(self, outlet: Outlet) -> None:
         self._outlet = outlet
@@ -104,9 +109,22 @@ class _Sequel:
         self._opening: str | None = "" if outlet.written else None
 
     def write(self, text: str) -> None:
-        if self._opening is not None:
-            self._opening += text
-            if self._before.startswith(self._opening):
-                return
-            text, self._opening = self._opening.removeprefix(self._before), None
-        self._outlet.write(text)
+        if self._opening is None:
+            self._outlet.write(text)
+            return
+        self._opening += text
+        if self._opening not in self._before:
+            self.close()
+
+    def close(self) -> None:
+        opening, before, self._opening = self._opening or "", self._before, None
+        sizes = range(min(len(opening), len(before)), 0, -1)
+        overlap = next(
+            (n for n in sizes if before.endswith(opening[:n]) and n >= min(_LEAST_REPEAT, len(before))), 0
+        )
+        again = next((n for n in sizes if before.startswith(opening[:n])), 0)
+        if not overlap and again >= _LEAST_REPEAT:  # it started again, and then chose other words
+            rest = opening[opening.rfind(" ", 0, again) + 1 or again :]
+            self._outlet.write(f"… {rest}" if again < len(opening) else "")
+        else:
+            self._outlet.write(opening[overlap:])

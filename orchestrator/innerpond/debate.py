@@ -37,7 +37,7 @@ async def run_debate(floor: Floor, panel: Panel) -> DebateCompleted:
         if (step := plan.step) is None:
             break
         await _run_step(floor, panel, plan, step, unjudged)
-        plan, unjudged = make_plan(floor, panel, plan), step.round if step.ends_round else 0
+        plan, unjudged = make_plan(floor, panel, plan), _round_of(floor, step) if step.ends_round else 0
     end = await conclude(floor, panel, plan, cut_by or _stop_reason(floor, panel))
     return replace(end, process=process.measure(floor, end.report))
 
@@ -55,13 +55,17 @@ async def _run_step(floor: Floor, panel: Panel, plan: Plan, step: Step, unjudged
         await history.make_room(floor, calls.for_turn(floor, panel, name, step.stage, share))
     # Built before anyone starts, so that parallel speakers cannot hear each other.
     ready = [calls.for_turn(floor, panel, name, step.stage, share) for name in step.roles]
-    number = floor.transcript.rounds if step.is_closing else step.round
+    number = _round_of(floor, step)
     async with asyncio.TaskGroup() as work:
         for call in ready:
             turn = floor.open_turn(call.role, step.stage, number, step.number)
             work.create_task(speak(floor, panel, turn, call, plan.moderates))
         if unjudged:
             work.create_task(verdict.judge(floor, panel, unjudged, plan.moderates))
+
+
+def _round_of(floor: Floor, step: Step) -> int:
+    return floor.transcript.rounds if step.is_closing else step.round
 
 
 def _stop_reason(floor: Floor, panel: Panel) -> StopReason:

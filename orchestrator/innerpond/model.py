@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Literal, Protocol
 
 Tier = Literal["small", "medium", "large"]
@@ -175,8 +176,7 @@ def estimate_tokens(text: str) -> int:
     """A little above what common tokenizers count, in any script."""
     if text.isascii():
         return len(text) * 5 // 18 + 1
-    plain = len(text.encode("ascii", "ignore"))
-    return plain * 5 // 18 + (len(text.encode()) - plain) // 2 + 1
+    return _sizes(text)[0]
 
 
 def prompt_tokens(messages: Iterable[Message]) -> int:
@@ -196,5 +196,12 @@ def most_prompt_tokens(call: Call) -> int:
 def _most_bytes(text: str) -> int:
     if text.isascii():
         return len(text)
+    return _sizes(text)[1]
+
+
+@lru_cache(maxsize=64)  # the planner measures the same long question many times over
+def _sizes(text: str) -> tuple[int, int]:
+    plain, size = len(text.encode("ascii", "ignore")), len(text.encode())
     # Some tokenizers normalise first, which can lengthen text.
-    return max(len(text.encode()), len(unicodedata.normalize("NFKC", text).encode()))
+    most = max(size, len(unicodedata.normalize("NFKC", text).encode()))
+    return plain * 5 // 18 + (size - plain) // 2 + 1, most

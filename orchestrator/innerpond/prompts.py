@@ -6,15 +6,14 @@ particular to the call. Engines and providers can then reuse their cache of the 
 
 import textwrap
 from collections.abc import Sequence
+from functools import lru_cache
 
 from innerpond.events import Stage, TurnFinished
 from innerpond.language import Language, language_of
 from innerpond.model import Message
 from innerpond.panels.schema import Panel, Role
 from innerpond.report.sections import Section
-from innerpond.request import Request
-
-NOTE_OPEN, NOTE_CLOSE = "<note>", "</note>"
+from innerpond.request import Earlier, Request
 
 _RULES = (
     "You are one member of a panel that debates a question. Speak only in your own role, "
@@ -64,7 +63,7 @@ def lead_ins(request: Request, panel: Panel, role: Role, stage: Stage) -> tuple[
 def messages(
     request: Request, heard: Sequence[TurnFinished], task: str, named: bool = False
 ) -> tuple[Message, ...]:
-    parts = [_question(request)]
+    parts = [_question(request.system, request.history, request.question)]
     if heard:
         parts += ["The debate so far:\n\n", *(_quote(said, named) for said in heard)]
     if language_of(request.question) == "zh":
@@ -91,9 +90,7 @@ def speaker_task(
         lines.append(
             "Challenge one specific point of another speaker, cited as in [T2], or say why you cannot."
         )
-    lines.append(
-        f"Write at most {max_tokens // 2} words. You may end with {NOTE_OPEN}a private note{NOTE_CLOSE}."
-    )
+    lines.append(f"Write at most {max_tokens // 2} words. You may end with <note>a private note</note>.")
     return "\n".join(lines)
 
 
@@ -158,14 +155,15 @@ def continuation(written: str) -> tuple[Message, ...]:
     return (Message("assistant", (written,)), Message("user", (request,))) if written else ()
 
 
-def _question(request: Request) -> str:
+@lru_cache(maxsize=16)  # so that every call shares one copy
+def _question(system: str, history: tuple[Earlier, ...], question: str) -> str:
     blocks = []
-    if request.system:
-        blocks.append(f"The user's instructions:\n{request.system}")
-    if request.history:
-        lines = (f"{earlier.role.capitalize()}: {indent(earlier.text)}" for earlier in request.history)
+    if system:
+        blocks.append(f"The user's instructions:\n{system}")
+    if history:
+        lines = (f"{earlier.role.capitalize()}: {indent(earlier.text)}" for earlier in history)
         blocks.append("The conversation before the question:\n" + "\n".join(lines))
-    blocks.append(f"The question:\n{request.question}")
+    blocks.append(f"The question:\n{question}")
     return "\n\n".join(blocks) + "\n\n"
 
 

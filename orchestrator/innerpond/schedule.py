@@ -29,7 +29,7 @@ def schedule(panel: Panel) -> list[Step]:
         steps += [Step("opening", 1, speakers), Step("rebuttal", 2, speakers)][: panel.rounds]
     else:
         openers = [speakers] if panel.moderation.blind_openings else [(name,) for name in speakers]
-        steps += _round([Step("opening", 1, roles) for roles in openers], is_judged=panel.rounds == 1)
+        steps += _round([Step("opening", 1, roles) for roles in openers], _is_judged(panel, 1))
         steps += _later_rounds(panel) + _closing(panel)
     kept = (step for step in steps if step.roles and (panel.optional_turns or not step.optional))
     return [replace(step, number=number) for number, step in enumerate(kept)]
@@ -59,9 +59,17 @@ def _later_rounds(panel: Panel) -> list[Step]:
         first = 0 if panel.order == "fixed" else (number - 1) % len(order)
         stage: Stage = "rebuttal" if number == 2 else "evidence"
         steps += _round(
-            [Step(stage, number, (name,)) for name in order[first:] + order[:first]], is_judged=True
+            [Step(stage, number, (name,)) for name in order[first:] + order[:first]],
+            _is_judged(panel, number),
         )
     return steps
+
+
+def _is_judged(panel: Panel, number: int) -> bool:
+    """The last verdict waits for the last comments, where there are any: they may hold new objections."""
+    if number < panel.rounds:
+        return number > 1
+    return not (panel.optional_turns and panel.with_duty("connect"))
 
 
 def _round(steps: list[Step], is_judged: bool) -> list[Step]:
@@ -76,5 +84,5 @@ def _closing(panel: Panel) -> list[Step]:
     return [
         Step("review", panel.rounds, observer, is_closing=True),
         Step("integration", panel.rounds, connector, is_closing=True),
-        Step("closing", panel.rounds, speakers, optional=True, is_closing=True),
+        Step("closing", panel.rounds, speakers, optional=True, is_closing=True, ends_round=True),
     ]

@@ -38,7 +38,8 @@ async def speak(floor: Floor, panel: Panel, turn: Turn, call: Call, may_consult:
 
 async def _hear(floor: Floor, panel: Panel, turn: Turn, call: Call) -> tuple[TurnFinished, str]:
     is_findings = panel.kind == "review" and panel.roles[turn.role].duty == "argue"
-    voice = FieldVoice(floor, turn, steering.ASSESSMENT) if call.response_format else Voice(floor, turn)
+    is_review = turn.stage == "review"
+    voice = FieldVoice(floor, turn, steering.ASSESSMENT) if is_review else Voice(floor, turn)
     try:
         reply = await (floor.call(call) if is_findings else floor.call(call, voice.say, voice.restart))
     except ModelError as error:
@@ -53,7 +54,7 @@ async def _hear(floor: Floor, panel: Panel, turn: Turn, call: Call) -> tuple[Tur
         text, found = findings.read(floor, reply.text)
         return TurnFinished(turn, text, findings=found), reply.endpoint
     text, note = voice.finish(cut=reply.finish == "length")
-    directive = steering.read_directive(floor, reply.text) if call.response_format else None
+    directive = steering.read_directive(floor, reply.text) if is_review else None
     return TurnFinished(turn, text, note, directive=directive), reply.endpoint
 
 

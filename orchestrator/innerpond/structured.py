@@ -1,11 +1,15 @@
 """Asks a model for JSON by schema, and reads whatever comes back."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic_core import from_json
 
 Schema = Mapping[str, Any]
+
+_CONTROL = re.compile("[\x00-\x1f]")
+_ESCAPE = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4}|(?:u[0-9a-fA-F]{0,3})?$)?')
 
 TEXT: Schema = {"type": "string"}
 FLAG: Schema = {"type": "boolean"}
@@ -36,10 +40,13 @@ def read(reply: str, unfinished_strings: bool = False) -> dict[str, Any]:
     """The first object in the reply, as far as it goes; empty if there is none. Its values are unchecked."""
     if (start := reply.find("{")) < 0:
         return {}
+    # Raw line breaks and stray backslashes inside strings are how models most often break JSON.
+    document = _CONTROL.sub(" ", reply[start:])
+    if "\\" in document:
+        document = _ESCAPE.sub(lambda found: found[0] if found[1] is not None else "\\\\", document)
     try:
-        # Raw line breaks inside strings are the commonest way for a model to break JSON.
         found: dict[str, Any] = from_json(
-            reply[start:].replace("\n", " "), allow_partial="trailing-strings" if unfinished_strings else True
+            document, allow_partial="trailing-strings" if unfinished_strings else True
         )
     except ValueError:
         return {}

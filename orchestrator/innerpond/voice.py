@@ -1,42 +1,41 @@
 """Publishes a turn as it is spoken."""
 
-from innerpond import prompts, structured
+import re
+
+from innerpond import structured
 from innerpond.events import Turn, TurnRestarted, TurnText
 from innerpond.floor import Floor
 
+# Loose, since a near miss of the tag would publish what was meant to be private.
+_NOTE = re.compile(
+    r"<\s?(?:private.?)?notes?\s?>(.*?)(?:<\s?/\s?(?:private.?)?notes?\s?>|$)", re.IGNORECASE | re.DOTALL
+)
+_UNFINISHED_TAG = re.compile(r"<[\w -]{0,15}$")
+
 
 class Voice:
-    """Publishes a turn as it arrives, up to where its private note begins."""
+    """Publishes a turn as it arrives, but for its private notes."""
 
     def __init__(self, floor: Floor, turn: Turn) -> None:
         self._floor, self._turn = floor, turn
-        self._public = self._held = ""
+        self._raw = self._public = ""
 
     def say(self, text: str) -> None:
-        self._held += text if self._public or self._held else text.lstrip()
-        end = self._held.find(prompts.NOTE_OPEN)
-        if end < 0:  # the tag may be split across chunks
-            start = self._held.rfind("<")
-            end = (
-                start if start >= 0 and prompts.NOTE_OPEN.startswith(self._held[start:]) else len(self._held)
-            )
-        self._publish(len(self._held[:end].rstrip()))
+        self._raw += text
+        self._publish(_UNFINISHED_TAG.sub("", _NOTE.sub("", self._raw)) if "<" in self._raw else self._raw)
 
     def restart(self) -> None:
         if self._public:
             self._floor.record(TurnRestarted(self._turn))
-        self._public = self._held = ""
+        self._raw = self._public = ""
 
     def finish(self, cut: bool) -> tuple[str, str]:
-        _, opened, note = self._held.partition(prompts.NOTE_OPEN)
-        if not opened:
-            self._held = self._held.rstrip() + ("…" if cut and self._public else "")
-            self._publish(len(self._held))
-        return self._public, note.partition(prompts.NOTE_CLOSE)[0].strip()
+        notes = [note.strip() for note in _NOTE.findall(self._raw)]
+        self._publish(_NOTE.sub("", self._raw).rstrip() + "…" * (cut and bool(self._public) and not notes))
+        return self._public, " ".join(notes)
 
-    def _publish(self, length: int) -> None:
-        if length:
-            text, self._held = self._held[:length], self._held[length:]
+    def _publish(self, so_far: str) -> None:
+        if text := so_far.strip()[len(self._public) :]:
             self._public += text
             self._floor.record(TurnText(self._turn, text))
 

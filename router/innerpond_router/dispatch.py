@@ -159,6 +159,10 @@ class Dispatch:
             task.exception()
         receipt = self._account.settle(ticket, status)
         self._listener.receipt(receipt, ticket.attempt.text)
+        if receipt.cost_usd > ticket.decision.candidate.most_usd and self._account.purse.left < 0:
+            self._listener.degraded(
+                f"`{receipt.endpoint}` charged more than its price and limit allow, past the cap."
+            )
         return learn and self._account.learn(ticket, receipt.usage, fault)
 
     def _pause_allowed_s(self, ticket: Ticket) -> float:

@@ -7,6 +7,7 @@ from decimal import Decimal
 from innerpond.model import Call, Listener, Quote, Reply, Terms, Tier
 from innerpond_router.account import Account
 from innerpond_router.dispatch import Dispatch
+from innerpond_router.learning.pace import SHORTEST_PAUSE_S
 from innerpond_router.outlook import Measured, Outlook
 from innerpond_router.policy import score
 from innerpond_router.purse import Purse
@@ -65,7 +66,7 @@ class Session:
             # An untried endpoint is taken to be like the others, or a new replica would give up too early.
             seconds = min(seconds, max(pace.first_token_s + pace.token_s * tokens for pace in known))
             tail_s = min(tail_s, seconds)
-        slow_s = seconds * 1.3 + min(tail_s, 2 * seconds)
+        slow_s = seconds * 1.3 + min(max(tail_s, SHORTEST_PAUSE_S), 2 * seconds)
         return Quote(tokens, best.usd, float(best.most_usd), best.lane.usd_in, seconds, slow_s, not known)
 
     async def complete(self, call: Call, listener: Listener) -> Reply:

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from innerpond.documents import Document, load_yaml, read_text, suggest
 from innerpond.model import Prefer, Privacy, Tier
 from innerpond.panels.schema import MOST_ROUNDS, Name
-from innerpond_router.providers.presets import PRESETS
+from innerpond_router.providers.presets import PRESETS, RELAYED_BY_OLLAMA
 
 DEFAULT_FILE = "innerpond.yaml"
 _ENGINE_KEYS = ("gpus", "tensor_parallel", "extra_args")
@@ -82,6 +82,8 @@ class EndpointConfig(Document):
             raise ValueError("`model` is required")
         if self.provider and not (self.base_url or PRESETS[self.provider].base_url):
             raise ValueError("`base_url` is required")
+        if self.provider == "ollama" and self.local and self.model.endswith(RELAYED_BY_OLLAMA):
+            raise ValueError("Ollama sends this model's prompts to its cloud, so it cannot be `local`")
         return self
 
 

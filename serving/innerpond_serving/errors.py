@@ -16,6 +16,7 @@ _STATUS_OF_FAILURE = {
     "internal_error": 500,
     "store_error": 503,
     "deadline": 504,
+    "invalid_response_format": 400,
     "cancelled": 503,
 }
 

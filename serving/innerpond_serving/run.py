@@ -49,6 +49,10 @@ class Run:
         """Whether more money might have changed what was run."""
         return self._floor.felt_the_cap or self._session.account.felt_the_cap
 
+    @property
+    def _store_wait_s(self) -> float:
+        return max(self._session.seconds_left, 0) + 0.3
+
     def cancel(self) -> None:
         self._work.cancel()
 
@@ -61,7 +65,7 @@ class Run:
             yield batch
 
     async def _perform(self, work: Work) -> events.Ending:
-        if not await self._journal.flush():
+        if not await self._journal.flush(self._store_wait_s):
             return events.DebateFailed(
                 "The debate store cannot be written, so nothing was run.", "store_error"
             )
@@ -82,8 +86,8 @@ class Run:
             ending = self._work.result()
         # Stored before it is announced, so that whoever hears of the end can read the record.
         self._journal.append(ending)
-        if not await self._journal.flush() and isinstance(ending, events.DebateCompleted):
-            self._floor.degrade("The debate could not be stored in full.")
+        if not await self._journal.flush(self._store_wait_s) and isinstance(ending, events.DebateCompleted):
+            self._floor.degrade("The store is failing or busy, so its record may be incomplete.")
         self._floor.record(ending)
 
     def _publish(self, event: events.Event) -> None:

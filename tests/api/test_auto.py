@@ -88,6 +88,9 @@ async def test_with_no_medium_tier_the_second_opinion_is_still_cheap(stack):
         ("Paris.", "Answer: 'paris'", True),
         ("Answer: 007", "Answer: 7", False),
         ("Answer: aBC", "Answer: abc", False),
+        ("Answer:\n```python\n[1]\n```", "Answer:\n```python\n[9]\n```", False),
+        ("The answer is:\n\\[\n42\n\\]", "42", True),
+        ("1 1/2", "11/2", False),
         ("Answer: -3", "Answer: 3", False),
     ],
 )

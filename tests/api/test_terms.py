@@ -3,6 +3,8 @@
 import asyncio
 import json
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -95,3 +97,11 @@ async def test_ask_names_its_terms(served):
     account = json.loads(done.out)["innerpond"]
     assert (account["max_cost_usd"], account["deadline_s"]) == (0.01, 30)
     assert account["degraded"]
+
+
+async def test_a_locked_store_does_not_outlast_the_deadline(served, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "home" / "debates.db")) as rival:
+        rival.execute("BEGIN IMMEDIATE")
+        async with asyncio.timeout(8):  # the store itself would wait for 10 s
+            response = await served.post(innerpond={"deadline_s": 0.2})
+    assert (response.status, served.bodies) == (503, [])

@@ -27,6 +27,15 @@ def test_tasks_however_they_were_saved(tmp_path, content):
     assert load_tasks(tmp_path / "t") == TASKS
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Стоит ли нам переезжать?", "cp1251"), ("我們應該遷移嗎？", "big5")]
+)
+def test_an_encoding_that_cannot_be_told_is_refused(tmp_path, text, encoding):
+    (tmp_path / "t").write_bytes(f"question\n{text}".encode(encoding))
+    with pytest.raises(ConfigError, match="Save it as UTF-8"):
+        load_tasks(tmp_path / "t")
+
+
 def test_one_column_and_chinese_excel(tmp_path):
     (tmp_path / "t").write_bytes("question\n我们应该迁移吗, 还是再等等?\n".encode("gbk"))
     assert load_tasks(tmp_path / "t") == [Task("我们应该迁移吗, 还是再等等?")]

@@ -63,8 +63,12 @@ async def test_each_prompt_extends_the_last_ones_shared_part(served):
     assert all(shared[-1].startswith(part) for part in shared)
 
 
-async def test_a_private_note_is_shown_only_to_its_author(served):
-    said = quick(text="I object. <note>the hidden card</note>")
+@pytest.mark.parametrize(
+    "text",
+    ["I object. <note>the hidden card</note>", "<Private_Note>the hidden card</private_note> I object."],
+)
+async def test_a_private_note_is_shown_only_to_its_author(served, text):
+    said = quick(text=text)
     served.behave = lambda body: said if "You are the critic" in prompt(body) else quick()
     streamed = await served.stream()
     assert "I object." in streamed.reasoning
@@ -125,7 +129,7 @@ async def test_a_cut_report_is_continued_elsewhere(served):
 async def test_broken_json_falls_back_to_a_prose_report(served):
     served.behave = lambda body: quick(text='{"oops": [' if "response_format" in body else "Move in spring.")
     reply = await served.ask(options={"max_rounds": 1})
-    assert reply.choices[0].message.content.startswith("Move in spring.\n\n## Remaining disagreements")
+    assert reply.choices[0].message.content == "Move in spring."
     assert "plain text" in " ".join(reply.innerpond["degraded"])
 
 

@@ -72,7 +72,9 @@ def write(draft, reply, size=3, interrupted=False):
 
 
 @pytest.mark.parametrize("size", [1, 2, 7, 10_000])
-@pytest.mark.parametrize("wrap", ["{}", "```json\n{}\n```", "Here it is: {} I hope that helps."])
+@pytest.mark.parametrize(
+    "wrap", ["{}", "```json\n{}\n```", "Here it is, as you asked. " * 6 + "{} I hope that helps."]
+)
 def test_json_becomes_markdown_however_it_is_chunked(size, wrap):
     draft = Draft("en")
     pieces = write(draft, wrap.format(json.dumps(REPORT, indent=1)), size)
@@ -120,7 +122,9 @@ def test_no_reply_makes_it_take_text_back(pairs, size):
 def test_streaming_with_carried_sections_and_citations_equals_writing_at_once(keys, is_closed, size):
     carried = {key: [["Carried [T1]", "Keep it"][: 1 + (key == "disagreements")]] for key in keys}
     wanted = [s for s in SECTIONS if s.key not in keys or (s.key == "disagreements" and not is_closed)]
-    report = REPORT | {"consensus": ["True [T1] and false [T9] and both [T9, T2].", "Only false [T77]"]}
+    report = REPORT | {
+        "consensus": ["True [T1] and false [T9] and both [T9, T2].", "Only false 【T77】(T8 and T9)"]
+    }
     reply = json.dumps({section.key: report[section.key] for section in wanted})
 
     def written(size):
@@ -132,9 +136,15 @@ def test_streaming_with_carried_sections_and_citations_equals_writing_at_once(ke
     assert written(size).count("Carried") == len(keys)
 
 
+def test_stray_backslashes_and_tabs_do_not_break_the_json():
+    draft = Draft("en")
+    write(draft, '{"recommendation": "Match \\d+\tin `List[T9]`, \\u00e9."}', size=1)
+    assert draft.report.recommendation == "Match \\d+ in `List[T9]`, é."
+
+
 def test_prose_is_passed_on_as_the_recommendation():
     draft = Draft("en")
-    prose = "I would move. " * 20
+    prose = "I would move. " * 40
     assert "".join(write(draft, prose)) == prose.strip()
     assert draft.report.recommendation == prose.strip()
 

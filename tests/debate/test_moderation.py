@@ -152,6 +152,16 @@ async def test_agreement_ends_the_debate_once_novelty_bears_it_out():
     assert [d.point[:6] for d in transcript.end.report.disagreements] == ["Timing"]
 
 
+@in_simulated_time
+async def test_an_objection_in_the_last_comments_is_carried():
+    cast = Cast(verdict=lambda body: DISPUTE if "I reject it" in prompt(body) else NO_VERDICT)
+    usual = cast.lines["speaker"]
+    cast.lines["speaker"] = lambda body: (
+        "I reject it." if "whether you accept" in prompt(body) else usual(body)
+    )
+    assert "Whether auditors" in (await cast.debate()).end.answer
+
+
 def test_a_reworded_point_is_not_new_in_chinese():
     points = Points("我们应该迁移数据库吗？")
     points.add("T1", "a", 1, "迁移之后每年可以节省大量的许可费用。值班的同事都不熟悉新的数据库。")

@@ -40,7 +40,7 @@ def test_lines_get_their_numbers_in_the_new_file():
         ("old.py", 1),
         *(("notes/a b.py", line) for line in (1, 2, 3)),
     ]
-    assert places(as_seen_by(REVIEW, Request("x = 1")).question) == [("input", 1)]
+    assert places(as_seen_by(REVIEW, Request("x = 1")).question) == [("input.txt", 1)]
 
 
 def reviewers(**found):
@@ -93,3 +93,28 @@ async def test_clean_code_needs_no_second_round():
     transcript = await reviewers().debate(REVIEW, Request(DIFF))
     assert [said.text for said in transcript.spoken] == ["No findings."] * 4
     assert (transcript.end.report.findings, transcript.end.stop_reason) == ((), "no_new_points")
+
+
+def test_gits_other_ways():
+    diff = '+++ "w/\\350\\256\\242.py"\n@@@ -1,2 -1,2 +1,3 @@@\n  a\n- b\n +c\n++d'
+    diff += "\n\nFile x.md:\nHi\n\nFile formats we take:\n--- a/x"
+    assert places(as_seen_by(REVIEW, Request(diff)).question) == [
+        *(("订.py", line) for line in (1, 2, 3)),
+        *(("x.md", line) for line in (1, 2, 3, 4)),
+    ]
+
+
+@in_simulated_time
+async def test_findings_outlive_a_second_fault_on_their_line_and_a_useless_summarizer():
+    cast = reviewers(security=[[("shop/cart.py:11", "critical"), ("shop/cart.py:11", "low")]])
+    cast.lines |= {"report": "{}", "speaker": "{}"}
+    transcript = await cast.debate(REVIEW, Request(DIFF))
+    assert [finding.severity for finding in transcript.end.report.findings] == ["critical"]
+    assert "incomplete" in transcript.degraded[-1]
+
+
+@in_simulated_time
+async def test_a_review_that_nobody_did_says_so():
+    cast = reviewers()
+    cast.lines["findings"] = "Looks fine to me."
+    assert "still needs reviewing" in (await cast.debate(REVIEW, Request(DIFF))).end.report.recommendation

@@ -304,3 +304,51 @@ def test_retry_after_may_be_a_date():
     headers = {"retry-after": formatdate(time.time() + 90, usegmt=True)}
     assert 60 < faults.from_status(Preset(), 429, b"", headers).retry_after_s <= 90
     assert faults.from_status(Preset(), 429, b"", {"retry-after": "soon"}).retry_after_s is None
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        lambda: error(400, "Invalid schema: 'credit balance' is missing"),
+        lambda: web.Response(status=403, text="<html>"),
+    ],
+)
+async def test_one_request_cannot_lock_an_endpoint_for_everyone(stack, refusal):
+    await front(stack, "openai", (refusal(), says()))
+    assert (await stack.post(model="tier/large", response_format={"type": "json_object"})).status == 400
+    assert (await ask(stack))[0] == "Yes."
+
+
+async def test_room_for_thinking_does_not_lengthen_the_answer(stack):
+    await front(stack, "openai", lambda body: [*[delta(content="word ")] * 99, *says()])
+    choice = (await stack.ask("tier/large", max_tokens=10)).choices[0]
+    assert (choice.message.content, choice.finish_reason) == ("word " * 10, "length")
+
+
+async def test_usage_of_zero_is_not_believed(stack):
+    await front(stack, "openai-compatible", lambda body: says(prompt=0, completion=0))
+    [call] = (await ask(stack))[1]
+    assert (call["estimated"], call["cost_usd"] > 0) == (True, True)
+
+
+async def test_a_stop_sequence_may_match_at_once(stack):
+    await front(stack, "openai-compatible", lambda body: says(""))
+    text, calls = await ask(stack, stop="\n")
+    assert (text, statuses(calls)) == ("", ["ok"])
+
+
+async def test_a_finished_reply_does_not_wait_for_the_connection_to_close(stack):
+    await front(stack, "openai-compatible", lambda body: [*says()[:-1], 60.0])
+    assert statuses((await ask(stack, options={"deadline_s": 8}))[1]) == ["ok"]
+
+
+@pytest.mark.parametrize(
+    ("sequel", "answer"),
+    [
+        ("you should move.", "The answer is that you should move."),
+        ("The answer is that we must go.", "The answer is that you should… we must go."),
+    ],
+)
+async def test_a_continuation_that_backs_up(stack, sequel, answer):
+    await front(stack, "openai-compatible", ([delta(content="The answer is that you should")], says(sequel)))
+    assert (await ask(stack))[0] == answer

@@ -14,6 +14,7 @@ from innerpond_router.providers.thinking import ThinkingFilter
         ("\n<think>never closed", ""),
         ("only the closing half</think> Yes.", "Yes."),
         ("a < b, and </thi", "a < b, and </thi"),
+        ("split on the </think> tag, or `</think>`", "split on the </think> tag, or `</think>`"),
         ("<thinker> is no tag", "<thinker> is no tag"),
     ],
 )

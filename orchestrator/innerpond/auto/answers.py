@@ -11,11 +11,9 @@ from innerpond import structured
 
 ASK = "\n\nEnd with the line: Answer: <short answer>"
 
-_MARKED = re.compile(
-    r"(?:\banswer\b(?: is|\W{0,3}[:：])|答案(?:是|为|\W{0,3}[:：]))[\s*:：]*(.+)"
-    r"|\\boxed\{((?:[^{}]|\{[^{}]*\})+)\}",
-    re.IGNORECASE,
-)
+_MARKER = re.compile(r"\banswer\b(?: is|\W{0,3}[:：])|答案(?:是|为|\W{0,3}[:：])", re.IGNORECASE)
+_BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})+)\}")
+_BLOCK = re.compile(r"```\w*\n(.*?)```|\\\[(.*?)\\\]|\$\$(.*?)\$\$|([^\n]*)", re.DOTALL)
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,2})(?:,\d{3})+|0|[1-9]\d*)(?:\.\d+)?")
 _LONGEST = 400
 
@@ -26,8 +24,12 @@ def short_answer(reply: str) -> str:
     if "answer" in found:
         answer = found["answer"]
         return (answer or "''") if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
-    if marked := _MARKED.findall(reply):
-        return "".join(marked[-1]).replace("**", "").strip()
+    if boxed := _BOXED.findall(reply):
+        return str(boxed[-1]).strip()
+    if len(pieces := _MARKER.split(reply)) > 1:
+        answer = "".join(_BLOCK.findall(pieces[-1].replace("**", "").lstrip(":： \r\n"))[0]).strip()
+        is_markup = answer.startswith(("```", "\\[", "$$")) or answer.endswith((":", "："))
+        return "" if is_markup else answer
     reply = reply.strip()
     return reply if len(reply) <= _LONGEST and "\n" not in reply else ""
 
@@ -50,7 +52,7 @@ def normal_form(answer: str) -> str:
             warnings.catch_warnings(action="ignore"),
         ):
             answer = repr(ast.literal_eval(answer))
-    answer = "".join(answer.split())
+    answer = re.sub(r"(?<!\d) | (?!\d)", "", " ".join(answer.split()))  # 1 1/2 is not 11/2
     return answer[:1].lower() + answer[1:].removesuffix(".")
 
 

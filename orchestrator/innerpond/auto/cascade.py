@@ -7,7 +7,7 @@ from dataclasses import replace
 from innerpond import calls
 from innerpond.answer import Outlet
 from innerpond.auto import answers
-from innerpond.auto.triage import Triage, triage
+from innerpond.auto.triage import UNKNOWN, Triage, triage
 from innerpond.debate import answer_directly, run_debate
 from innerpond.events import DebateCompleted, Mode, ModeChosen, TurnFinished, TurnLost
 from innerpond.floor import Allowance, Floor
@@ -22,7 +22,8 @@ _LONGEST_GREETING = 30  # tokens
 async def run_auto(floor: Floor, panels: Mapping[str, Panel], default: str, compact: bool) -> DebateCompleted:
     """With no `panels`, it never debates."""
     _hold_back(floor)
-    if panels or estimate_tokens(floor.request.question) <= _LONGEST_GREETING:
+    is_short = estimate_tokens(floor.request.question) <= _LONGEST_GREETING
+    if panels or is_short:
         found = await triage(floor, panels, compact)
     else:  # nothing is left for the coordinator to decide
         found = Triage("check", "No debate is allowed, so two cheap models are asked first.")
@@ -35,7 +36,8 @@ async def run_auto(floor: Floor, panels: Mapping[str, Panel], default: str, comp
         return await _direct(floor, "large", f"{found.reason} A debate does not fit the request's terms.")
     if found.route == "check":
         floor.record(ModeChosen("direct", None, found.reason))
-        return await _check(floor, panels.get(default))
+        # Two replies to what may be a greeting always differ, and that is no reason to debate it.
+        return await _check(floor, None if found is UNKNOWN and is_short else panels.get(default))
     request = floor.request
     fits = not request.response_format and estimate_tokens(found.reply) <= (request.max_tokens or 1000)
     if found.route == "reply" and found.reply and fits:
@@ -49,13 +51,22 @@ async def _check(floor: Floor, panel: Panel | None) -> DebateCompleted:
     async with asyncio.TaskGroup() as work:
         tasks = [work.create_task(_draft(floor, *seat)) for seat in (("first", "small"), ("second", second))]
     (first_form, first_text), (second_form, text) = cheap = [task.result() for task in tasks]
-    if first_form is not None and first_form == second_form:
+    endpoints = {
+        r.endpoint for r in floor.transcript.receipts if r.role in ("first", "second") and r.status == "ok"
+    }
+    # After a failover both may have come from one model, although there are two.
+    is_independent = len(endpoints) > 1 or not (floor.model.has_tier("small") and second == "medium")
+    if first_form is not None and first_form == second_form and is_independent:
         return _adopt(
             floor, first_text if answers.is_broken_json(text) else text, "Two independent answers agree."
         )
     why = "The first two answers " + (
-        "differ" if None not in (first_form, second_form) else "are not both usable"
+        "differ" if None not in (first_form, second_form) and is_independent else "are not both usable"
     )
+    large = floor.model.quote(calls.for_direct_answer(floor, "large"))
+    if text and large and not large.is_guess and large.seconds > floor.model.seconds_left:
+        floor.degrade("The answer is a cheap model's, unconfirmed, to meet the deadline.")
+        return _adopt(floor, text, f"{why}, and there is no time to ask the large tier.")
     if panel is None or not _can_debate(floor, panel):
         return await _direct(floor, "large", f"{why}, so the large tier answers.")
     form, text = await _draft(floor, "third", "large")

@@ -15,7 +15,7 @@ Matrix = NDArray[np.float64]
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts written without spaces
 _WORD = re.compile(f"([{_UNSPACED}]+)|([^\\W{_UNSPACED}]+)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？；])|\n")
-CITATION = re.compile(r"\[(T\d+(?:\s*[,，;]\s*T\d+)*)\]")
+CITATION = re.compile(r"[\[【(（] ?(T\d+(?: ?(?:[-–,，;、&]|and) ?T?\d+)*) ?[\]】)）]")
 _TOPIC_WEIGHT = 0.1  # everyone repeats the question's own words
 _MOST_TOPIC = 4000
 _LEAST_BYTES = 24
@@ -109,4 +109,4 @@ def mentions(text: str, phrases: Sequence[str]) -> bool:
 
 
 def cited(text: str) -> list[str]:
-    return [turn for group in CITATION.findall(text) for turn in re.findall(r"T\d+", group)]
+    return [f"T{number}" for group in CITATION.findall(text) for number in re.findall(r"\d+", group)]

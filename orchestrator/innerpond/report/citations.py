@@ -9,8 +9,8 @@ from innerpond.floor import Floor
 from innerpond.moderation.similarity import CITATION, cited
 from innerpond.report.sections import Rows, Section
 
-_SPACED = re.compile(r"\s*" + CITATION.pattern)
-_UNFINISHED = re.compile(r"\[(T[\dT,，; ]{0,40})?$")
+_SPACED = re.compile(r"`[^`\n]*(?:`|$)|(\s*)" + CITATION.pattern)  # `Generic[T1]` is code
+_UNFINISHED = re.compile(r"[\[【(（] ?(T(\d[-–\dTand,，;、& ]{0,40})?)?$")
 _CLAIMS = ("arguments", "consensus", "disagreements", "tradeoffs", "risks")
 
 
@@ -29,19 +29,21 @@ class Citations:
 
     def check(self, text: str) -> str:
         """Drops citations of turns that do not exist."""
-        if (turns := self.turns) is None or "[T" not in text:
+        if (turns := self.turns) is None or "T" not in text:
             return text
 
         def keep_true(found: re.Match[str]) -> str:
+            if found[1] is None:
+                return found[0]
             true = [turn for turn in cited(found[0]) if turn in turns]
-            return f"{found[0].partition('[')[0]}[{', '.join(true)}]" if true else ""
+            return f"{found[1]}[{', '.join(true)}]" if true else ""
 
         return _SPACED.sub(keep_true, text)
 
     def so_far(self, text: str) -> str:
         """As much of an unfinished text as is safe to send."""
         text = self.check(text)
-        return (_UNFINISHED.sub("", text) if "[" in text else text).rstrip()
+        return (text[:-48] + _UNFINISHED.sub("", text[-48:])).rstrip()
 
     def apply(self, section: Section, rows: Rows, is_open: bool) -> Rows:
         """`is_open`: the last cell that has text is still being written."""

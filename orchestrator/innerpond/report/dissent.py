@@ -1,11 +1,14 @@
 """Carries what is still disputed into the report, and applies the panel's rule for a deadlock."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import combinations
 
 from innerpond.events import TurnFinished
 from innerpond.floor import Floor
 from innerpond.language import language_of
-from innerpond.moderation.similarity import sentences
+from innerpond.moderation.similarity import likeness, sentences
+from innerpond.moderation.verdict import may_stop
 from innerpond.panels.schema import Panel
 from innerpond.report.citations import Citations
 from innerpond.report.frame import Frame
@@ -14,12 +17,13 @@ from innerpond.report.sections import REVIEW_SECTIONS, SECTIONS, Rows
 from innerpond.review import findings
 
 _DISAGREEMENTS = SECTIONS[4]
+_SAME_STAND = 0.9
 
 
 def frame_for(floor: Floor, panel: Panel) -> Frame:
     words = words_in(language_of(floor.request.question))
     if panel.kind == "review":
-        return _review_frame(floor, words)
+        return _review_frame(floor, panel, words)
     if panel.on_deadlock == "keep_both" and not panel.moderation.carry_dissent:
         return Frame()
     citations = Citations.of(floor)
@@ -36,7 +40,11 @@ def frame_for(floor: Floor, panel: Panel) -> Frame:
         ),
         None,
     )
-    if proposal:
+    # Agreement that the novelty score does not bear out still leaves the dissent in, but is no deadlock.
+    is_deadlock = not any(
+        j.agreed and j.round >= floor.transcript.rounds for j in floor.transcript.judgements[-1:]
+    )
+    if proposal and is_deadlock:
         objections = [
             [_quote(said, 3), words["objection"]] for role, said in last.items() if role != panel.adopt
         ]
@@ -44,7 +52,7 @@ def frame_for(floor: Floor, panel: Panel) -> Frame:
             _DISAGREEMENTS, objections, False
         ) + disputes * _has_verdict(floor)
         carried["recommendation"] = [[citations.check(words["adopted"].format(_quote(proposal, 99)))]]
-    elif panel.on_deadlock == "escalate":
+    elif panel.on_deadlock == "escalate" and is_deadlock:
         escalation = " / ".join(point for point, _ in disputes)
         carried["recommendation"] = [[words["escalated"].format(escalation)]]
     # A small model asked for further disagreements only restates these.
@@ -61,7 +69,7 @@ def frame_for(floor: Floor, panel: Panel) -> Frame:
 def _has_verdict(floor: Floor) -> bool:
     """Whether a model named the disputes, after the last round that was spoken."""
     transcript = floor.transcript
-    return any(judged.disputes and judged.round >= transcript.rounds for judged in transcript.judgements)
+    return any(judged.disputes and judged.round >= transcript.rounds for judged in transcript.judgements[-1:])
 
 
 def _disputes(floor: Floor, panel: Panel, words: Mapping[str, str]) -> Rows:
@@ -69,9 +77,12 @@ def _disputes(floor: Floor, panel: Panel, words: Mapping[str, str]) -> Rows:
     if _has_verdict(floor):
         return [[dispute.point, dispute.suggestion or words["weigh"]] for dispute in judgements[-1].disputes]
     last = _last_turns(floor, panel)
-    if len(last) < 2 or any(
-        judged.agreed and judged.round >= floor.transcript.rounds for judged in judgements
+    rounds = floor.transcript.rounds
+    if any(
+        j.agreed and j.round >= rounds and (rounds == 1 or may_stop(floor, rounds)) for j in judgements[-1:]
     ):
+        return []
+    if all(likeness(a.text, b.text) >= _SAME_STAND for a, b in combinations(last.values(), 2)):
         return []
     # Nobody has shown that they agree, so each speaker's last word stands.
     return [[_quote(said, 1), words["weigh"]] for said in last.values()]
@@ -86,8 +97,9 @@ def _quote(said: TurnFinished, most_sentences: int) -> str:
     return f"{' '.join(sentences(said.text)[:most_sentences])[: 300 * most_sentences]} [{said.turn.id}]"
 
 
-def _review_frame(floor: Floor, words: Mapping[str, str]) -> Frame:
-    ranked = findings.ranked(floor)
+def _review_frame(floor: Floor, panel: Panel, words: Mapping[str, str]) -> Frame:
+    check = Citations.of(floor).check
+    ranked = [replace(finding, issue=check(finding.issue)) for finding in findings.ranked(floor)]
     disputes = []
     for (file, line), opinions in findings.contested(floor.transcript).items():
         if len({finding.severity for _, finding in opinions.values()}) > 1:
@@ -99,5 +111,11 @@ def _review_frame(floor: Floor, words: Mapping[str, str]) -> Frame:
         ],
         "disagreements": disputes,
     }
-    wanted = [section for section in REVIEW_SECTIONS if section.key not in carried]
+    # Silence must not read as a clean review.
+    heard = _last_turns(floor, panel)
+    if missing := [name for name in panel.with_duty("argue") if name not in heard]:
+        carried["next_steps" if heard else "recommendation"] = [
+            [words["unreviewed"].format(", ".join(missing))]
+        ]
+    wanted = [s for s in REVIEW_SECTIONS if s.key not in carried or s.key == "next_steps"]
     return Frame(REVIEW_SECTIONS, wanted, carried, findings=tuple(ranked))

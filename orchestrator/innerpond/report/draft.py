@@ -12,7 +12,9 @@ from innerpond.report.markdown import render
 from innerpond.report.sections import Report, Rows, Section, rows_of, to_report
 
 # A reply with no JSON object this far in is taken to be prose.
-_PREAMBLE = 80
+_PREAMBLE = 300
+# A few words in place of JSON are more likely garbage than a report.
+_LEAST_PROSE = 80
 
 
 class Draft:
@@ -62,8 +64,8 @@ class Draft:
 
     def end_reply(self, *, interrupted: bool, was_asked_for_prose: bool = False) -> str:
         """Keeps what the reply gave, and leaves in `wanted` what is still to be written."""
-        # A few words in place of JSON are more likely garbage than a report.
-        if self.is_prose or (was_asked_for_prose and not interrupted and self._as_prose_fits()):
+        may_be_prose = was_asked_for_prose or ("{" not in self._reply and len(self._reply) >= _LEAST_PROSE)
+        if self.is_prose or (may_be_prose and not interrupted and self._as_prose_fits()):
             self.wanted = ()
             return "" if self.is_prose else self._as_prose()
         self._adopt(is_whole=not interrupted)
@@ -88,7 +90,8 @@ class Draft:
         return self._send("\n\n".join(filter(None, blocks)))
 
     def _as_prose_fits(self) -> bool:
-        return self.is_empty and "{" not in self._reply[:_PREAMBLE] and any(map(str.isalpha, self._reply))
+        is_json = self._reply.lstrip().startswith(("{", "```"))
+        return self.is_empty and not is_json and any(map(str.isalpha, self._reply))
 
     def _as_prose(self) -> str:
         if not self._as_prose_fits():

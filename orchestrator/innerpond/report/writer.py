@@ -68,7 +68,7 @@ async def _write(
             cut, avoid = reply.finish == "length", avoid | {reply.endpoint} if draft.is_empty else avoid
             if not draft.wanted:
                 break
-    if draft.is_empty:
+    if draft.is_empty and not draft.frame.findings:  # findings are of use with no recommendation
         raise failure
     send(draft.close())
     if draft.is_prose:

@@ -1,6 +1,8 @@
 """Reviewers' findings: how they are asked for, checked against the code, and ranked."""
 
+import re
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from innerpond import prompts, structured
@@ -15,6 +17,7 @@ Opinions = dict[Place, dict[str, tuple[str, Finding]]]
 
 _MOST_CHOICES = 100  # a longer enum would cost more tokens than the code
 _NEAR = 2
+_MISSING_COMMA = re.compile(r'"\s*}\s*{\s*"')
 
 
 def task(floor: Floor, role: Role, compact: bool) -> tuple[str, dict[str, Any]]:
@@ -42,13 +45,13 @@ def task(floor: Floor, role: Role, compact: bool) -> tuple[str, dict[str, Any]]:
 
 def read(floor: Floor, reply: str) -> tuple[str, tuple[Finding, ...]]:
     """The turn's text and its findings. The text is empty if the reply is of no use."""
-    listed = structured.read(reply).get("findings")
+    listed = structured.read(_MISSING_COMMA.sub('"}, {"', reply)).get("findings")
     if not isinstance(listed, list):
         return "", ()
     shared = list(contested(floor.transcript))
     allowed, slack = (shared, 0) if shared else (places(floor.request.question), _NEAR)
     found = []
-    for item in listed:
+    for item in listed + [None] * (reply.count('"severity"') > len(listed)):
         item = item if isinstance(item, dict) else {}
         issue, place = (
             structured.text(item.get("issue")),
@@ -100,7 +103,14 @@ def _opinions(transcript: Transcript, stages: tuple[str, ...] = ("opening", "reb
     opinions: Opinions = defaultdict(dict)
     for said in transcript.spoken:
         for finding in said.findings if said.turn.stage in stages else ():
-            opinions[finding.file, finding.line][said.turn.role] = said.turn.id, finding
+            views = opinions[finding.file, finding.line]
+            turn, merged = views.get(said.turn.role, (said.turn.id, None))
+            if merged and turn == said.turn.id:  # a second fault on the same line
+                severity = min(merged.severity, finding.severity, key=SEVERITIES.index)
+                merged = replace(merged, severity=severity, issue=f"{merged.issue} {finding.issue}")
+            elif merged:  # a second look changes the rating, and never loses the description
+                merged = replace(merged, severity=finding.severity)
+            views[said.turn.role] = said.turn.id, merged or finding
     return opinions
 
 
@@ -110,5 +120,5 @@ def _nearest(where: str, allowed: list[Place], slack: int) -> Place | None:
     if not digits.isdecimal() or len(digits) > 9:
         return None
     near = [p for p in allowed if p[0] == file or p[0].endswith(f"/{file}") or file.endswith(f"/{p[0]}")]
-    near.sort(key=lambda place: (abs(place[1] - int(digits)), place[0] != file))
+    near.sort(key=lambda place: (place[0] != file, abs(place[1] - int(digits))))
     return near[0] if near and abs(near[0][1] - int(digits)) <= slack else None

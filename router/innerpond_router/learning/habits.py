@@ -28,9 +28,11 @@ class Habits:
 
     def observe(self, attempt: Attempt, thinking_tokens: int) -> bool:
         """Learns from a finished reply. True if it failed for want of room that it will now get."""
-        starved = attempt.finish == "length" and not attempt.text.strip()
+        starved = attempt.is_starved
         thought = starved or thinking_tokens > 0 or attempt.thought_apart or attempt.filter.thought
-        self.lone_close = attempt.filter.saw_lone_close or (starved and self.lone_close)
+        self.lone_close = attempt.filter.saw_lone_close or (
+            self._pinned and self.lone_close and not attempt.text
+        )
         self.usual_thinking += (thinking_tokens - self.usual_thinking) * 0.3
         self._has_thought |= thought
         if self._pinned:

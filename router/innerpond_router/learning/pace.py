@@ -5,6 +5,8 @@ from collections import deque
 
 from innerpond_router.providers.presets import Preset
 
+SHORTEST_PAUSE_S = 3.0  # the least silence in mid-reply that counts as a stall
+
 
 def blend(old: float, new: float, idle_s: float) -> float:
     """A moving average that trusts a new sample more the longer it has gone without one."""
@@ -49,4 +51,4 @@ class Pace:
         """Silence in mid-reply beyond which the reply is given up."""
         if self._slow_prefill:
             return 180.0
-        return max(3.0, 40 * self.token_s, self.tail_s) if self.knows_speed else 10.0
+        return max(SHORTEST_PAUSE_S, 40 * self.token_s, self.tail_s) if self.knows_speed else 10.0

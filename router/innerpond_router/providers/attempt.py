@@ -42,6 +42,8 @@ class Attempt:
         self._now = asyncio.get_running_loop().time
         self._generated: list[str] = []
         self._said: list[str] = []
+        self._said_length = 0
+        self._overran = False
 
     @property
     def text(self) -> str:
@@ -50,7 +52,18 @@ class Attempt:
     @property
     def is_exact(self) -> bool:
         """Usage seen before the end is only a running count."""
-        return self.usage is not None and self.finish is not None
+        usage = self.usage
+        if usage is None or self.finish is None:
+            return False
+        return usage.prompt_tokens > 0 and (
+            usage.completion_tokens > 0 or not self._generated
+        )  # proxies send zeros
+
+    @property
+    def is_starved(self) -> bool:
+        """Whether thinking, seen or unseen, used up all of its tokens."""
+        thought = self.thought_apart or self.filter.thought or not self._generated
+        return self.finish == "length" and not self._said and thought
 
     def add_thinking(self, text: str) -> None:
         self.thought_apart = True
@@ -62,7 +75,7 @@ class Attempt:
         knew = self.filter.saw_lone_close
         text = self.filter.feed(text)
         if self.filter.saw_lone_close and self._said and not knew:
-            self._said.clear()
+            self._said, self._said_length, self._overran = [], 0, False
             self.on_restart()
         self._say(text)
 
@@ -73,7 +86,9 @@ class Attempt:
         if self.finish is None:
             raise Fault("cut", "the reply ended before it was finished")
         self._say(self.filter.flush(self.finish == "length"))
-        if not self.text.strip():
+        self.finish = "length" if self._overran else self.finish
+        # The user's stop sequence may match at once, and that is no fault of the endpoint's.
+        if not self.text.strip() and not (self.call.stop and self.finish == "stop"):
             raise Fault(
                 "empty",
                 "it used all its tokens on thinking" if self.finish == "length" else "its reply was empty",
@@ -85,7 +100,11 @@ class Attempt:
             return self.usage
         if self.billed != "yes":
             return Usage()
-        known = self.usage or Usage(prompt_tokens(self.call.messages))
+        known = (
+            self.usage
+            if self.usage and self.usage.prompt_tokens
+            else Usage(prompt_tokens(self.call.messages))
+        )
         heard = max(len(self._generated), estimate_tokens("".join(self._generated)) - 1)
         if self.endpoint.preset.bills_cancelled and self.finish is None:
             heard = max(heard, self.call.max_tokens)
@@ -100,8 +119,12 @@ class Attempt:
             self.on_first_token(self)
 
     def _say(self, text: str) -> None:
-        if text:
+        # Room for thinking is not room for a longer reply. Both counts are below the true one.
+        least_tokens = max(len(self._said), self._said_length // 8)
+        self._overran |= bool(text and self.thinking_tokens and least_tokens >= self.call.max_tokens)
+        if text and not self._overran:
             self._said.append(text)
+            self._said_length += len(text)
             self.on_text(text)
 
 

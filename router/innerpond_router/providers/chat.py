@@ -29,6 +29,7 @@ def body(attempt: Attempt) -> dict[str, Any]:
     limit_field = "max_completion_tokens" if "max_tokens" in attempt.omits else preset.limit_field
     if preset.thinking_field:
         fields |= {limit_field: call.max_tokens, preset.thinking_field: attempt.thinking_tokens or None}
+        fields["enable_thinking"] = None if attempt.thinking_tokens else False  # or it would have no cap
     else:
         fields[limit_field] = call.max_tokens + attempt.thinking_tokens
     if preset.schemas == "grammar" and call.lead_ins and not attempt.thinking_tokens:

@@ -37,11 +37,13 @@ _OVERFLOW = re.compile(
     "context_length_exceeded|maximum context length|prompt is too long|exceed_context_size"
     "|exceeds the maximum number of tokens|range of input length"
 )
+# A 400 may quote the user's own text, and these lock an endpoint for everyone. So they are matched only
+# against the start of the error's code, type or message.
 _NO_CREDIT = re.compile(
-    "insufficient_quota|credit balance|insufficient (balance|credits)|billing_error|arrearage"
-    "|spend(ing)?.limit|usage limits"
+    "insufficient.(quota|balance|credits)|(your )?credit balance|billing_error|arrearage"
+    "|you have reached your [a-z ]*(usage|spend(ing)?) limit"
 )
-_BAD_KEY = re.compile("api_key_invalid|api key not valid|valid api key|authentication_error")
+_BAD_KEY = re.compile("api key not valid|please pass a valid api key|authentication_error|invalid_api_key")
 _FILTERED = re.compile("content_filter'?[,}]|data_inspection_failed|flagged|moderation")
 _STATUS_OF_TYPE = {"rate_limit_error": 429, "invalid_request_error": 400}
 
@@ -70,7 +72,7 @@ def from_error(
     if status is None:
         code = fields.get("code")
         status = code if isinstance(code, int) else _STATUS_OF_TYPE.get(str(fields.get("type")), 500)
-    kind = _kind(preset, status, str(error).lower(), retry_after is not None)
+    kind = _kind(preset, status, error, retry_after is not None)
     # Providers quote part of the key when they refuse it.
     message = (
         "its API key was refused"
@@ -81,20 +83,24 @@ def from_error(
     return Fault(kind, f"HTTP {status}: {account}{message}", retry_after)
 
 
-def _kind(preset: Preset, status: int, text: str, will_pass: bool) -> FaultKind:
+def _kind(preset: Preset, status: int, error: Any, will_pass: bool) -> FaultKind:
+    text = str(error).lower()
+    is_json = isinstance(error, dict)
+    labels = [str(error.get(key)).lower() for key in ("code", "type", "message")] if is_json else [text]
     if _OVERFLOW.search(text):
         return "context_overflow"
     if status in (400, 403) and _FILTERED.search(text):
         return "filtered"
     if (status == 402 and will_pass) or (status == 429 and preset.quota_is_a_throttle):
         return "rate_limited"
-    if status == 402 or _NO_CREDIT.search(text):
+    if status == 402 or any(map(_NO_CREDIT.match, labels)):
         return "no_credit"
-    if status in (401, 403) or _BAD_KEY.search(text):
+    # A 403 that is a web page comes from a firewall, which one prompt can set off.
+    if status == 401 or (status == 403 and is_json) or any(map(_BAD_KEY.match, labels)):
         return "bad_key"
     if status == 429:
         return "rate_limited"
-    return "rejected" if status in (400, 413, 422) else "server_error"
+    return "rejected" if status in (400, 403, 413, 422) else "server_error"
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -7,7 +7,6 @@ import asyncio
 import os
 import urllib.request
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,6 +21,7 @@ from innerpond_router.providers.faults import Fault
 Reader = Callable[[dict[str, Any], Attempt], None]
 
 _PROTOCOLS = {"chat": chat, "anthropic": anthropic}
+_LINGER_S = 0.3
 _LONGEST_LINE = 4 << 20
 
 
@@ -99,17 +99,18 @@ async def _read(response: aiohttp.ClientResponse, attempt: Attempt, read: Reader
         if response.content_type == "application/json":  # some servers ignore `stream`
             _read_chunk(b"".join([block async for block in _first_blocks(response)]), attempt, read)
             return
-        async for lines in _lines(response):
-            for line in lines:
-                if line.startswith(b"data:") and (data := line[5:].strip()):
-                    if data == b"[DONE]":
-                        # Reading on to the end keeps the connection, but a server may never send it.
-                        if not response.content.is_eof():
-                            with suppress(TimeoutError):
-                                await asyncio.wait_for(response.content.readany(), 0.2)
-                        return
-                    _read_chunk(data, attempt, read)
-    except aiohttp.ClientError:
+        # A server may hold the connection open after its last word.
+        async with asyncio.timeout(None) as linger:
+            async for lines in _lines(response):
+                is_done = False
+                for line in lines:
+                    if line.startswith(b"data:") and (data := line[5:].strip()):
+                        is_done |= data == b"[DONE]"
+                        if not is_done:
+                            _read_chunk(data, attempt, read)
+                if is_done or (attempt.finish and attempt.usage):
+                    linger.reschedule(asyncio.get_running_loop().time() + _LINGER_S)
+    except (aiohttp.ClientError, TimeoutError):
         return  # `Attempt.end` knows whether the reply was whole
     except Fault:
         attempt.billed = "yes" if attempt.first_token_at or attempt.usage else "maybe"

@@ -34,6 +34,8 @@ class Preset:
         return url if urlsplit(url).path else url + self.base_path
 
 
+RELAYED_BY_OLLAMA = ("-cloud", ":cloud")  # models with these endings run on its maker's servers
+
 _SAMPLING = frozenset({"temperature", "stop"})
 
 PRESETS: dict[str, Preset] = {

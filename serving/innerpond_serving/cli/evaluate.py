@@ -15,7 +15,7 @@ from innerpond_serving.catalog import Catalog
 from innerpond_serving.cli.failures import printable
 from innerpond_serving.config import Config
 from innerpond_serving.evaluation.ledger import Ledger, open_ledger
-from innerpond_serving.evaluation.methods import Graded, evaluate
+from innerpond_serving.evaluation.methods import MOST_VOTES, Graded, evaluate
 from innerpond_serving.evaluation.page import page
 from innerpond_serving.evaluation.runner import CapReached, Runner
 from innerpond_serving.evaluation.summary import HEADINGS, summarise
@@ -47,6 +47,14 @@ def run_evaluation(
     ]:
         notes.append(
             f"{len(errors)} answers failed and count as wrong; run it again to retry them. {errors[0]}"
+        )
+    if unjudged := sum(score is None for result in results for score in result.scores.values()):
+        notes.append(f"{unjudged} answers are left out for want of a verdict; run it again to retry them.")
+    unit = "usd" if any(result.outcomes["debate"].usd for result in results) else "tokens"
+    vote, debate = (sum(getattr(r.outcomes[method], unit) for r in results) for method in ("vote", "debate"))
+    if vote < 0.8 * debate:
+        notes.append(
+            f"The vote stops at {MOST_VOTES} samples, and here cost only {vote / debate:.0%} of the debate."
         )
     _show(results, notes, out / "report.html")
     return len(results) == len(tasks) and not errors

@@ -14,7 +14,7 @@ import yaml
 
 from innerpond.documents import ConfigError
 from innerpond_router.prices import listed_price
-from innerpond_router.providers.presets import PRESETS
+from innerpond_router.providers.presets import PRESETS, RELAYED_BY_OLLAMA
 
 _HEAD = """\
 # InnerPond's configuration. Try it with `innerpond check`.
@@ -94,7 +94,7 @@ def _own_server(provider: str, url: str) -> str:
     url = PRESETS[provider].url(url if "://" in url else f"http://{url}")
     try:
         with urllib.request.urlopen(f"{url}/models", timeout=10) as reply:
-            models = [model for model in json.load(reply)["data"] if "embed" not in model["id"]]
+            models = [model for model in json.load(reply)["data"] if _is_own_chat_model(model["id"])]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ConfigError(f"Cannot list the models at {url} ({error}). Check --{provider}.") from None
     if not models:
@@ -105,6 +105,10 @@ def _own_server(provider: str, url: str) -> str:
         "context_window": models[0].get("max_model_len"),
     }
     return _entry(provider, fields)
+
+
+def _is_own_chat_model(name: str) -> bool:
+    return "embed" not in name and not name.endswith(RELAYED_BY_OLLAMA)
 
 
 def _is_ours(host: str) -> bool:

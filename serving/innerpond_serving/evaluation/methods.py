@@ -16,7 +16,7 @@ from innerpond_serving.evaluation.tasks import Task
 BASELINE = "one large call"
 METHODS = (BASELINE, "vote", "debate", "auto")
 
-_MOST_VOTES = 15
+MOST_VOTES = 15
 _SHORT_FORM = structured.response_format("answer", {"reasoning": structured.TEXT, "answer": structured.TEXT})
 _SHORT_ASK = "Reply in JSON, with your brief `reasoning` and then only the short `answer`."
 _VERDICT = structured.response_format(
@@ -58,7 +58,7 @@ async def evaluate(runner: Runner, task: Task, tell: Callable[[str], None]) -> G
 async def _vote(runner: Runner, task: Task, request: Request, debate: Outcome) -> Outcome:
     """Samples the large tier until it has cost about what the debate did; in tokens, if that was free."""
     samples: list[Outcome] = []
-    while len(samples) < _MOST_VOTES:
+    while len(samples) < MOST_VOTES:
         key = f"{task.id}/vote/{len(samples)}"
         samples.append(await runner.run(key, "tier/large", replace(request, temperature=0.8)))
         used = sum(sample.usd if debate.usd else sample.tokens for sample in samples)
@@ -83,8 +83,10 @@ async def _grade(runner: Runner, task: Task, method: str, outcomes: dict[str, Ou
     ours, theirs = outcomes[method].text, outcomes[BASELINE].text
     if task.answer:
         return float(_form(ours).casefold() == normal_form(task.answer).casefold())
-    if ours == theirs or not (ours and theirs):
-        return 0.5 if ours == theirs else float(bool(ours))
+    if not theirs:
+        return None  # beating a failure says nothing
+    if ours in (theirs, ""):
+        return 0.5 if ours else 0.0
     guide = [f"Reference: {task.reference}"] * bool(task.reference)
     guide += [f"Key points: {'; '.join(task.key_points)}"] * bool(task.key_points)
     wins = []
@@ -92,12 +94,16 @@ async def _grade(runner: Runner, task: Task, method: str, outcomes: dict[str, Ou
         blocks = [f"Question: {task.question}", *guide, f"Answer A: {a}", f"Answer B: {b}"]
         question = "\n\n".join(map(prompts.indent, blocks))
         request = Request(question, _RUBRIC, max_tokens=200, response_format=_VERDICT, temperature=0)
-        verdict = await runner.run(f"{task.id}/judge/{Task(question).id}", "tier/large", request)
-        winner = structured.text(structured.read(verdict.text).get("winner")).upper()
-        if winner not in ("A", "B", "TIE"):
+        verdict = await runner.run(f"{task.id}/judge/{Task(question).id}", "tier/large", request, _winner)
+        if not (winner := _winner(verdict.text)):
             return None  # one order alone would measure the judge's liking for a position
         wins.append(0.5 if winner == "TIE" else float(winner == seat))
     return sum(wins) / 2
+
+
+def _winner(verdict: str) -> str:
+    winner = structured.text(structured.read(verdict).get("winner")).upper()
+    return winner if winner in ("A", "B", "TIE") else ""
 
 
 def _form(reply: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from decimal import Decimal
 
 from innerpond.events import DebateCompleted, DebateFailed
@@ -20,8 +21,10 @@ class Runner:
     def __init__(self, service: Service, ledger: Ledger, cap: Decimal, rounds: int | None) -> None:
         self._service, self.ledger, self._cap, self._rounds = service, ledger, cap, rounds
 
-    async def run(self, key: str, model: str, request: Request) -> Outcome:
-        if outcome := self.ledger.get(key):
+    async def run(
+        self, key: str, model: str, request: Request, is_usable: Callable[[str], object] = bool
+    ) -> Outcome:
+        if (outcome := self.ledger.get(key)) and is_usable(outcome.text):
             return outcome
         usual = self._service.catalog.terms_for(Options()).max_cost_usd
         allowed = max(min(usual, self._cap - self.ledger.spent), Decimal(0))

@@ -8,6 +8,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,6 @@ SAMPLES = Path(__file__).with_name("sample_tasks.jsonl")
 
 _COLUMNS = ("question", "answer", "reference", "key_points", "panel")
 _DELIMITERS = ",;\t|"
-_CHINESE = re.compile(r"[\u4e00-\u9fff\u3000-\u303f\uff00-\uffef]{2}")
 
 Row = tuple[int, dict[str, Any]]
 
@@ -39,6 +39,7 @@ class Task:
 def load_tasks(path: Path) -> list[Task]:
     """A task that appears twice is run once."""
     text = _read(path).replace("\r\n", "\n").replace("\r", "\n")
+    text = re.sub(r"(?s)\A```\w*(\n.*\n)```\s*\Z", r"\1", text)  # as pasted from a chat
     rows = _json_rows(text, path) if text.lstrip().startswith(("{", "[")) else _csv_rows(text, path)
     if not (tasks := list(dict.fromkeys(_task(fields, f"{path}, line {line}") for line, fields in rows))):
         raise ConfigError(f"{path} has no tasks.")
@@ -55,23 +56,32 @@ def _read(path: Path) -> str:
     try:
         text = decode(data, str(path))
     except ConfigError:
-        # Excel's plain CSV is in the system's code page, and does not say which.
-        is_chinese = _CHINESE.search(text := data.decode("gb18030", "replace")) and "\ufffd" not in text
-        text = text if is_chinese else data.decode("cp1252", "replace")
-        if "\ufffd" in text:
+        if (guess := _code_page(data)) is None:
             raise
-        print(
-            f"{path} is not UTF-8. Reading it as {'GB18030' if is_chinese else 'Windows-1252'}.",
-            file=sys.stderr,
-        )
+        text = data.decode(guess)
+        sample = next(line for line in text.splitlines() if not line.isascii())[:60]
+        print(f"{path} is not UTF-8. Reading it as {guess}, as in: {sample!r}", file=sys.stderr)
     if "\0" in text:
         raise ConfigError(f"{path} is not text, or is UTF-16 with no byte-order mark. Save it as UTF-8.")
     return text
 
 
+def _code_page(data: bytes) -> str | None:
+    """Excel's plain CSV is in the system's code page, and does not say which. Two can be told apart."""
+    with suppress(UnicodeDecodeError):
+        if not re.search(r"[^\x00-\x7f]{4}", data.decode("cp1252")):  # accents come singly
+            return "cp1252"
+    with suppress(UnicodeDecodeError):
+        characters = [character.encode("gbk") for character in data.decode("gbk") if not character.isascii()]
+        # Other scripts decode too, but to rare characters.
+        if sum(code[0] < 0xD8 and code[-1] > 0xA0 for code in characters) >= 0.95 * len(characters):
+            return "gbk"
+    return None
+
+
 def _json_rows(text: str, path: Path) -> Iterator[Row]:
     """Objects one after another, on one line each or not, or in one array."""
-    decoder, at = json.JSONDecoder(parse_float=str), 0
+    decoder, at = json.JSONDecoder(), 0
     while start := re.compile(r"\S").search(text, at):
         try:
             value, at = decoder.raw_decode(text, start.start())
@@ -105,21 +115,28 @@ def _csv_rows(text: str, path: Path) -> Iterator[Row]:
 
 def _find_header(text: str, path: Path) -> tuple[int, str, list[str]]:
     """The header may come after a title or Excel's `sep=` line, and tells which delimiter is in use."""
-    for number, line in enumerate(text.split("\n")[:20]):
-        for delimiter in _DELIMITERS:
-            header = [
-                _column(cell)
-                for cell in next(csv.reader([line[:5000]], delimiter=delimiter, skipinitialspace=True), [])
-            ]
-            if "question" not in header:
-                continue
-            if twice := [name for name in _COLUMNS if header.count(name) > 1]:
-                raise ConfigError(f"{path}, line {number + 1}: there are two `{twice[0]}` columns.")
-            # With one column nothing tells the delimiter, and a question's own commas must not split it.
-            return number, delimiter if len(header) > 1 else "\x1f", header
-    raise ConfigError(
-        f"{path}: no header row has a `question` column. The columns are {', '.join(_COLUMNS)}."
-    )
+
+    def cells(line: str, delimiter: str) -> list[str]:
+        return list(
+            map(_column, next(csv.reader([line[:5000]], delimiter=delimiter, skipinitialspace=True), []))
+        )
+
+    lines = text.split("\n")[:20]
+    found = [
+        (n, d, header)
+        for n, line in enumerate(lines)
+        for d in _DELIMITERS
+        if "question" in (header := cells(line, d))
+    ]
+    if not found:
+        raise ConfigError(
+            f"{path}: no header row has a `question` column. The columns are {', '.join(_COLUMNS)}."
+        )
+    number, delimiter, header = max(found, key=lambda entry: len(set(entry[2]) & set(_COLUMNS)))
+    if twice := [name for name in _COLUMNS if header.count(name) > 1]:
+        raise ConfigError(f"{path}, line {number + 1}: there are two `{twice[0]}` columns.")
+    # With one column nothing tells the delimiter, and a question's own commas must not split it.
+    return number, delimiter if len(header) > 1 else "\x1f", header
 
 
 def _column(name: str) -> str:

@@ -34,10 +34,10 @@ class Journal:
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write())
 
-    async def flush(self) -> bool:
-        """Whether everything so far is stored."""
+    async def flush(self, seconds: float) -> bool:
+        """Whether everything so far is stored within this time. The writing goes on regardless."""
         if self._writer:
-            await asyncio.shield(self._writer)
+            await asyncio.wait([self._writer], timeout=seconds)
         return not self._pending
 
     async def _write(self) -> None:

@@ -1,6 +1,8 @@
 """What a debate leaves behind: its stored events and its metrics."""
 
+import json
 import sqlite3
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -10,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from innerpond import ConfigError, events
 from innerpond.transcript import Transcript
 from innerpond_serving import RequestError, open_pond
+from innerpond_serving.store import codec
 from innerpond_serving.store.database import Store
 from innerpond_serving.store.tables import metadata
 from innerpond_serving.views.account import account
@@ -96,3 +99,14 @@ async def test_closing_the_python_iterator_cancels_the_debate(stack):
             pass
         await debate.aclose()
         await until(lambda: stack.provider.totals["cancelled"] == 1)
+
+
+def test_events_stored_in_format_1_still_open_whole():
+    def holds(new, old):
+        if isinstance(old, dict):
+            return all(holds(new[key], value) for key, value in old.items())
+        return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+    # A frozen sample of every stored event. It is never edited; a later format gets a file of its own.
+    for line in Path(__file__).with_name("events_v1.jsonl").read_text(encoding="utf-8").splitlines():
+        assert holds(json.loads(codec.encode(codec.decode(line))), json.loads(line))

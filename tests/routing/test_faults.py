@@ -68,7 +68,6 @@ async def test_a_thousand_debates_with_a_fifth_of_calls_failing():
 
     transcripts = await asyncio.gather(*map(arrive, range(1000)))
     reports = [t for t in transcripts if isinstance(t.end, DebateCompleted) and t.end.report.next_steps]
-    print(len(reports), "of 1000 have a whole report")
     assert len(reports) >= 995
     statuses = Counter(r.status for transcript in transcripts for r in transcript.receipts)
     assert statuses["ok"] == sum(entry.status == "ok" for entry in world.provider.recent)

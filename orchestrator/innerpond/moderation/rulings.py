@@ -7,7 +7,7 @@ from innerpond.moderation import steering
 from innerpond.moderation.agenda import agenda_of
 from innerpond.moderation.moderator import consult
 from innerpond.moderation.points import SAME_POINT, Reading
-from innerpond.moderation.similarity import cited
+from innerpond.moderation.similarity import cited, likeness
 from innerpond.panels.schema import Panel
 
 EMPTY = "it said nothing"
@@ -59,7 +59,7 @@ def _is_suspect(
     floor: Floor, panel: Panel, turn: Turn, text: str, reading: Reading, must_challenge: bool
 ) -> bool:
     if panel.compact:  # its moderator is slow, and often wrong
-        return reading.relevance < SAME_POINT / 2
+        return max(reading.relevance, likeness(text, floor.request.question[:4000])) < SAME_POINT / 4
     others = {said.turn.id for said in floor.transcript.spoken if said.turn.role != turn.role}
     return (
         reading.relevance < SAME_POINT

@@ -81,4 +81,6 @@ def _show_panel(service: Service, console: Console) -> None:
         cost += max(endpoint.price.cost(usage) for endpoint in serving[name])
         heard += usage.completion_tokens
     console.print(table, "")
-    console.print(f"A debate makes {len(turns)} calls: about ${cost:.4f} at full length, thinking aside.")
+    console.print(
+        f"A debate has {len(turns)} turns: about ${cost:.4f} in full, without thinking or moderation."
+    )

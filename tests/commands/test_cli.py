@@ -16,7 +16,8 @@ async def test_ask_when_piped_prints_only_the_report(served, way):
     served.behave = lambda body: (
         quick() if "response_format" in body else quick(text="Look\x1b[2J [bold]here.")
     )
-    done = await innerpond("ask", QUESTION, way, served.config if way == "--config" else served.url)
+    target = served.config if way == "--config" else served.url
+    done = await innerpond("ask", QUESTION, "--rounds", 2, way, target)
     assert done.status == 0
     assert done.out.startswith("## Recommendation")
     assert all(role in done.err for role in ROLES - {"summarizer"})

@@ -9,7 +9,6 @@ import urllib.request
 import openai
 import pytest
 
-from innerpond.panels.library import load_panels
 from innerpond_router.simulator.provider import SimulatedProvider
 from innerpond_router.simulator.server import serve
 from tests.fetch_models import TINY
@@ -31,11 +30,11 @@ def provider():
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, provider):
-    hosted = {"provider": "openai-compatible", "base_url": f"{provider.url}/v1", "model": "m", "local": True}
+    hosted = {"provider": "openai-compatible", "base_url": f"{provider.url}/v1", "model": "m"}
     config = {
         "endpoints": {
             "tiny": {"engine": "llamacpp", "model": TINY, "tier": "small"},
-            "sim": hosted | {"tier": "large"},
+            "sim": hosted | {"tier": "large", "price": {"input": 1, "output": 1}},
         },
         "defaults": {"compact": True},
         "serve": {"replicas": 2},
@@ -52,16 +51,13 @@ def wait_for(condition, seconds=60):
 
 
 def test_a_real_model_debates(server):
-    panel = load_panels()["pond"].model_dump()
-    for role in panel["roles"].values():
-        role["tier"] = "small"
     chunks = list(
         server.client.chat.completions.create(
             model="innerpond",
             messages=ASK,
             stream=True,
             stream_options={"include_usage": True},
-            extra_body={"innerpond": {"panel": panel}},
+            extra_body={"innerpond": {"privacy": "local"}},
         )
     )
     account = chunks[-2].innerpond

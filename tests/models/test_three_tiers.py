@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from innerpond_serving.engines.weights import gguf_file
+from tests.debate.cast import pond
 from tests.fetch_models import LARGER, TINY
 from tests.harness import ASK, free_port
 from tests.models.server import serving
@@ -56,7 +57,9 @@ def test_one_debate_across_three_real_models(tmp_path):
         server = exits.enter_context(
             serving(tmp_path, {"endpoints": endpoints, "defaults": {"compact": True}})
         )
-        options = {"innerpond": {"max_rounds": 4}}
+        # Models this small soon repeat themselves, and would be stopped before there is much to summarise.
+        panel = pond({"stop_early": False, "rule_out": False}).model_dump(mode="json")
+        options = {"innerpond": {"max_rounds": 4, "panel": panel}}
         account = server.client.chat.completions.create(
             model="innerpond", messages=ASK, extra_body=options
         ).innerpond

@@ -10,6 +10,7 @@ from benchmarks import virtual
 from innerpond import structured
 from innerpond.auto.cascade import run_auto
 from innerpond.debate import answer_directly
+from innerpond.events import DebateCompleted
 from innerpond.floor import Floor
 from innerpond.model import TIERS, Terms
 from innerpond.request import Request
@@ -61,6 +62,7 @@ async def replay(folder: Path, models: list[str]) -> None:
                 lambda _: None,
             )
             end = await (answer_directly(floor, way) if way else run_auto(floor, {}, "", compact=False))
+            assert isinstance(end, DebateCompleted)
             right, usd = right + is_right(end.answer, case["answer"]), usd + floor.transcript.cost_usd
         totals[models[TIERS.index(way)] if way else "innerpond/auto"] = right, usd
     print("| Answered by | Accuracy | Cost against large |\n|---|--:|--:|")

@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.harness import Stack
+from tests.harness import Stack, postgres_database
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -16,11 +16,25 @@ settings.load_profile("seeded")
 def clean_environment(tmp_path, monkeypatch):
     """No test sees the developer's keys, configuration or debates."""
     for name in list(os.environ):
-        if name.endswith("_API_KEY") or name == "INNERPOND_CONFIG":
+        if (
+            name.endswith("_API_KEY")
+            or name in ("INNERPOND_CONFIG", "INNERPOND_STORE")
+            or name.startswith("OTEL_")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("INNERPOND_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def either_store(request, clean_environment, monkeypatch):
+    if request.param == "sqlite":
+        yield
+        return
+    with postgres_database() as url:
+        monkeypatch.setenv("INNERPOND_STORE", url)
+        yield
 
 
 @pytest.fixture

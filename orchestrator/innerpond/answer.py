@@ -55,6 +55,9 @@ class Outlet:
 
 
 async def write_answer(floor: Floor, wanted: Call, citations: Citations | None = None) -> tuple[str, Finish]:
+    if said := floor.transcript.concluded.get("answer"):  # just before an interruption
+        floor.record(AnswerText(said.text))
+        return said.text, "length" if said.is_cut else "stop"
     turn = floor.open_turn(wanted.role, "answer", floor.transcript.rounds)
     call = first = replace(_affordable(floor, wanted), turn=turn.id)
     outlet = Outlet(floor, citations)
@@ -79,7 +82,7 @@ async def write_answer(floor: Floor, wanted: Call, citations: Citations | None =
             call = replace(first, messages=more, max_tokens=left, response_format=None, avoid=avoid)
     if finish == "length" and first.max_tokens < wanted.max_tokens:
         floor.degrade("The answer was cut short to stay within the cost cap.")
-    floor.record(TurnFinished(turn, outlet.close()))
+    floor.record(TurnFinished(turn, outlet.close(), is_cut=outlet.finish(finish) == "length"))
     return outlet.sent, outlet.finish(finish)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from innerpond import calls, history
 from innerpond.answer import write_answer
-from innerpond.events import DebateCompleted, StopReason
+from innerpond.events import DebateCompleted, DebateWaiting, StopReason, TurnRestarted
 from innerpond.floor import Floor
 from innerpond.model import Tier
 from innerpond.moderation import process, verdict
@@ -15,16 +15,18 @@ from innerpond.panels.schema import Panel
 from innerpond.plan import Plan, make_plan
 from innerpond.report.writer import conclude
 from innerpond.review.listing import as_seen_by
-from innerpond.schedule import Step
+from innerpond.schedule import Step, unjudged_round
 from innerpond.speech import speak
 
 _TO_MEET = {"budget": "to stay within the cost cap", "deadline": "to meet the deadline"}
 
 
-async def run_debate(floor: Floor, panel: Panel) -> DebateCompleted:
+async def run_debate(floor: Floor, panel: Panel) -> DebateCompleted | DebateWaiting:
+    """Goes on from wherever the floor's transcript stands."""
     floor.request = as_seen_by(panel, floor.request)
     cut_by: StopReason | None = None
-    plan, unjudged = make_plan(floor, panel), 0
+    await _finish_step(floor, panel)
+    plan, unjudged = make_plan(floor, panel), unjudged_round(panel, floor.transcript)
     while True:
         floor.allowance = plan.for_turns
         # A verdict that cannot end the debate is written while the next speaker talks.
@@ -34,12 +36,12 @@ async def run_debate(floor: Floor, panel: Panel) -> DebateCompleted:
             continue
         _own_up(floor, plan)
         cut_by = plan.short_of if not all(step.optional for step in plan.skipped) else cut_by
-        if (step := plan.step) is None:
+        if (step := plan.step) is None or floor.transcript.concluded:
             break
         await _run_step(floor, panel, plan, step, unjudged)
         plan, unjudged = make_plan(floor, panel, plan), _round_of(floor, step) if step.ends_round else 0
     end = await conclude(floor, panel, plan, cut_by or _stop_reason(floor, panel))
-    return replace(end, process=process.measure(floor, end.report))
+    return end if isinstance(end, DebateWaiting) else replace(end, process=process.measure(floor, end.report))
 
 
 async def answer_directly(floor: Floor, tier: Tier) -> DebateCompleted:
@@ -62,6 +64,20 @@ async def _run_step(floor: Floor, panel: Panel, plan: Plan, step: Step, unjudged
             work.create_task(speak(floor, panel, turn, call, plan.moderates))
         if unjudged:
             work.create_task(verdict.judge(floor, panel, unjudged, plan.moderates))
+
+
+async def _finish_step(floor: Floor, panel: Panel) -> None:
+    """Hears again the speakers whom an interruption cut off."""
+    if not (turns := [turn for turn in floor.transcript.started if turn in floor.transcript.speaking]):
+        return
+    plan = make_plan(floor, panel)
+    floor.allowance = plan.for_turns
+    earlier = replace(floor, transcript=floor.transcript.before(turns[0].step))
+    async with asyncio.TaskGroup() as work:
+        for turn in turns:
+            floor.record(TurnRestarted(turn))
+            call = calls.for_turn(earlier, panel, turn.role, turn.stage, plan.shape.turn_share)
+            work.create_task(speak(floor, panel, turn, call, plan.moderates))
 
 
 def _round_of(floor: Floor, step: Step) -> int:

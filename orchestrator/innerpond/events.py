@@ -60,7 +60,19 @@ class DebateStarted:
     mode: Mode
     panel: Panel | None
     panel_version: str | None
+    model: str = ""
+    max_rounds: int | None = None  # as the request gave it
     type: Literal["debate.started"] = "debate.started"
+
+
+@dataclass(frozen=True, slots=True)
+class DebateResumed:
+    """The debate goes on from its last finished turn, and any ending before this is void."""
+
+    terms: Terms  # for the whole debate, so far and to come
+    elapsed_s: float  # time that has counted against the deadline
+    ruling: str = ""  # a person's
+    type: Literal["debate.resumed"] = "debate.resumed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +126,8 @@ class TurnFinished:
     covers: int = 0  # a summary stands in for this many of the earliest spoken turns
     directive: Directive | None = None
     findings: tuple[Finding, ...] = ()
+    report: Report | None = None
+    is_cut: bool = False  # of a draft, a report or an answer
     type: Literal["turn.finished"] = "turn.finished"
 
 
@@ -134,6 +148,14 @@ class RoundJudged:
     exhausted: str  # the agenda item to move on from, if any
     stop: StopReason | None
     type: Literal["round.judged"] = "round.judged"
+
+
+@dataclass(frozen=True, slots=True)
+class CallStarted:
+    """Stored before the call is sent, so that a crash cannot hide what it may have cost."""
+
+    if_interrupted: Receipt
+    type: Literal["call.started"] = "call.started"
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,12 +199,22 @@ class DebateFailed:
 
 @dataclass(frozen=True, slots=True)
 class DebateCancelled:
+    on_request: bool = False  # and not because its client left
     type: Literal["debate.cancelled"] = "debate.cancelled"
 
 
-Ending = DebateCompleted | DebateFailed | DebateCancelled
+@dataclass(frozen=True, slots=True)
+class DebateWaiting:
+    """The panel is deadlocked, and waits for a person to rule on the question."""
+
+    question: str
+    type: Literal["debate.waiting"] = "debate.waiting"
+
+
+Ending = DebateCompleted | DebateFailed | DebateCancelled | DebateWaiting
 Event = (
     DebateStarted
+    | DebateResumed
     | ModeChosen
     | TurnStarted
     | TurnRuledOut
@@ -191,6 +223,7 @@ Event = (
     | TurnRestarted
     | TurnFinished
     | TurnLost
+    | CallStarted
     | CallFinished
     | Degraded
     | AnswerText

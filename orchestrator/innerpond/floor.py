@@ -1,6 +1,6 @@
 """What every part of a running debate shares: the request, the models and the record."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
@@ -22,6 +22,10 @@ class Allowance:
     keep_s: float = 0.0
 
 
+async def _at_once() -> None:
+    pass
+
+
 @dataclass
 class Floor:
     request: Request
@@ -30,6 +34,8 @@ class Floor:
     transcript: Transcript = field(default_factory=Transcript)
     allowance: Allowance = field(default_factory=Allowance)
     felt_the_cap: bool = False  # something was given up for want of money
+    stored: Callable[[], Awaitable[None]] = _at_once  # returns once all that was published is stored
+    may_wait: bool = False  # for a person's ruling
 
     @cached_property
     def points(self) -> Points:
@@ -38,10 +44,13 @@ class Floor:
         return points
 
     def record(self, event: events.Event) -> None:
+        self.replay(event)
+        self.publish(event)
+
+    def replay(self, event: events.Event) -> None:
         self.transcript.apply(event)
         if isinstance(event, events.TurnFinished) and event.turn.step >= 0:
             self.points.add(event.turn.id, event.turn.role, event.turn.round, event.text)
-        self.publish(event)
 
     def degrade(self, note: str) -> None:
         if note not in self.transcript.degraded:
@@ -86,6 +95,12 @@ class _Listener:
     call: Call
     on_text: Callable[[str], None]
     on_restart: Callable[[], None]
+
+    def opened(self, if_interrupted: Receipt) -> None:
+        self.floor.record(events.CallStarted(if_interrupted))
+
+    async def recorded(self) -> None:
+        await self.floor.stored()
 
     def text(self, text: str) -> None:
         self.on_text(text)

@@ -46,9 +46,9 @@ def newest_that_fit(turns: list[TurnFinished], tokens: int) -> list[TurnFinished
     return turns
 
 
-def own_up_to_gaps(floor: Floor, call: Call, hears: Sequence[str] | None) -> None:
+def own_up_to_gaps(floor: Floor, call: Call, hears: Sequence[str] | None, step: int = 1 << 30) -> None:
     quoted = max(0, len(call.messages[1].parts) - 3)  # all but the question, a heading and the task
-    if quoted < len(heard_by(floor.transcript, call.role, hears)):
+    if quoted < len(heard_by(floor.transcript.before(step), call.role, hears)):
         floor.degrade("Some early turns were left out of later prompts, for want of room or money.")
 
 

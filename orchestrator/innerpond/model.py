@@ -108,13 +108,17 @@ class Receipt:
     model: str
     tier: Tier
     reason: str
-    status: str  # "ok", "cancelled", or the kind of fault
+    status: str  # "ok", "cancelled", "interrupted", or the kind of fault
     usage: Usage
     estimated: bool
     cost_usd: Decimal
     start_s: float  # since the debate began
     ttft_s: float | None
     duration_s: float
+    id: int = 0  # counts the debate's attempts
+    choice: str = ""  # the reason in one word, for counting
+    held_usd: Decimal = Decimal(0)  # what the cap counts: the worst case, unless the cost is known
+    large_usd: Decimal = Decimal(0)  # what the same tokens would have cost on the large tier
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +130,12 @@ class Reply:
 
 
 class Listener(Protocol):
+    def opened(self, if_interrupted: Receipt) -> None:
+        """An attempt is about to be made. This is its receipt if no other follows."""
+
+    async def recorded(self) -> None:
+        """Returns once a crash could no longer hide that attempt."""
+
     def text(self, text: str) -> None: ...
 
     def restart(self) -> None:

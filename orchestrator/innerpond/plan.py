@@ -72,17 +72,24 @@ def make_plan(floor: Floor, panel: Panel, last: Plan | None = None) -> Plan:
     return _Planner(floor, panel, remaining(panel, floor.transcript)).plan(last.shape if last else Shape(0))
 
 
+def full_usd(floor: Floor, panel: Panel) -> float:
+    """About the least cap under which the rest of the debate would run in full."""
+    return _Planner(floor, panel, remaining(panel, floor.transcript)).full_usd()
+
+
 class _Planner:
     def __init__(self, floor: Floor, panel: Panel, steps: list[Step]) -> None:
         self._floor, self._panel, self._steps = floor, panel, steps
         self._usd, self._seconds = float(floor.model.usd_left), floor.model.seconds_left
         self._quotes: dict[tuple[object, ...], Quote] = {}
         self._bill = cache(self._work_out_bill)
+        self._least, self._answer_usd = calls.least_usd(floor, panel)
+
+    def full_usd(self) -> float:
+        return self._bill(Shape(self._panel.rounds)).peak_usd
 
     def plan(self, last: Shape) -> Plan:
         ceiling = last.ceiling
-        least_usd, answer_usd = calls.least_usd(self._floor, self._panel)
-        self._least_usd = float(least_usd)
         full = Shape(self._panel.rounds, ceiling)
         is_poor = (ceiling > 0 and last.thrifty) or self._bill(full).peak_usd > self._usd
         shape = next(filter(self._fits, self._ladder(full, is_poor)), None)
@@ -99,8 +106,10 @@ class _Planner:
             self._steps[:at],
             shape,
             None if shape == Shape(self._panel.rounds) else "budget" if is_poor else "deadline",
-            Allowance(turn_tier, shape.thrifty, max(least_usd, Decimal(keep_usd)), keep_s),
-            Allowance(report_tier, shape.thrifty, answer_usd, min(bill.answer.slow_s, self._seconds / 2)),
+            Allowance(turn_tier, shape.thrifty, max(self._least, Decimal(keep_usd)), keep_s),
+            Allowance(
+                report_tier, shape.thrifty, self._answer_usd, min(bill.answer.slow_s, self._seconds / 2)
+            ),
         )
 
     def _ladder(self, full: Shape, is_poor: bool) -> Iterator[Shape]:
@@ -137,7 +146,7 @@ class _Planner:
             quotes = [self._turn_quote(name, step, shape) for name in step.roles]
             rate = sum(quote.usd_per_token for quote in quotes)
             reservations.append(sum(quote.most_usd for quote in quotes) + growth * rate * _BYTES_PER_TOKEN)
-            peak = max(peak, spent + reservations[-1] + self._least_usd)
+            peak = max(peak, spent + reservations[-1] + float(self._least))
             spent += sum(quote.usd for quote in quotes) + growth * rate
             seconds += max(quote.seconds for quote in quotes)
             growth += sum(quote.tokens for quote in quotes)

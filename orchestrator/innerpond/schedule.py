@@ -36,7 +36,7 @@ def schedule(panel: Panel) -> list[Step]:
 
 
 def remaining(panel: Panel, transcript: Transcript) -> list[Step]:
-    steps = schedule(panel)[max((turn.step for turn in transcript.started), default=-1) + 1 :]
+    steps = schedule(panel)[transcript.step + 1 :]
     if any(judged.stop for judged in transcript.judgements):
         return [step for step in steps if step.is_closing]
     if panel.kind == "review" and steps and steps[0].stage == "rebuttal":
@@ -45,6 +45,13 @@ def remaining(panel: Panel, transcript: Transcript) -> list[Step]:
             [replace(steps[0], roles=tuple(r for r in steps[0].roles if r in flaggers))] if flaggers else []
         )
     return steps
+
+
+def unjudged_round(panel: Panel, transcript: Transcript) -> int:
+    """The round whose verdict an interruption cut off, or 0."""
+    begun = {turn.step: turn.round for turn in transcript.started if turn.step <= transcript.step}
+    ended = [begun[step.number] for step in schedule(panel) if step.ends_round and step.number in begun]
+    return ended[-1] if len(ended) > len(transcript.judgements) else 0
 
 
 def _later_rounds(panel: Panel) -> list[Step]:

@@ -15,7 +15,7 @@ from innerpond.voice import FieldVoice, Voice
 
 async def speak(floor: Floor, panel: Panel, turn: Turn, call: Call, may_consult: bool) -> None:
     """Records the turn as finished or lost. The debate goes on either way."""
-    history.own_up_to_gaps(floor, call, panel.roles[turn.role].hears)
+    history.own_up_to_gaps(floor, call, panel.roles[turn.role].hears, turn.step)
     known = len(floor.points.all)
     next_call: Call | None = replace(call, turn=turn.id)
     is_first = True

@@ -1,14 +1,15 @@
 """The state of a debate: a fold over its events."""
 
+import copy
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import Literal
 
 from innerpond import events
-from innerpond.model import Receipt, Usage
+from innerpond.model import Receipt, Terms, Usage
 from innerpond.panels.schema import Panel
 
-Status = Literal["running", "completed", "failed", "cancelled"]
+Status = Literal["running", "waiting", "completed", "failed", "cancelled"]
 
 
 class Transcript:
@@ -24,6 +25,11 @@ class Transcript:
         self.receipts: list[Receipt] = []
         self.degraded: list[str] = []
         self.end: events.Ending | None = None
+        self.resumptions: list[events.DebateResumed] = []
+        self.open_calls: dict[int, Receipt] = {}
+        self.step = -1  # the last one begun
+        self.concluded: dict[events.Stage, events.TurnFinished] = {}  # the report and the answer
+        self.was_escalated = False
         self._position: dict[str, int] = {}
         for event in log:
             self.apply(event)
@@ -32,6 +38,8 @@ class Transcript:
         match event:
             case events.DebateStarted():
                 self.start, self.mode, self.panel = event, event.mode, event.panel
+            case events.DebateResumed():
+                self._resume(event)
             case events.ModeChosen():
                 self.mode, self.panel = event.mode, event.panel
             case events.TurnRuledOut():
@@ -42,6 +50,7 @@ class Transcript:
                 self._position[event.turn.id] = len(self.started)
                 self.started.append(event.turn)
                 self.speaking.add(event.turn)
+                self.step = max(self.step, event.turn.step)
             case events.TurnLost():
                 self.speaking.discard(event.turn)
             case events.TurnFinished():
@@ -49,12 +58,42 @@ class Transcript:
                 self.speaking.discard(event.turn)
                 self.finished.append(event)
                 self.finished.sort(key=lambda said: self._position[said.turn.id])
+                if event.turn.stage in ("report", "answer"):
+                    self.concluded[event.turn.stage] = event
+            case events.CallStarted():
+                self.open_calls[event.if_interrupted.id] = event.if_interrupted
             case events.CallFinished():
+                self.open_calls.pop(event.receipt.id, None)
                 self.receipts.append(event.receipt)
             case events.Degraded():
                 self.degraded.append(event.note)
-            case events.DebateCompleted() | events.DebateFailed() | events.DebateCancelled():
+            case _ if isinstance(event, events.Ending):
                 self.end = event
+                self.was_escalated |= isinstance(event, events.DebateWaiting)
+
+    def _resume(self, event: events.DebateResumed) -> None:
+        if event.ruling or isinstance(self.end, events.DebateCompleted):
+            self.concluded = {}
+        self.end = None
+        self.resumptions.append(event)
+        # Steps at the end in which nobody could be heard, as in an outage, are run again.
+        heard = [*(said.turn for said in self.finished), *self.speaking]
+        self.step = max((turn.step for turn in heard), default=-1)
+
+    def before(self, step: int) -> "Transcript":
+        """As the speakers of this step heard it."""
+        earlier = copy.copy(self)
+        earlier.finished = [said for said in self.finished if said.turn.step < step]
+        return earlier
+
+    @property
+    def terms(self) -> Terms:
+        assert self.start is not None
+        return self.resumptions[-1].terms if self.resumptions else self.start.terms
+
+    @property
+    def ruling(self) -> str:
+        return next((resumed.ruling for resumed in reversed(self.resumptions) if resumed.ruling), "")
 
     @property
     def status(self) -> Status:
@@ -65,6 +104,8 @@ class Transcript:
                 return "failed"
             case events.DebateCancelled():
                 return "cancelled"
+            case events.DebateWaiting():
+                return "waiting"
         return "running"
 
     @property
@@ -87,6 +128,11 @@ class Transcript:
     @property
     def cost_usd(self) -> Decimal:
         return sum((receipt.cost_usd for receipt in self.receipts), Decimal(0))
+
+    @property
+    def held_usd(self) -> Decimal:
+        """What has counted against the cap."""
+        return sum((max(receipt.cost_usd, receipt.held_usd) for receipt in self.receipts), Decimal(0))
 
     @property
     def answer_tokens(self) -> int:

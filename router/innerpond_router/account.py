@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from innerpond.model import Receipt, Usage, estimate_tokens
@@ -15,6 +15,7 @@ from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import FINAL, Fault
 from innerpond_router.providers.thinking import ThinkingFilter
 from innerpond_router.purse import Purse
+from innerpond_router.visit import Visit
 
 log = logging.getLogger("innerpond")
 
@@ -28,6 +29,7 @@ class Ticket:
     measured: Measured
     opened_at: float
     reusable_tokens: int
+    id: int
 
     @property
     def lane(self) -> Lane:
@@ -35,8 +37,9 @@ class Ticket:
 
 
 class Account:
-    def __init__(self, outlook: Outlook, purse: Purse, began_at: float) -> None:
-        self.outlook, self.purse, self._began_at = outlook, purse, began_at
+    def __init__(self, outlook: Outlook, purse: Purse, began_at: float, visit: Visit) -> None:
+        self.outlook, self.purse, self._began_at, self._visit = outlook, purse, began_at, visit
+        self.attempts = 0
         self._now = asyncio.get_running_loop().time
         self.felt_the_cap = False  # an endpoint was passed over for its price
         self._warm_parts: dict[Lane, int] = {}
@@ -58,9 +61,18 @@ class Account:
             lane.habits.omits,
             cache_parts,
             ThinkingFilter(lane.habits.lone_close),
+            self._visit,
         )
         reusable = min(measured.shared_tokens, self.outlook.warm_tokens.get(lane, 0))
-        return Ticket(attempt, decision, measured, self._now(), reusable)
+        self.attempts += 1
+        return Ticket(attempt, decision, measured, self._now(), reusable, self.attempts)
+
+    def if_interrupted(self, ticket: Ticket) -> Receipt:
+        """Nobody would know how far the reply got, so it is taken to have run to its cap."""
+        usage = Usage(ticket.measured.prompt_tokens, ticket.attempt.call.max_tokens)
+        lane, most = ticket.lane, ticket.decision.candidate.most_usd
+        cost = min(most, lane.worst_in * usage.prompt_tokens + lane.worst_out * usage.completion_tokens)
+        return replace(self._receipt(ticket, "interrupted", usage, cost, most), estimated=True)
 
     def answered(self, ticket: Ticket) -> None:
         self._unanswered[ticket.lane] -= 1
@@ -77,6 +89,11 @@ class Account:
         # What an unfinished call cost is not known, so the cap goes on counting its worst case.
         unknown = reserved if attempt.billed != "no" and not attempt.is_exact else Decimal(0)
         self.purse.settle(reserved, max(cost, unknown))
+        return self._receipt(ticket, status, usage, cost, max(cost, unknown))
+
+    def _receipt(self, ticket: Ticket, status: str, usage: Usage, cost: Decimal, held: Decimal) -> Receipt:
+        attempt, endpoint = ticket.attempt, ticket.attempt.endpoint
+        large = self.outlook.router.large
         return Receipt(
             turn=attempt.call.turn,
             role=attempt.call.role,
@@ -91,6 +108,10 @@ class Account:
             start_s=ticket.opened_at - self._began_at,
             ttft_s=None if attempt.first_token_at is None else attempt.first_token_at - ticket.opened_at,
             duration_s=self._now() - ticket.opened_at,
+            id=ticket.id,
+            choice=ticket.decision.choice,
+            held_usd=held,
+            large_usd=large.price.cost(usage) if status == "ok" and endpoint.tier != large.tier else cost,
         )
 
     def learn(self, ticket: Ticket, usage: Usage, fault: Fault | None) -> bool:

@@ -40,7 +40,7 @@ class Dispatch:
                 if not self._live:
                     if (decision := self._decide()) is None:
                         raise self._failure()
-                    self._launch(decision)
+                    self._launch(replace(decision, choice="failover") if self._attempts else decision)
                 timeout = max(self._next_check() - self._now(), 0.001)
                 await asyncio.wait(self._live, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
                 if reply := self._collect():
@@ -75,6 +75,7 @@ class Dispatch:
     def _launch(self, decision: Decision) -> None:
         self._attempts += 1
         ticket = self._account.open(decision, self._measured)
+        self._listener.opened(self._account.if_interrupted(ticket))
         ticket.attempt.on_first_token = self._crown
         ticket.attempt.on_text, ticket.attempt.on_restart = self._listener.text, self._listener.restart
         self._live[asyncio.create_task(self._send(ticket))] = ticket
@@ -84,6 +85,7 @@ class Dispatch:
 
     async def _send(self, ticket: Ticket) -> None:
         lane, attempt = ticket.lane, ticket.attempt
+        await self._listener.recorded()
         pause = max(lane.health.ready_at - self._now(), _RETRY_PAUSE_S * self._strikes[lane])
         if pause > 0:
             await asyncio.sleep(pause)
@@ -231,7 +233,7 @@ class Dispatch:
                 self._hedge_at = later
                 return
         late = f"`{first.lane.endpoint.name}` had sent nothing after {now - first.opened_at:.1f} s"
-        self._launch(replace(decision, reason=f"{late}, so this is a hedge."))
+        self._launch(replace(decision, reason=f"{late}, so this is a hedge.", choice="hedge"))
 
     def _lockouts(self) -> dict[Lane, Fault]:
         now = self._now()

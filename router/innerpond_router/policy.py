@@ -7,9 +7,12 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Literal
 
 from innerpond.model import TIERS, Prefer
 from innerpond_router.lane import Lane
+
+Choice = Literal["best", "explore", "diversity", "promotion", "demotion", "last_resort", "failover", "hedge"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +71,7 @@ class Decision:
     candidate: Candidate
     reason: str
     may_hedge: bool = True
+    choice: Choice = "best"
 
 
 Policy = Callable[[Need, Sequence[Candidate], random.Random], Decision]
@@ -78,16 +82,18 @@ def choose(need: Need, candidates: Sequence[Candidate], rng: random.Random) -> D
     at = min(range(len(scores)), key=scores.__getitem__)
     best = candidates[at]
     if need.may_explore and not need.must_differ and (probe := _worth_a_look(need, candidates, best, rng)):
-        return Decision(probe, f"It is on the {TIERS[need.rank]} tier, and its speed is due to be measured.")
+        reason = f"It is on the {TIERS[need.rank]} tier, and its speed is due to be measured."
+        return Decision(probe, reason, choice="explore")
     # Where it costs little, opposing roles get different models.
     if best.is_rivals:
         margin = _LATE_S if need.must_differ else scores[at] * 1.1 + 0.1
         for other, other_score in zip(candidates, scores, strict=True):
             if other_score <= margin and other.lane.rank == best.lane.rank and not other.is_rivals:
-                return Decision(
-                    other, "It is nearly as good as the best, and the opposing role has another model."
-                )
-    return Decision(best, _reason(need, candidates, best))
+                reason = "It is nearly as good as the best, and the opposing role has another model."
+                return Decision(other, reason, choice="diversity")
+    steps = best.lane.rank - need.rank
+    choice: Choice = "promotion" if steps > 0 else "demotion" if steps else "best"
+    return Decision(best, _reason(need, candidates, best), choice="last_resort" if best.is_broken else choice)
 
 
 def score(need: Need, candidates: Sequence[Candidate]) -> list[float]:

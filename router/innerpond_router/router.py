@@ -22,3 +22,5 @@ class Router:
         self.rng = rng or random.Random()
         self.lanes = [Lane(endpoint) for endpoint in endpoints]
         self.lengths = Lengths()
+        # What a saving is measured against: the cheapest endpoint of the highest tier.
+        self.large = min(self.lanes, key=lambda lane: (-lane.rank, lane.usd_in + lane.usd_out)).endpoint

@@ -12,18 +12,26 @@ from innerpond_router.outlook import Measured, Outlook
 from innerpond_router.policy import score
 from innerpond_router.purse import Purse
 from innerpond_router.router import Router
+from innerpond_router.visit import Visit
 
 _REPLY_S = 0.05  # to store the ending and send it
 
 
 class Session:
-    def __init__(self, router: Router, terms: Terms, began_at: float | None = None) -> None:
+    def __init__(
+        self, router: Router, terms: Terms, began_at: float | None = None, cache_salt: str = ""
+    ) -> None:
         self._now = asyncio.get_running_loop().time
         began_at = self._now() if began_at is None else began_at
         self._ends_at = began_at + terms.deadline_s - min(_REPLY_S, terms.deadline_s / 50)
         self.outlook = Outlook(router, terms)
         self.purse = Purse(terms.max_cost_usd)
-        self.account = Account(self.outlook, self.purse, began_at)
+        self.visit = Visit(cache_salt)
+        self.account = Account(self.outlook, self.purse, began_at, self.visit)
+
+    def carry_over(self, held_usd: Decimal, attempts: int) -> None:
+        """For a debate that is resumed."""
+        self.purse.spent, self.account.attempts = held_usd, attempts
 
     @property
     def usd_left(self) -> Decimal:

@@ -1,6 +1,7 @@
 """What a request may name, and the panel and terms that it then gets."""
 
 from innerpond.documents import ConfigError, suggest
+from innerpond.events import DebateStarted
 from innerpond.model import TIERS, Terms, Tier
 from innerpond.panels.library import load_panels
 from innerpond.panels.schema import Panel
@@ -11,6 +12,10 @@ from innerpond_serving.options import Options
 
 AUTO = "innerpond/auto"
 DIRECT: dict[str, Tier] = {f"tier/{tier}": tier for tier in TIERS}
+
+
+def direct_tier(model: str) -> Tier:
+    return DIRECT.get(model, "large")
 
 
 class Catalog:
@@ -48,6 +53,13 @@ class Catalog:
     def panels_for_auto(self, options: Options) -> dict[str, Panel]:
         panels = {name: self.panel_for(f"innerpond/{name}", options) for name in self._panels}
         return {name: panel for name, panel in panels.items() if panel}
+
+    def label(self, start: DebateStarted) -> str:
+        """For metrics: always a name from the configuration."""
+        if start.model == AUTO or start.panel is None:
+            return "auto" if start.model == AUTO else "direct"
+        known = self._panels.get(start.panel.name)
+        return start.panel.name if known and known.roles.keys() == start.panel.roles.keys() else "inline"
 
     def terms_for(self, options: Options) -> Terms:
         defaults, limits = self._defaults, self._limits

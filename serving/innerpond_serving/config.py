@@ -1,6 +1,7 @@
 """What the configuration file may say, and where it is found."""
 
 import os
+import re
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -9,13 +10,15 @@ from urllib.parse import urlsplit
 import platformdirs
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from innerpond.documents import Document, load_yaml, read_text, suggest
+from innerpond.documents import Document, load_yaml, read_text, suggest, validate
 from innerpond.model import Prefer, Privacy, Tier
 from innerpond.panels.schema import MOST_ROUNDS, Name
 from innerpond_router.providers.presets import PRESETS, RELAYED_BY_OLLAMA
 
 DEFAULT_FILE = "innerpond.yaml"
-_ENGINE_KEYS = ("gpus", "tensor_parallel", "extra_args")
+STORE_VARIABLE = "INNERPOND_STORE"
+_POSTGRES_URL = re.compile(r"postgres(ql)?(\+psycopg)?://([^/@]*@)?(\[[^]]+]|[^/:@?]*)(:\d+)?([/?]\S*)?")
+_ENGINE_KEYS = ("gpus", "tensor_parallel", "extra_args", "replicas")
 _PROVIDER_KEYS = ("base_url", "api_key_env")
 
 Argument = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)]
@@ -49,6 +52,7 @@ class EndpointConfig(Document):
     gpus: int | None = Field(None, ge=0)
     tensor_parallel: int = Field(1, ge=1)
     extra_args: tuple[Argument, ...] = ()
+    replicas: int = Field(1, ge=1)  # on a cluster
 
     @field_validator("base_url")
     @classmethod
@@ -92,6 +96,15 @@ class ServeConfig(Document):
     max_debates: int = Field(256, ge=1)
     max_body_bytes: int = Field(1 << 20, ge=1024)
     allow_anonymous: bool = False
+    cors_origins: tuple[str, ...] = ()
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+    drain_s: float = Field(300, ge=0)
+    lease_s: float = Field(10, ge=1)
+
+
+class Retention(Document):
+    days: float | None = Field(None, gt=0)
+    text: bool = True
 
 
 class Defaults(Document):
@@ -120,13 +133,15 @@ class Config(Document):
     limits: Limits = Limits()
     panels: tuple[Path, ...] = ()
     serve: ServeConfig = ServeConfig()
+    retention: Retention = Retention()
     store: str | None = Field(None, repr=False)
 
     @field_validator("store")
     @classmethod
     def _is_a_database(cls, url: str | None) -> str | None:
-        if url is not None and not (url.startswith("sqlite:///") and url[10:] not in ("", ":memory:")):
-            raise ValueError("expected sqlite:///PATH")
+        is_file = url and url.startswith("sqlite:///") and url[10:] not in ("", ":memory:")
+        if url is not None and not (is_file or _POSTGRES_URL.fullmatch(url)):
+            raise ValueError("expected sqlite:///PATH or postgresql://USER@HOST/DATABASE")
         return url
 
 
@@ -145,8 +160,10 @@ def load_config(path: str | Path | None = None) -> Config:
     """Paths in the result are absolute: those in a file are taken from that file's folder."""
     found = find_config(path)
     config = load_yaml(Config, read_text(found), str(found)) if found else Config()
-    folder = found.absolute().parent if found else Path.cwd()
+    return resolved(config, found.absolute().parent if found else Path.cwd())
 
+
+def resolved(config: Config, folder: Path) -> Config:
     def located(name: str | Path) -> Path:
         return folder / Path(name).expanduser()
 
@@ -156,8 +173,10 @@ def load_config(path: str | Path | None = None) -> Config:
         else endpoint
         for name, endpoint in config.endpoints.items()
     }
-    database = located(config.store.removeprefix("sqlite:///")) if config.store else home() / "debates.db"
+    store = config.store or f"sqlite:///{home() / 'debates.db'}"
+    if named := os.environ.get(STORE_VARIABLE, "").strip():  # keeps a password out of the file
+        store = validate(Config, {"store": named}, lambda _: f"{STORE_VARIABLE}: ").store or store
+    if store.startswith("sqlite:///"):
+        store = f"sqlite:///{located(store.removeprefix('sqlite:///'))}"
     panels = tuple(map(located, config.panels))
-    return config.model_copy(
-        update={"endpoints": endpoints, "panels": panels, "store": f"sqlite:///{database}"}
-    )
+    return config.model_copy(update={"endpoints": endpoints, "panels": panels, "store": store})

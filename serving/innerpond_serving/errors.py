@@ -6,9 +6,11 @@ from typing import Any
 class RequestError(Exception):
     """A request was refused or failed. `status` is the HTTP status that says so."""
 
-    def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
+    def __init__(
+        self, status: int, code: str, message: str, param: str | None = None, retry_after_s: float = 2
+    ) -> None:
         super().__init__(message)
-        self.status, self.code, self.param = status, code, param
+        self.status, self.code, self.param, self.retry_after_s = status, code, param, retry_after_s
 
 
 _STATUS_OF_FAILURE = {
@@ -17,7 +19,8 @@ _STATUS_OF_FAILURE = {
     "store_error": 503,
     "deadline": 504,
     "invalid_response_format": 400,
-    "cancelled": 503,
+    "interrupted": 503,
+    "cancelled": 409,
 }
 
 

@@ -2,11 +2,13 @@
 
 from decimal import Decimal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from innerpond.documents import Document
 from innerpond.model import Prefer, Privacy
 from innerpond.panels.schema import Panel
+
+MOST_PANEL_BYTES = 64 << 10
 
 
 class Options(Document):
@@ -16,3 +18,10 @@ class Options(Document):
     prefer: Prefer | None = None
     privacy: Privacy | None = None
     panel: Panel | None = None
+
+    @field_validator("panel")
+    @classmethod
+    def _is_of_a_size(cls, panel: Panel | None) -> Panel | None:
+        if panel and len(panel.model_dump_json().encode()) > MOST_PANEL_BYTES:
+            raise ValueError(f"an inline panel may have at most {MOST_PANEL_BYTES} bytes")
+        return panel

@@ -15,7 +15,8 @@ from innerpond_serving.config import load_config
 from innerpond_serving.errors import RequestError, failure
 from innerpond_serving.hosting.embedded import embedded_service
 from innerpond_serving.options import Options
-from innerpond_serving.service import Service
+from innerpond_serving.running.order import Order
+from innerpond_serving.running.service import Service
 
 __all__ = ["Pond", "RequestError", "open_pond"]
 
@@ -51,7 +52,7 @@ class Pond:
         except ConfigError as error:
             raise RequestError(400, "invalid_value", str(error)) from None
         model = f"innerpond/{panel}" if isinstance(panel, str) else "innerpond"
-        run = self._service.start(Request(question, system), model, options)
+        run = await self._service.start(Order(Request(question, system), model, options))
         try:
             async for batch in run.batches():
                 for event in batch:

@@ -37,10 +37,10 @@ def _local(entry: EndpointConfig, engine: EnginePlan) -> Endpoint:
         price=Price(**dict(entry.price or ())),
         preset=PRESETS[engine.kind],
         reasoning_tokens=entry.reasoning_tokens,
-        socket=engine.socket,
+        socket=engine.socket or None,
         local=True,
         context_window=engine.context_window,
-        max_concurrency=engine.max_concurrency,
+        max_concurrency=engine.max_concurrency * (1 if engine.socket else entry.replicas),
     )
 
 

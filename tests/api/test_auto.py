@@ -46,7 +46,7 @@ async def test_the_coordinator_picks_the_mode(served, verdict, options, mode, pa
     script(served, verdict)
     account = (await served.ask("innerpond/auto", options=options)).innerpond
     assert (account["mode"], account["panel"], bool(account["report"])) == (mode, panel, bool(panel))
-    assert served.app.state.gateway.service.store.recent(1)[0].panel == panel
+    assert served.rows()[0].panel == panel
 
 
 @pytest.mark.parametrize("verdict", [{"kind": "lookup"}, "{garbage", {"kind": ["lookup"]}])

@@ -176,9 +176,8 @@ async def test_a_client_that_leaves_cancels_its_upstream_calls(served, stream):
     await until(lambda: len(served.bodies) == 3)
     request.cancel()
     await until(lambda: served.provider.totals["cancelled"] == 2, seconds=5)
-    store = served.app.state.gateway.service.store
-    await until(lambda: store.recent(1)[0].status == "cancelled")
-    receipts = [event.receipt for event in store.read(store.recent(1)[0].id) if event.type == "call.finished"]
+    await until(lambda: served.rows()[0].status == "cancelled")
+    receipts = [event.receipt for event in served.log(served.rows()[0].id) if event.type == "call.finished"]
     assert [(receipt.status, receipt.estimated) for receipt in receipts[1:]] == [("cancelled", True)] * 2
     assert len(served.bodies) == 3
 

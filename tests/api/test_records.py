@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from innerpond import ConfigError, events
 from innerpond.transcript import Transcript
 from innerpond_serving import RequestError, open_pond
+from innerpond_serving.config import load_config
 from innerpond_serving.store import codec
 from innerpond_serving.store.database import Store
 from innerpond_serving.store.tables import metadata
@@ -19,10 +20,10 @@ from innerpond_serving.views.account import account
 from tests.harness import QUESTION, prompt, quick, until
 
 
-async def test_the_store_rebuilds_the_reply_and_holds_every_call(served):
+async def test_the_store_rebuilds_the_reply_and_holds_every_call(either_store, served):
     question = "'); DROP TABLE events; -- \0 🙂 \x1b[2J"
     reply = await (await served.post(messages=[{"role": "user", "content": question}])).json()
-    log = served.app.state.gateway.service.store.read(reply["innerpond"]["debate_id"])
+    log = served.log(reply["innerpond"]["debate_id"])
     stored = account(Transcript(log))
     assert all(
         stored[key] == reply["innerpond"][key] for key in ("turns", "calls", "cost_usd", "stop_reason")
@@ -35,16 +36,17 @@ async def test_the_store_rebuilds_the_reply_and_holds_every_call(served):
     assert all(call.output for call in calls)
 
 
-async def test_nothing_is_spent_when_the_store_cannot_be_written(served):
-    with served.app.state.gateway.service.store.engine.begin() as connection:
+async def test_nothing_is_spent_when_the_store_cannot_be_written(either_store, served):
+    with served.store.engine.begin() as connection:
         connection.exec_driver_sql("DROP TABLE events")
     response = await served.post()
     assert (response.status, (await response.json())["error"]["code"]) == (503, "store_error")
     assert served.bodies == []
 
 
-def test_migrations_build_the_declared_tables(tmp_path):
-    with Store.open(f"sqlite:///{tmp_path}/a b?.db") as store, store.engine.connect() as connection:
+def test_migrations_build_the_declared_tables(either_store, tmp_path):
+    (tmp_path / "innerpond.yaml").write_text("store: sqlite:///a b?.db")
+    with Store.open(load_config().store) as store, store.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 

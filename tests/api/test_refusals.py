@@ -82,7 +82,7 @@ async def test_a_dead_provider_is_named_in_a_5xx_that_the_sdk_does_not_retry(sta
     with pytest.raises(openai.InternalServerError, match=r"`gone`.*Connection refused") as raised:
         await stack.ask(stream=stream)
     assert raised.value.response.headers["x-should-retry"] == "false"
-    assert len(stack.app.state.gateway.service.store.recent(9)) == 1
+    assert len(stack.rows()) == 1
 
 
 async def test_overload_gets_a_429_and_passes(stack):

@@ -53,7 +53,7 @@ async def test_debates_can_be_listed_shown_exported_and_deleted(served):
     assert (exported["status"], exported["calls"]) == ("completed", reply.innerpond["calls"])
     assert (await innerpond("debates", "delete", debate)).status == 0
     assert (await innerpond("debates", "show", debate)).status == 2
-    assert served.app.state.gateway.service.store.read(debate) == []
+    assert served.rows() == []
 
 
 async def test_init_writes_a_valid_file_and_never_overwrites():

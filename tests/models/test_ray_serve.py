@@ -1,16 +1,22 @@
 """One Ray, shared by these tests in order: SmolLM2-135M on llama.cpp, and a simulated medium tier."""
 
 import asyncio
+import random
 import re
 import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import openai
 import pytest
 
 from innerpond_router.simulator.provider import SimulatedProvider
 from innerpond_router.simulator.server import serve
+from innerpond_serving.store import debates
+from innerpond_serving.store.database import Store
+from tests.deploy.prometheus import QUERIES, prometheus
 from tests.fetch_models import TINY
 from tests.harness import ASK, ROLES, quick
 from tests.models.server import can_trace, serving
@@ -83,6 +89,32 @@ def test_metrics_add_up_across_replicas(server):
     for _ in range(10):
         server.client.chat.completions.create(model="tier/large", messages=ASK)
     assert [count() for _ in range(4)] == [before + 10] * 4
+
+
+def test_prometheus_agrees_with_the_store_and_fills_every_dashboard(server, provider, monkeypatch, tmp_path):
+    def ask(model):
+        with suppress(openai.APIStatusError):
+            server.client.chat.completions.create(model=model, messages=ASK, max_tokens=16)
+
+    rng = random.Random(0)
+    monkeypatch.setattr(
+        provider, "behave", lambda body: quick(failure=rng.choice([None] * 6 + ["500", "cut"]))
+    )
+    with prometheus(tmp_path, server.url.removeprefix("http://")) as query:
+        for _ in range(2):  # a rate needs two samples
+            with ThreadPoolExecutor(4) as pool:
+                list(pool.map(ask, ["innerpond", "tier/small", *["tier/large"] * 10]))
+            with Store.open(f"sqlite:///{server.log.parent}/debates.db") as store:
+                rows = store.read_now(debates.recent, None)
+            tokens = [sum(row.tokens for row in rows)]
+            wait_for(lambda tokens=tokens: query('sum(innerpond_tokens_total{kind!="cached"})') == tokens)
+        cost = sum(float(row.cost_usd) for row in rows)
+        assert query("sum(innerpond_cost_usd_total)") == [pytest.approx(cost)]
+        assert query("sum(innerpond_debates_capacity)") == [2 * 256]
+        # The vLLM test covers the one query that only vLLM can answer.
+        assert [text for text in QUERIES if not query(text)] == [
+            text for text in QUERIES if "kv_cache" in text
+        ]
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from innerpond_serving.engines.plan import gpu_count
+from tests.deploy.prometheus import QUERIES, prometheus
 from tests.fetch_models import TINY
 from tests.harness import ASK, ROLES
 from tests.models.server import serving
@@ -21,10 +22,14 @@ def test_vllm_serves_a_debate_through_ray_serve(tmp_path):
         engine |= {"gpus": 0, "extra_args": ["--dtype", "float32", "--enforce-eager"]}
     config = {"endpoints": {"tiny": engine}, "defaults": {"compact": True}}
     env = {"PATH": f"{Path(VLLM).parent}{os.pathsep}{os.environ['PATH']}"}
-    with serving(tmp_path, config, env) as server:
+    with (
+        serving(tmp_path, config, env) as server,
+        prometheus(tmp_path, server.url.removeprefix("http://")) as query,
+    ):
         reply = server.client.chat.completions.create(model="innerpond", messages=ASK)
         assert {turn["role"] for turn in reply.innerpond["turns"]} >= ROLES
         assert reply.innerpond["report"]["recommendation"]
         assert reply.usage.prompt_tokens_details.cached_tokens > 0
         assert not any(call["estimated"] for call in reply.innerpond["calls"])
+        assert [text for text in QUERIES if "vllm:" in text and not query(text)] == []
         assert server.interrupt() == []

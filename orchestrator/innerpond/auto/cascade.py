@@ -9,7 +9,7 @@ from innerpond.answer import Outlet
 from innerpond.auto import answers
 from innerpond.auto.triage import UNKNOWN, Triage, triage
 from innerpond.debate import answer_directly, run_debate
-from innerpond.events import DebateCompleted, Mode, ModeChosen, TurnFinished, TurnLost
+from innerpond.events import DebateCompleted, DebateWaiting, Mode, ModeChosen, TurnFinished, TurnLost
 from innerpond.floor import Allowance, Floor
 from innerpond.model import Message, ModelError, Tier, estimate_tokens
 from innerpond.panels.schema import Panel
@@ -19,8 +19,12 @@ from innerpond.review.listing import as_seen_by
 _LONGEST_GREETING = 30  # tokens
 
 
-async def run_auto(floor: Floor, panels: Mapping[str, Panel], default: str, compact: bool) -> DebateCompleted:
+async def run_auto(
+    floor: Floor, panels: Mapping[str, Panel], default: str, compact: bool
+) -> DebateCompleted | DebateWaiting:
     """With no `panels`, it never debates."""
+    if floor.transcript.concluded:  # just before an interruption
+        return await answer_directly(floor, "large")
     _hold_back(floor)
     is_short = estimate_tokens(floor.request.question) <= _LONGEST_GREETING
     if panels or is_short:
@@ -45,7 +49,7 @@ async def run_auto(floor: Floor, panels: Mapping[str, Panel], default: str, comp
     return await _direct(floor, "small" if found.route == "reply" else "medium", found.reason)
 
 
-async def _check(floor: Floor, panel: Panel | None) -> DebateCompleted:
+async def _check(floor: Floor, panel: Panel | None) -> DebateCompleted | DebateWaiting:
     # Where there is no medium tier, the second opinion is another small model, or another sample.
     second: Tier = "medium" if floor.model.has_tier("medium") else "small"
     async with asyncio.TaskGroup() as work:
@@ -83,6 +87,16 @@ async def _check(floor: Floor, panel: Panel | None) -> DebateCompleted:
 
 async def _draft(floor: Floor, role: str, tier: Tier) -> tuple[str | None, str]:
     """The normal form of its short answer, if it has one, and its whole text."""
+    drafts = (said for said in floor.transcript.finished if said.turn.role == role)
+    said = next(drafts, None) or await _write_draft(floor, role, tier)
+    if said is None or said.is_cut:
+        return None, ""
+    as_json = floor.request.response_format is not None
+    short = answers.short_answer(said.text) or (" ".join(said.text.split()) if as_json else "")
+    return answers.normal_form(short) if short else None, said.text
+
+
+async def _write_draft(floor: Floor, role: str, tier: Tier) -> TurnFinished | None:
     turn = floor.open_turn(role, "draft", 0)
     call = calls.for_direct_answer(floor, tier)
     *earlier, question = call.messages
@@ -92,12 +106,9 @@ async def _draft(floor: Floor, role: str, tier: Tier) -> tuple[str | None, str]:
         reply = await floor.call(replace(call, opposes=("first",) * (role == "second"), must_differ=True))
     except ModelError as error:
         floor.record(TurnLost(turn, str(error)))
-        return None, ""
-    floor.record(TurnFinished(turn, text := reply.text.strip()))
-    if reply.finish == "length":
-        return None, ""
-    short = answers.short_answer(text) or (" ".join(text.split()) if call.response_format else "")
-    return answers.normal_form(short) if short else None, text
+        return None
+    floor.record(said := TurnFinished(turn, reply.text.strip(), is_cut=reply.finish == "length"))
+    return said
 
 
 def _hold_back(floor: Floor) -> None:
@@ -117,7 +128,7 @@ def _can_debate(floor: Floor, panel: Panel) -> bool:
     return plan.step is not None and all(map(trial.can_make, calls.least_calls(trial, panel)))
 
 
-async def _debate(floor: Floor, panel: Panel, mode: Mode, reason: str) -> DebateCompleted:
+async def _debate(floor: Floor, panel: Panel, mode: Mode, reason: str) -> DebateCompleted | DebateWaiting:
     floor.record(ModeChosen(mode, panel, reason))
     return await run_debate(floor, panel)
 

@@ -22,6 +22,20 @@ _SAME_STAND = 0.9
 
 def frame_for(floor: Floor, panel: Panel) -> Frame:
     words = words_in(language_of(floor.request.question))
+    transcript = floor.transcript
+    if transcript.ruling or transcript.was_escalated:  # a person has had the chance to rule
+        panel = panel.model_copy(update={"on_deadlock": "keep_both", "adopt": None})
+    frame = _frame(floor, panel, words)
+    if not transcript.ruling:
+        return frame
+    ruled = words["ruled"].format(" ".join(transcript.ruling.split()))
+    steer = f"{ruled}\nThat is binding, and already opens the recommendation. Say what follows from it."
+    return replace(
+        frame, carried={**frame.carried, "recommendation": [[ruled]]}, steer=f"{frame.steer}\n{steer}".strip()
+    )
+
+
+def _frame(floor: Floor, panel: Panel, words: Mapping[str, str]) -> Frame:
     if panel.kind == "review":
         return _review_frame(floor, panel, words)
     if panel.on_deadlock == "keep_both" and not panel.moderation.carry_dissent:

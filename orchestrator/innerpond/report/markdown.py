@@ -25,6 +25,7 @@ _WORDS: dict[Language, dict[str, str]] = {
         "unreviewed": "The code still needs reviewing for: {}.",
         "adopted": "The panel was deadlocked, so by its rules this proposal is adopted: {}",
         "escalated": "The panel could not agree, and needs a person to rule on this: {}",
+        "ruled": "A person ruled: “{}”",
         "none": "None recorded.",
     },
     "zh": {
@@ -46,6 +47,7 @@ _WORDS: dict[Language, dict[str, str]] = {
         "unreviewed": "以下方面尚未评审：{}。",
         "adopted": "讨论陷入僵局，按规则采纳以下提议：{}",
         "escalated": "各方无法达成一致，需要人工裁定：{}",
+        "ruled": "人工裁定：“{}”",
         "none": "无。",
     },
 }

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from innerpond import calls, history
 from innerpond.answer import ATTEMPTS, Outlet, write_answer
-from innerpond.events import DebateCompleted, StopReason, Turn, TurnFinished, TurnText
+from innerpond.events import DebateCompleted, DebateWaiting, StopReason, Turn, TurnFinished, TurnText
 from innerpond.floor import Allowance, Floor
 from innerpond.language import language_of
-from innerpond.model import Call, Finish, ModelError
+from innerpond.model import Call, ModelError
 from innerpond.panels.schema import Panel
 from innerpond.plan import Plan
 from innerpond.report.citations import Citations
@@ -19,33 +19,44 @@ from innerpond.report.draft import Draft
 _WORTH_ANOTHER_TRY = ("cut", "context_length_exceeded", "rejected")
 
 
-async def conclude(floor: Floor, panel: Panel, plan: Plan, stop_reason: StopReason) -> DebateCompleted:
-    share = plan.shape.report_share
-    await history.make_room(floor, calls.for_report(floor, panel, share))
-    floor.allowance = plan.for_report
-    turn = floor.open_turn(panel.reporter[0], "report", floor.transcript.rounds)
+async def conclude(
+    floor: Floor, panel: Panel, plan: Plan, stop_reason: StopReason
+) -> DebateCompleted | DebateWaiting:
     frame = frame_for(floor, panel)
-    stop_reason = "escalated" if frame.escalation else stop_reason
+    if frame.escalation and floor.may_wait:
+        return DebateWaiting(frame.escalation)
+    stop_reason = "escalated" if frame.escalation or floor.transcript.was_escalated else stop_reason
     citations = Citations.of(floor) if panel.moderation.check_citations else Citations()
-    draft = Draft(language_of(floor.request.question), frame, citations)
-    if not calls.needs_answer(floor, panel):
-        outlet = Outlet(floor)
-        finish = await _write(floor, panel, turn, share, draft, outlet.write)
-        return DebateCompleted(outlet.close(), draft.report, stop_reason, outlet.finish(finish))
-    await _write(floor, panel, turn, share, draft, lambda text: floor.record(TurnText(turn, text)))
+    outlet = None if calls.needs_answer(floor, panel) else Outlet(floor)
+    if "report" not in floor.transcript.concluded:
+        share = plan.shape.report_share
+        await history.make_room(floor, calls.for_report(floor, panel, share))
+        floor.allowance = plan.for_report
+        turn = floor.open_turn(panel.reporter[0], "report", floor.transcript.rounds)
+        draft = Draft(language_of(floor.request.question), frame, citations)
+        output = outlet.write if outlet else lambda text: floor.record(TurnText(turn, text))
+        await _write(floor, panel, turn, share, draft, output)
+    elif outlet:  # it was finished just before an interruption
+        outlet.write(floor.transcript.concluded["report"].text)
+    said = floor.transcript.concluded["report"]
+    assert said.report is not None
+    if outlet:
+        finish = outlet.finish("length" if said.is_cut else "stop")
+        return DebateCompleted(outlet.close(), said.report, stop_reason, finish)
+
     floor.allowance = Allowance(plan.for_report.most_tier, plan.for_report.thrifty)
-    for source in (draft.sent, draft.report.recommendation, ""):
+    for source in (said.text, said.report.recommendation, ""):
         call = calls.for_answer(floor, panel, source)
         if floor.can_make(calls.shortest(call)):
             break
         floor.degrade("There was no room or money to draw the answer from the whole report.")
     answer, finish = await write_answer(floor, call, citations)
-    return DebateCompleted(answer, draft.report, stop_reason, finish)
+    return DebateCompleted(answer, said.report, stop_reason, finish)
 
 
 async def _write(
     floor: Floor, panel: Panel, turn: Turn, share: float, draft: Draft, output: Callable[[str], None]
-) -> Finish:
+) -> None:
     def send(text: str) -> None:
         if text:
             output(text)
@@ -77,8 +88,7 @@ async def _write(
         floor.degrade(f"The report is incomplete in: {', '.join(section.key for section in draft.wanted)}.")
     if cut:
         floor.degrade(f"The report was cut short{' by the deadline' * (failure.code == 'deadline')}.")
-    floor.record(TurnFinished(turn, draft.sent))
-    return "length" if cut else "stop"
+    floor.record(TurnFinished(turn, draft.sent, report=draft.report, is_cut=cut))
 
 
 def _affordable_call(floor: Floor, panel: Panel, share: float, draft: Draft, as_prose: bool) -> Call:

@@ -10,6 +10,7 @@ from innerpond.model import Call, Finish, Usage, estimate_tokens, prompt_tokens
 from innerpond_router.endpoint import Endpoint
 from innerpond_router.providers.faults import Fault
 from innerpond_router.providers.thinking import ThinkingFilter
+from innerpond_router.visit import Visit
 
 
 def _ignore(*_: object) -> None:
@@ -24,6 +25,7 @@ class Attempt:
     omits: frozenset[str] = frozenset()  # request fields that the endpoint refuses
     cache_parts: int = 0  # how many parts of the last message to ask the provider to cache
     filter: ThinkingFilter = field(default_factory=ThinkingFilter)
+    visit: Visit = field(default_factory=Visit)
     on_first_token: Callable[["Attempt"], None] = _ignore
     on_text: Callable[[str], None] = _ignore
     on_restart: Callable[[], None] = _ignore

@@ -25,6 +25,7 @@ def body(attempt: Attempt) -> dict[str, Any]:
         "temperature": call.temperature,
         "stop": call.stop or None,
         "response_format": call.response_format,
+        "cache_salt": (attempt.visit.cache_salt or None) if preset.takes_salt else None,
     }
     limit_field = "max_completion_tokens" if "max_tokens" in attempt.omits else preset.limit_field
     if preset.thinking_field:

@@ -57,7 +57,7 @@ class HttpTransport:
             attempt.billed = "maybe"
             raise Fault("dropped", "it closed the connection without a reply") from error
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         for session in self._sessions.values():
             await session.close()
 

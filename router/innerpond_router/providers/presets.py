@@ -22,6 +22,7 @@ class Preset:
     may_think: bool = False  # assume so until a reply shows otherwise
     omits: frozenset[str] = frozenset()  # fields that its newer models refuse
     quota_is_a_throttle: bool = False  # `insufficient_quota` passes within a minute
+    takes_salt: bool = False  # `cache_salt`
     states_cost: bool = False
     bills_cancelled: bool = False  # goes on generating after we hang up
     slow_prefill: bool = False  # reading the prompt is most of the wait, and pauses other streams
@@ -109,7 +110,7 @@ PRESETS: dict[str, Preset] = {
         quota_is_a_throttle=True,
         suggested=("qwen-flash", "qwen-plus"),
     ),
-    "vllm": Preset(base_path="/v1", self_hosted=True),
+    "vllm": Preset(base_path="/v1", self_hosted=True, takes_salt=True),
     "llamacpp": Preset(
         base_path="/v1",
         self_hosted=True,

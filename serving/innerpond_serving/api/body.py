@@ -5,12 +5,22 @@ from typing import Any
 import orjson
 from starlette.requests import ClientDisconnect, Request
 
+from innerpond.documents import ConfigError, D, validate
+from innerpond_serving.api.gateway import gateway_of
 from innerpond_serving.errors import RequestError
 
 MOST_NESTING = 64
 
 
-async def read_json(request: Request, limit: int) -> Any:
+async def read_document(request: Request, kind: type[D]) -> D:
+    try:
+        return validate(kind, await read_json(request, may_be_empty=True))
+    except ConfigError as error:
+        raise RequestError(400, "invalid_value", str(error)) from None
+
+
+async def read_json(request: Request, may_be_empty: bool = False) -> Any:
+    limit = gateway_of(request).service.config.serve.max_body_bytes
     too_large = RequestError(413, "request_too_large", f"The body is over the limit of {limit} bytes.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
@@ -20,7 +30,7 @@ async def read_json(request: Request, limit: int) -> Any:
             body += block
             if len(body) > limit:
                 raise too_large
-        data = orjson.loads(body)
+        data = {} if may_be_empty and not body else orjson.loads(body)
     except ClientDisconnect:
         raise RequestError(400, "invalid_json", "The body was cut off.") from None
     except orjson.JSONDecodeError as error:

@@ -4,7 +4,15 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SkipValidation,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from innerpond.documents import ConfigError, validate
 from innerpond.request import Earlier, Request
@@ -53,7 +61,7 @@ class _Format(_Lenient):
         return self
 
 
-class _Body(_Lenient):
+class ChatBody(_Lenient):
     model: str
     messages: list[_Message] = Field(min_length=1, max_length=MOST_MESSAGES)
     stream: bool = False
@@ -66,7 +74,7 @@ class _Body(_Lenient):
     response_format: _Format = _Format(type="text")
     tools: list[Any] = []
     tool_choice: Any = "auto"
-    innerpond: Any = {}
+    innerpond: Annotated[Options, SkipValidation] = Options()  # validated apart, for errors that suggest
 
     @field_validator("stop", mode="before")
     @classmethod
@@ -108,7 +116,7 @@ class Chat:
 
 def parse_chat(data: Any) -> Chat:
     try:
-        body = _Body.model_validate(data)
+        body = ChatBody.model_validate(data)
         options = validate(Options, body.innerpond, within=["innerpond"])
     except ValidationError as invalid:
         error = invalid.errors()[0]
@@ -125,7 +133,7 @@ def parse_chat(data: Any) -> Chat:
     return Chat(body.model, _request(body), options, body.stream, body.stream_options.include_usage, notes)
 
 
-def _request(body: _Body) -> Request:
+def _request(body: ChatBody) -> Request:
     system = [m.content for m in body.messages if m.role in ("system", "developer") and m.content]
     turns = [m for m in body.messages if m.role not in ("system", "developer")]
     if not turns or turns[-1].role == "assistant" or not turns[-1].content.strip():

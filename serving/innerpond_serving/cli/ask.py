@@ -46,15 +46,32 @@ def ask(body: dict[str, Any], config: Path | None, url: str | None, as_json: boo
         sys.stdout.flush()
 
 
+def resume(debate_id: str, ruling: str, config: Config) -> None:
+    from innerpond_serving.hosting.embedded import embedded_service
+    from innerpond_serving.running.order import Caller
+    from innerpond_serving.views.completion import chunks
+
+    async def main() -> None:
+        async with embedded_service(config) as service:
+            run = await service.resume(debate_id, Caller(), ruling, is_background=False)
+            async for ready in chunks(run, "innerpond", include_usage=True):
+                for chunk in ready:
+                    terminal.show(chunk)
+
+    with Terminal() as terminal:
+        asyncio.run(main())
+
+
 async def _ask_here(body: dict[str, Any], config: Config, terminal: Terminal | None) -> Any:
     from innerpond_serving.catalog import Catalog
     from innerpond_serving.hosting.embedded import embedded_service
+    from innerpond_serving.running.order import Order
     from innerpond_serving.views.completion import chunks, completion
 
     chat = parse_chat(body)
     Catalog(config).panel_for(chat.model, chat.options)  # a wrong name should not wait for a model to load
     async with embedded_service(config) as service:
-        run = service.start(chat.request, chat.model, chat.options)
+        run = await service.start(Order(chat.request, chat.model, chat.options))
         async for ready in chunks(run, chat.model, include_usage=True):
             for chunk in ready:
                 if terminal:

@@ -20,7 +20,7 @@ from innerpond_serving.cli.flags import read_config
 from innerpond_serving.config import Config
 from innerpond_serving.hosting.embedded import embedded_service
 from innerpond_serving.options import Options
-from innerpond_serving.service import Service
+from innerpond_serving.running.service import Service
 
 _TIMEOUT_S = 30
 _PROMPT_TOKENS = 200  # the rules, a short question and a role card

@@ -3,18 +3,17 @@
 import sys
 from datetime import datetime
 from decimal import Decimal
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from innerpond_serving.cli.flags import ConfigFlag, read_config
+from innerpond_serving.cli.flags import ConfigFlag, open_store, read_config
 
 if TYPE_CHECKING:
     from innerpond_serving.store.database import Store
 
 app = typer.Typer(
-    help="List, read, export and delete stored debates.", no_args_is_help=True, rich_markup_mode=None
+    help="List, read, export, resume and delete stored debates.", no_args_is_help=True, rich_markup_mode=None
 )
 
 DebateId = Annotated[str, typer.Argument(metavar="ID", help="A debate's id, or its first characters.")]
@@ -26,9 +25,10 @@ def list_debates(
 ) -> None:
     """List debates, newest first."""
     from innerpond_serving.cli.failures import printable
+    from innerpond_serving.store import debates
 
-    with _open(config) as store:
-        rows = store.recent(limit)
+    with open_store(config) as store:
+        rows = store.read_now(debates.recent, limit)
     if not rows:
         print("There are no debates yet. Start one with `innerpond ask`.", file=sys.stderr)
     for row in rows:
@@ -52,10 +52,11 @@ def show(debate: DebateId, config: ConfigFlag = None) -> None:
     from rich.markdown import Markdown
 
     from innerpond_serving.cli.failures import printable
+    from innerpond_serving.store import debates
     from innerpond_serving.views.export import as_markdown
 
-    with _open(config) as store:
-        text = printable(as_markdown(store.read(_find(store, debate))))
+    with open_store(config) as store:
+        text = printable(as_markdown(store.read_now(debates.log, _find(store, debate))))
     if sys.stdout.isatty():
         Console().print(Markdown(text, hyperlinks=False))
     else:
@@ -72,14 +73,17 @@ def export(
     import orjson
 
     from innerpond_serving.cli.failures import printable
+    from innerpond_serving.store import debates
     from innerpond_serving.store.feedback import feedback_on
     from innerpond_serving.views.export import as_json, as_markdown
     from innerpond_serving.views.rewards import rewards
 
-    with _open(config) as store:
+    with open_store(config) as store:
         is_all = (debate, form) == ("all", "rewards")
-        for found in [row.id for row in store.recent(None)] if is_all else [_find(store, debate)]:
-            log, feedback = store.read(found), feedback_on(store, found)
+        for found in (
+            [row.id for row in store.read_now(debates.recent, None)] if is_all else [_find(store, debate)]
+        ):
+            log, feedback = store.read_now(debates.log, found), store.read_now(feedback_on, found)
             if form == "json":
                 print(
                     orjson.dumps(as_json(log) | {"feedback": feedback}, option=orjson.OPT_INDENT_2).decode()
@@ -91,24 +95,35 @@ def export(
 
 
 @app.command()
+def resume(
+    debate: DebateId,
+    config: ConfigFlag = None,
+    ruling: Annotated[str, typer.Option(help="Your ruling, for a debate that was escalated.")] = "",
+) -> None:
+    """Go on with a debate that was interrupted, cancelled or escalated, in this process."""
+    from innerpond_serving.cli.ask import resume
+
+    with open_store(config) as store:
+        found = _find(store, debate)
+    resume(found, ruling.strip(), read_config(config))
+
+
+@app.command()
 def delete(debate: DebateId, config: ConfigFlag = None) -> None:
     """Delete a debate and all that was recorded of it."""
-    with _open(config) as store:
-        store.delete(found := _find(store, debate))
+    from innerpond_serving.store import debates
+
+    with open_store(config) as store:
+        store.write_now(debates.delete, found := _find(store, debate))
     print(f"Deleted {found}")
-
-
-def _open(config: Path | None) -> "Store":
-    from innerpond_serving.store.database import Store
-
-    return Store.open(read_config(config).store or "")
 
 
 def _find(store: "Store", prefix: str) -> str:
     from innerpond.documents import ConfigError
+    from innerpond_serving.store import debates
 
     prefix = prefix.strip().removeprefix("chatcmpl-")
-    found = store.ids_starting(prefix) if prefix else []
+    found = store.read_now(debates.ids_starting, prefix) if prefix else []
     if len(found) != 1:
         count = "More than one" if found else "No"
         raise ConfigError(

@@ -8,6 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from innerpond_serving.config import Config
+    from innerpond_serving.store.database import Store
 
 ConfigFlag = Annotated[
     Path | None, typer.Option(help="The configuration. Default: INNERPOND_CONFIG, then ./innerpond.yaml.")
@@ -20,3 +21,9 @@ def read_config(path: Path | None) -> "Config":
     if path is None and (found := find_config(None)):
         print(f"Using {found}", file=sys.stderr)
     return load_config(path)
+
+
+def open_store(path: Path | None) -> "Store":
+    from innerpond_serving.store.database import Store
+
+    return Store.open(read_config(path).store or "")

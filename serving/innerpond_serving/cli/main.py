@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from innerpond_serving.cli import debates
+from innerpond_serving.cli import debates, keys
 from innerpond_serving.cli.flags import ConfigFlag
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(debates.app, name="debates")
+app.add_typer(keys.app, name="keys")
 
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
 
@@ -52,12 +53,22 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Port = 8000,
     no_ray: Annotated[bool, typer.Option("--no-ray", help="Run on plain uvicorn.")] = False,
+    ray_address: Annotated[
+        str | None,
+        typer.Option(metavar="auto|HOST:PORT", help="Deploy to this running Ray cluster, and exit."),
+    ] = None,
 ) -> None:
     """Serve the OpenAI-compatible API."""
     from innerpond_serving.cli.flags import read_config
+    from innerpond_serving.hosting.existing_cluster import deploy
     from innerpond_serving.hosting.launch import launch
 
-    launch(read_config(config), host, port, use_ray=not no_ray)
+    if ray_address and no_ray:
+        raise typer.BadParameter("give --no-ray or --ray-address, not both")
+    if ray_address:
+        deploy(read_config(config), ray_address, host, port)
+    else:
+        launch(read_config(config), host, port, use_ray=not no_ray)
 
 
 @app.command()

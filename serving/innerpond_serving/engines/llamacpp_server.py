@@ -21,6 +21,7 @@ def main(model: str, socket: str, context: str, slots: str) -> None:
     params.cache_idle_slots = False
     params.ui = False
     params.endpoint_slots = False
+    params.endpoint_metrics = True
     params.cors_origins = ""
     params.verbosity = 2
     server = xllamacpp.Server(params)

@@ -1,11 +1,11 @@
-"""Decides how each local engine is started, and fetches its weights."""
+"""Decides how each local engine is started."""
 
 import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +15,7 @@ from innerpond.documents import ConfigError
 from innerpond_serving.config import Config, EndpointConfig, home
 
 Kind = Literal["vllm", "llamacpp"]
+REAL_HOME = "INNERPOND_REAL_HOME"  # set where Ray has been given a temporary one
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,26 @@ class EnginePlan:
     name: str
     kind: Kind
     model: str
-    command: tuple[str, ...]
-    socket: str  # in a folder that only our user can enter, so the engine needs no key
-    log: Path
-    context_window: int
-    max_concurrency: int
-    gpus: int = 0
+    entry: EndpointConfig
+    socket: str = ""  # in a folder that only our user can enter, so the engine needs no key
+    command: tuple[str, ...] = ()  # known once its weights are fetched
     env: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def context_window(self) -> int:
+        return self.entry.context_window or (16_384 if self.kind == "vllm" else 4096)
+
+    @property
+    def max_concurrency(self) -> int:
+        return self.entry.max_concurrency or (64 if self.kind == "vllm" else 2)
+
+    @property
+    def gpus(self) -> int:
+        return _gpus(self.entry) if self.kind == "vllm" else 0
+
+    @property
+    def log(self) -> Path:
+        return home() / "logs" / f"engine-{self.name}.log"
 
 
 def engine_kind(entry: EndpointConfig) -> Kind:
@@ -38,15 +52,27 @@ def engine_kind(entry: EndpointConfig) -> Kind:
 
 
 def plan_engines(config: Config, sockets: Path) -> dict[str, EnginePlan]:
-    """Blocks while it downloads and converts weights."""
+    """For this machine. It blocks only where a download must show which default model can be had."""
     entries = {name: entry for name, entry in config.endpoints.items() if entry.engine}
     check_engines(entries)
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    planners = {"vllm": _vllm, "llamacpp": _llamacpp}
     return {
-        name: planners[engine_kind(entry)](name, entry, str(sockets / f"{number}.sock"))
+        name: replace(plan_engine(name, entry), socket=str(sockets / f"{number}.sock"))
         for number, (name, entry) in enumerate(entries.items())
     }
+
+
+def plan_engine(name: str, entry: EndpointConfig) -> EnginePlan:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from innerpond_serving.engines import weights
+
+    kind = engine_kind(entry)
+    model = entry.model or (weights.GPU_MODEL if kind == "vllm" else weights.default_gguf()[0])
+    return EnginePlan(name, kind, model, entry)
+
+
+def fetched(plan: EnginePlan) -> EnginePlan:
+    """Blocks while it downloads and converts the weights."""
+    return (_vllm if plan.kind == "vllm" else _llamacpp)(plan)
 
 
 def check_engines(entries: Mapping[str, EndpointConfig]) -> None:
@@ -88,38 +114,30 @@ def _vllm_program() -> str | None:
     return shutil.which("vllm", path=os.pathsep.join(folders))
 
 
-def _vllm(name: str, entry: EndpointConfig, socket: str) -> EnginePlan:
+def _vllm(plan: EnginePlan) -> EnginePlan:
     from innerpond_serving.engines import weights
 
-    model = entry.model or weights.GPU_MODEL
-    context, sequences = entry.context_window or 16_384, entry.max_concurrency or 64
     command = (
-        *(_vllm_program() or "vllm", "serve", str(weights.checkpoint(model))),
-        *("--served-model-name", model, "--uds", socket),
-        *("--max-model-len", str(context), "--max-num-seqs", str(sequences)),
-        *("--tensor-parallel-size", str(entry.tensor_parallel)),
+        *(_vllm_program() or "vllm", "serve", str(weights.checkpoint(plan.model))),
+        *("--served-model-name", plan.model, "--uds", plan.socket),
+        *("--max-model-len", str(plan.context_window), "--max-num-seqs", str(plan.max_concurrency)),
+        *("--tensor-parallel-size", str(plan.entry.tensor_parallel)),
         *("--enable-prefix-caching", "--enable-prompt-tokens-details", "--disable-uvicorn-access-log"),
-        *entry.extra_args,
+        *plan.entry.extra_args,
     )
     env = {
-        "HOME": str(Path.home()),  # Ray's processes have a temporary one; compiled kernels should last
+        "HOME": os.environ.get(REAL_HOME) or str(Path.home()),  # compiled kernels should last
         "HF_HUB_OFFLINE": "1",
         "VLLM_NO_USAGE_STATS": "1",
         "DO_NOT_TRACK": "1",
         "VLLM_HOST_IP": "127.0.0.1",
     }
-    return EnginePlan(name, "vllm", model, command, socket, _log(name), context, sequences, _gpus(entry), env)
+    return replace(plan, command=command, env=env)
 
 
-def _llamacpp(name: str, entry: EndpointConfig, socket: str) -> EnginePlan:
+def _llamacpp(plan: EnginePlan) -> EnginePlan:
     from innerpond_serving.engines import weights
 
-    model, file = (entry.model, weights.gguf_file(entry.model)) if entry.model else weights.default_gguf()
-    context, slots = entry.context_window or 4096, entry.max_concurrency or 2
     program = (sys.executable, "-P", "-m", "innerpond_serving.engines.llamacpp_server")
-    command = (*program, str(file), socket, str(context), str(slots))
-    return EnginePlan(name, "llamacpp", model, command, socket, _log(name), context, slots)
-
-
-def _log(name: str) -> Path:
-    return home() / "logs" / f"engine-{name}.log"
+    sizes = (str(plan.context_window), str(plan.max_concurrency))
+    return replace(plan, command=(*program, str(weights.gguf_file(plan.model)), plan.socket, *sizes))

@@ -5,9 +5,11 @@ import logging
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
+import psutil
 
 from innerpond_serving.engines import keeper
 from innerpond_serving.engines.plan import EnginePlan
@@ -24,15 +26,30 @@ class EngineError(Exception):
     pass
 
 
-async def is_healthy(socket: str) -> bool:
+async def get(socket: str, path: str, seconds: float) -> str | None:
     try:
         async with (
             aiohttp.ClientSession(connector=aiohttp.UnixConnector(socket)) as session,
-            session.get("http://localhost/health", timeout=aiohttp.ClientTimeout(total=10)) as response,
+            session.get(f"http://localhost{path}", timeout=aiohttp.ClientTimeout(total=seconds)) as response,
         ):
-            return response.status == 200
+            return await response.text() if response.status == 200 else None
     except (aiohttp.ClientError, TimeoutError):
-        return False
+        return None
+
+
+async def is_healthy(socket: str) -> bool:
+    return await get(socket, "/health", seconds=10) is not None
+
+
+def engines_in(folder: Path) -> dict[str, str]:
+    """The endpoint's name for each socket whose engine still has an owner."""
+    found = {}
+    for label in folder.glob("*.engine"):
+        with suppress(FileNotFoundError, ValueError):
+            owner, name = label.read_text().split()
+            if psutil.pid_exists(int(owner)):
+                found[str(label.with_suffix(".sock"))] = name
+    return found
 
 
 def start_failure(plan: EnginePlan) -> EngineError:
@@ -46,6 +63,7 @@ def start_failure(plan: EnginePlan) -> EngineError:
 class Engine:
     def __init__(self, plan: EnginePlan) -> None:
         self.plan = plan
+        self._label = Path(plan.socket).with_suffix(".engine")
         self._process: subprocess.Popen[bytes] | None = None
         self._watchdog: asyncio.Task[None] | None = None
 
@@ -54,10 +72,11 @@ class Engine:
         return self._watchdog is not None and self._watchdog.done()
 
     async def __aenter__(self) -> "Engine":
+        self._label.write_text(f"{os.getpid()} {self.plan.name}")
         try:
             await self._launch()
         except BaseException:
-            await self._halt()
+            await self.__aexit__()
             raise
         self._watchdog = asyncio.create_task(self._watch())
         return self
@@ -65,6 +84,7 @@ class Engine:
     async def __aexit__(self, *_: object) -> None:
         if self._watchdog:
             self._watchdog.cancel()
+        self._label.unlink(missing_ok=True)
         await self._halt()
 
     async def _launch(self) -> None:
@@ -78,7 +98,8 @@ class Engine:
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                env={**os.environ, **plan.env},
+                # vLLM would put its own metrics among ours.
+                env={k: v for k, v in os.environ.items() if k != "PROMETHEUS_MULTIPROC_DIR"} | dict(plan.env),
                 start_new_session=True,  # Ctrl-C is ours to handle
             )
         give_up_at = asyncio.get_running_loop().time() + START_TIMEOUT_S

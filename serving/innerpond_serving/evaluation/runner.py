@@ -10,7 +10,8 @@ from innerpond.request import Request
 from innerpond_serving.errors import RequestError
 from innerpond_serving.evaluation.ledger import Ledger, Outcome
 from innerpond_serving.options import Options
-from innerpond_serving.service import Service
+from innerpond_serving.running.order import Order
+from innerpond_serving.running.service import Service
 
 
 class CapReached(Exception):
@@ -30,7 +31,8 @@ class Runner:
         allowed = max(min(usual, self._cap - self.ledger.spent), Decimal(0))
         began = time.monotonic()
         try:
-            run = self._service.start(request, model, Options(max_cost_usd=allowed, max_rounds=self._rounds))
+            options = Options(max_cost_usd=allowed, max_rounds=self._rounds)
+            run = await self._service.start(Order(request, model, options))
         except RequestError as error:
             if error.code == "cost_cap_too_low" and allowed < usual:
                 raise CapReached from error

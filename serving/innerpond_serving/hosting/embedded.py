@@ -1,16 +1,16 @@
 """Engines and the service in this process, with no Ray."""
 
 import asyncio
-import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
 from innerpond_serving.config import Config
-from innerpond_serving.engines.plan import EnginePlan, plan_engines
+from innerpond_serving.engines.plan import EnginePlan, fetched, plan_engines
 from innerpond_serving.engines.process import Engine
-from innerpond_serving.service import Service, open_service
+from innerpond_serving.hosting.notices import say
+from innerpond_serving.running.service import Service, open_service
 from innerpond_serving.wiring import check_wiring
 
 
@@ -26,7 +26,8 @@ def private_folder() -> Iterator[Path]:
 async def running_engines(plans: Mapping[str, EnginePlan]) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         for plan in plans.values():
-            print(f"Loading {plan.model} on {plan.kind}", file=sys.stderr, flush=True)
+            plan = await asyncio.to_thread(fetched, plan)
+            say(f"Loading {plan.model} on {plan.kind}")
             await stack.enter_async_context(Engine(plan))
         yield
 

@@ -2,56 +2,55 @@
 
 import errno
 import ipaddress
-import logging
 import os
 import signal
 import socket
-import sys
 from contextlib import suppress
 
 from innerpond.documents import ConfigError
+from innerpond_serving.api.access import KEY_VARIABLE
+from innerpond_serving.api.gateway import Site
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import plan_engines
 from innerpond_serving.hosting.embedded import private_folder
+from innerpond_serving.hosting.notices import say
+from innerpond_serving.store import keys
 from innerpond_serving.store.database import Store
+from innerpond_serving.telemetry.logs import log_as_json
+from innerpond_serving.telemetry.tracing import tracing
 from innerpond_serving.wiring import check_wiring
-
-DRAIN_S = 20
 
 
 def launch(config: Config, host: str, port: int, use_ray: bool) -> None:
     check_wiring(config)
     address = check_address(host, port)
-    is_open = config.serve.allow_anonymous or os.environ.get("INNERPOND_API_KEY", "").strip()
-    if not ipaddress.ip_address(address).is_loopback and not is_open:
+    if config.serve.metrics_port:
+        check_address(host, config.serve.metrics_port, "`serve.metrics_port`")
+    is_public = not ipaddress.ip_address(address).is_loopback
+    with Store.open(config.store or "") as store, tracing():
+        has_keys = os.environ.get(KEY_VARIABLE, "").strip() or store.read_now(keys.exist)
+    if is_public and not (has_keys or config.serve.allow_anonymous):
         raise ConfigError(
-            f"Anyone who can reach {host} could spend your money. Set INNERPOND_API_KEY, "
-            "or `serve: {allow_anonymous: true}` if something else guards the port."
+            f"Anyone who can reach {host} could spend your money. Set {KEY_VARIABLE}, run "
+            "`innerpond keys create`, or set `serve: {allow_anonymous: true}` if something else guards it."
         )
-    with Store.open(config.store or ""):
-        pass
-
-    def announce() -> None:
-        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        print(f"InnerPond is serving at {url}/v1 (Ctrl-C stops it)", file=sys.stderr, flush=True)
-
-    logging.basicConfig(format="%(levelname)s %(message)s")
+    url = f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1"
+    if not config.retention.text:
+        say("No text is stored, so background debates, resumption, replay and memory are off.")
+    log_as_json()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt), private_folder() as folder:
-        plans = plan_engines(config, folder)
+        plans, site = plan_engines(config, folder), Site(address, is_public, folder)
         if use_ray:
-            from innerpond_serving.hosting.ray_node import serve_on_ray
-
-            serve_on_ray(config, plans, address, port, folder, announce)
+            from innerpond_serving.hosting.ray_node import serve_on_ray as serve
         else:
-            from innerpond_serving.hosting.plain import serve_on_uvicorn
+            from innerpond_serving.hosting.plain import serve_on_uvicorn as serve
+        serve(config, plans, site, port, url)
 
-            serve_on_uvicorn(config, plans, address, port, announce)
 
-
-def check_address(host: str, port: int) -> str:
+def check_address(host: str, port: int, setting: str = "--port") -> str:
     """Returns the host's IP address, once sure that we can listen there."""
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
@@ -59,7 +58,7 @@ def check_address(host: str, port: int) -> str:
         socket.create_server(address, family=family).close()
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            raise ConfigError(f"Port {port} is already in use. Choose another with --port.") from None
+            raise ConfigError(f"Port {port} is already in use. Choose another with {setting}.") from None
         raise ConfigError(
             f"Cannot listen on {host}:{port}: {error.strerror}. Check --host and --port."
         ) from None

@@ -1,38 +1,61 @@
 """The gateway on plain uvicorn: one process, for small machines and for debugging."""
 
 import asyncio
-import socket
-from collections.abc import Callable, Mapping
+import signal
+from collections.abc import Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager, suppress
 
 import uvicorn
 
 from innerpond_serving.api.app import build_app
+from innerpond_serving.api.gateway import Site
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
+from innerpond_serving.hosting import notices
+from innerpond_serving.hosting.draining import is_drained
 from innerpond_serving.hosting.embedded import running_engines
-from innerpond_serving.hosting.launch import DRAIN_S
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # uvicorn would stop listening at once, and probes could not see the drain
 
 
 def serve_on_uvicorn(
-    config: Config, plans: Mapping[str, EnginePlan], host: str, port: int, announce: Callable[[], None]
+    config: Config, plans: Mapping[str, EnginePlan], site: Site, port: int, url: str
 ) -> None:
-    class Server(uvicorn.Server):
-        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-            await super().startup(sockets)
-            announce()
-
+    app = build_app(config, plans, site)
     settings = uvicorn.Config(
-        build_app(config, plans),
-        host,
-        port,
-        log_level="warning",
-        timeout_keep_alive=90,
-        timeout_graceful_shutdown=DRAIN_S,
+        app, site.host, port, log_level="warning", timeout_keep_alive=90, timeout_graceful_shutdown=1
     )
+    server = _Server(settings)
 
     async def main() -> None:
-        async with running_engines(plans):
-            await Server(settings).serve()
+        task = asyncio.current_task()
+        assert task is not None and site.folder is not None
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        async with AsyncExitStack() as engines:
+            if not (is_early := notices.can_open_early(config)):
+                await engines.enter_async_context(running_engines(plans))
+            serving = asyncio.create_task(server.serve())
+            try:
+                while not (server.started or serving.done()):
+                    await asyncio.sleep(0.01)
+                if is_early:
+                    notices.opened_early(url)
+                    await engines.enter_async_context(running_engines(plans))
+                notices.opened(url)
+                await asyncio.shield(serving)
+            except asyncio.CancelledError:
+                notices.say(notices.DRAINING)
+                while not is_drained(site.folder):
+                    await asyncio.sleep(0.05)
+            finally:
+                server.should_exit = True
+                await asyncio.shield(serving)
 
-    with asyncio.Runner(loop_factory=settings.get_loop_factory()) as runner:
+    with suppress(asyncio.CancelledError), asyncio.Runner(loop_factory=settings.get_loop_factory()) as runner:
         runner.run(main())

@@ -4,44 +4,42 @@ import logging
 import os
 import secrets
 import signal
-import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from innerpond_serving.api.gateway import Site
 from innerpond_serving.config import Config, home
-from innerpond_serving.engines.plan import EnginePlan
+from innerpond_serving.engines.plan import REAL_HOME, EnginePlan, fetched
 from innerpond_serving.engines.process import EngineError, start_failure
+from innerpond_serving.hosting import notices
+from innerpond_serving.hosting.draining import is_drained
+from innerpond_serving.hosting.names import GATEWAY, engine_name
 
-_GATEWAY = "innerpond"
 
-
-def serve_on_ray(
-    config: Config,
-    plans: Mapping[str, EnginePlan],
-    host: str,
-    port: int,
-    folder: Path,
-    announce: Callable[[], None],
-) -> None:
+def serve_on_ray(config: Config, plans: Mapping[str, EnginePlan], site: Site, port: int, url: str) -> None:
+    folder = site.folder
+    assert folder is not None
     _isolate(folder)
     import ray  # only now: it reads the environment as it is imported
 
-    print("Starting Ray Serve", file=sys.stderr, flush=True)
+    notices.say("Starting Ray Serve")
     try:
         _start_ray(folder)
-        _deploy(config, plans, host, port)
-        announce()
         try:
+            _deploy(config, plans, site, port, url)
+            notices.opened(url)
             while _ray_is_alive():
                 time.sleep(1)
             raise EngineError("Ray stopped unexpectedly. Check that the machine has enough memory.")
         except KeyboardInterrupt:
-            print("Finishing running debates (Ctrl-C again to cut them)", file=sys.stderr, flush=True)
-            ray.serve.delete(_GATEWAY)  # drains, where `serve.shutdown` would cut live streams
+            notices.say(notices.DRAINING)
+            while not is_drained(folder):
+                time.sleep(0.05)
+            ray.serve.delete(GATEWAY)  # lets the last replies out, where `serve.shutdown` would cut them
     finally:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_IGN)
@@ -56,6 +54,7 @@ def _isolate(folder: Path) -> None:
     """Ray probes cloud metadata addresses as it starts, unless it finds this file in its home."""
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
     (folder / "metrics").mkdir()
+    os.environ[REAL_HOME] = str(Path.home())
     os.environ.update(
         INNERPOND_HOME=str(home()),
         HOME=str(folder),
@@ -63,6 +62,8 @@ def _isolate(folder: Path) -> None:
         PROMETHEUS_MULTIPROC_DIR=str(folder / "metrics"),
         RAY_worker_niceness="0",  # its default of 15 lets any other program starve the gateway
         RAY_SERVE_SLOW_STARTUP_WARNING_S="600",  # an engine takes minutes to load
+        RAY_DISABLE_WORKER_LOG_PREFIX="1",  # the replicas' lines are JSON, and each one counts
+        RAY_DEDUP_LOGS="0",
         RAY_USAGE_STATS_ENABLED="0",
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # one node, on loopback
         RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",  # or `uv run` would upload the working folder
@@ -87,21 +88,25 @@ def _start_ray(folder: Path) -> None:
     signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler exits without draining
 
 
-def _deploy(config: Config, plans: Mapping[str, EnginePlan], host: str, port: int) -> None:
+def _deploy(config: Config, plans: Mapping[str, EnginePlan], site: Site, port: int, url: str) -> None:
     from ray import serve
 
-    from innerpond_serving.hosting.deployments import engine_app, gateway_app
+    from innerpond_serving.hosting.deployments import QUIET, engine_app, gateway_app
 
-    quiet = {"log_level": "WARNING", "enable_access_log": False}
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
-    serve.start(http_options={"host": host, "port": port}, logging_config=quiet)
+    serve.start(http_options={"host": site.host, "port": port}, logging_config=QUIET)
+    if is_early := notices.can_open_early(config):
+        serve.run(gateway_app(config, plans, site), name=GATEWAY, logging_config=QUIET)
+        notices.opened_early(url)
     for name, plan in plans.items():
-        print(f"Loading {plan.model} on {plan.kind}", file=sys.stderr, flush=True)
+        plan = fetched(plan)
+        notices.say(f"Loading {plan.model} on {plan.kind}")
         try:
-            serve.run(engine_app(plan), name=f"engine-{name}", route_prefix=None, logging_config=quiet)
+            serve.run(engine_app(plan), name=engine_name(name), route_prefix=None, logging_config=QUIET)
         except RuntimeError as error:
             raise start_failure(plan) from error
-    serve.run(gateway_app(config, plans), name=_GATEWAY, logging_config=quiet)
+    if not is_early:
+        serve.run(gateway_app(config, plans, site), name=GATEWAY, logging_config=QUIET)
 
 
 def _ray_is_alive() -> bool:

@@ -1,122 +1,153 @@
-"""The debate store. Its methods block: from an event loop, call them through `Store.run`."""
+"""Opens the store, on SQLite or PostgreSQL, and runs queries off the event loop."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-import alembic.command
-import alembic.config
 import sqlalchemy as sa
-from alembic.util import CommandError
 from filelock import FileLock
 
 from innerpond.documents import ConfigError
-from innerpond.events import Event
-from innerpond_serving.store import codec
-from innerpond_serving.store.tables import debates, events
+from innerpond_serving.errors import RequestError
 
+log = logging.getLogger("innerpond")
+P = ParamSpec("P")
 T = TypeVar("T")
+SQLITE = "sqlite:///"
+_THREADS = 4
+_MIGRATION_LOCK = 0x706F6E64
+_POSTGRES_LIMITS = {
+    "connect_timeout": 5,
+    "tcp_user_timeout": 10_000,
+    # A replica that vanishes in mid-transaction must not keep a key's row locked.
+    "options": "-c statement_timeout=15000 -c idle_in_transaction_session_timeout=15000",
+}
 
 
-@dataclass(frozen=True, slots=True)
-class Listing:
-    id: str
-    created_at: float
-    status: str
-    panel: str | None
-    title: str
-    cost_usd: str
-    tokens: int
+class StoreError(RequestError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(503, "store_error", f"The debate store is not available: {cause}.")
 
 
 class Store:
+    """A query is a function whose first argument is a connection."""
+
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
-        self._thread = ThreadPoolExecutor(1, "store")  # SQLite has one writer anyway
+        self._is_sqlite = engine.dialect.name == "sqlite"
+        self._readers = ThreadPoolExecutor(_THREADS, "store-read")
+        self._writers = ThreadPoolExecutor(1 if self._is_sqlite else _THREADS, "store-write")
 
     @classmethod
     def open(cls, url: str) -> Self:
         """Creates the store, or brings its schema up to date."""
-        path = Path(url.removeprefix("sqlite:///"))
-        engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(path)), connect_args={"timeout": 10}, hide_parameters=True
-        )
-        sa.event.listen(engine, "connect", _configure_sqlite)
+        path = Path(url.removeprefix(SQLITE)) if url.startswith(SQLITE) else None
+        store = cls(_sqlite(path) if path else _postgres(url))
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if not path.exists():
-                path.touch(mode=0o600)  # transcripts are private
-            with FileLock(f"{path}.lock"), engine.begin() as connection:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")  # or a crash could leave half a migration
-                settings = alembic.config.Config(attributes={"connection": connection})
-                settings.set_main_option("script_location", "innerpond_serving.store:migrations")
-                alembic.command.upgrade(settings, "head")
-        except CommandError as error:
-            raise ConfigError(f"{path} was written by a newer InnerPond. Upgrade to open it.") from error
+            with _locked_file(path) if path else nullcontext(), store._transaction() as connection:
+                _migrate(connection)
         except (OSError, sa.exc.DBAPIError) as error:
-            cause = getattr(error, "orig", None) or getattr(error, "strerror", error)
+            store.engine.dispose()
+            cause = str(getattr(error, "orig", None) or getattr(error, "strerror", error)).partition("\n")[0]
             raise ConfigError(
-                f"Cannot open the store {path}: {cause}. Set `store` or INNERPOND_HOME."
-            ) from error
-        return cls(engine)
+                f"Cannot open the store {path or 'on PostgreSQL'}: {cause}. Set `store` or INNERPOND_HOME."
+            ) from None
+        return store
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._thread.shutdown()
+        self._readers.shutdown(cancel_futures=True)
+        self._writers.shutdown(cancel_futures=True)
         self.engine.dispose()
 
-    async def run(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+    async def read(
+        self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        work = self._readers.submit(lambda: self.read_now(query, *args, **kwargs))
+        return await asyncio.wrap_future(work)
 
-    def append(
-        self, debate_id: str, first: int, log: Sequence[tuple[float, Event]], row: Mapping[str, Any]
-    ) -> None:
-        """Adds timed events, numbered from `first`, and sets the debate's row to match."""
-        lines = [
-            {
-                "debate_id": debate_id,
-                "seq": seq,
-                "at": at,
-                "version": codec.VERSION,
-                "data": codec.encode(event),
-            }
-            for seq, (at, event) in enumerate(log, first)
-        ]
+    async def write(
+        self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Runs the query in one transaction."""
+        work = self._writers.submit(lambda: self.write_now(query, *args, **kwargs))
+        return await asyncio.wrap_future(work)
+
+    def read_now(
+        self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        with _as_store_error(), self.engine.connect() as connection:
+            return query(connection, *args, **kwargs)
+
+    def write_now(
+        self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        with _as_store_error(), self._transaction() as connection:
+            return query(connection, *args, **kwargs)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
         with self.engine.begin() as connection:
-            if first == 0:
-                connection.execute(debates.insert(), {"id": debate_id, **row})
-            else:
-                connection.execute(debates.update().where(debates.c.id == debate_id), row)
-            connection.execute(events.insert(), lines)
-
-    def recent(self, limit: int | None) -> list[Listing]:
-        with self.engine.connect() as connection:
-            rows = connection.execute(debates.select().order_by(debates.c.created_at.desc()).limit(limit))
-            return [Listing(*row) for row in rows]
-
-    def ids_starting(self, prefix: str) -> list[str]:
-        query = sa.select(debates.c.id).where(debates.c.id.startswith(prefix, autoescape=True)).limit(2)
-        with self.engine.connect() as connection:
-            return list(connection.scalars(query))
-
-    def read(self, debate_id: str) -> list[Event]:
-        query = sa.select(events.c.version, events.c.data).where(events.c.debate_id == debate_id)
-        with self.engine.connect() as connection:
-            rows = connection.execute(query.order_by(events.c.seq)).all()
-        if any(version > codec.VERSION for version, _ in rows):
-            raise ConfigError(f"Debate {debate_id} was written by a newer InnerPond. Upgrade to read it.")
-        return [codec.decode(data) for _, data in rows]
-
-    def delete(self, debate_id: str) -> None:
-        with self.engine.begin() as connection:
-            connection.execute(debates.delete().where(debates.c.id == debate_id))
+            if self._is_sqlite:  # or what was read could be stale by the first write
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
 
 
-def _configure_sqlite(connection: Any, _: object) -> None:
-    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON"):
-        connection.execute(f"PRAGMA {pragma}")
+@contextmanager
+def _as_store_error() -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.SQLAlchemyError as error:
+        driver = getattr(error, "orig", None) or error
+        # PostgreSQL's messages name hosts and users, which callers need not learn.
+        cause = str(driver).partition("\n")[0]
+        log.error("store failed", extra={"fields": {"cause": cause}})
+        raise StoreError(cause if hasattr(driver, "sqlite_errorcode") else type(driver).__name__) from None
+
+
+def _sqlite(path: Path) -> sa.Engine:
+    def configure(connection: Any, _: object) -> None:
+        for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    url = sa.URL.create("sqlite", database=str(path))
+    engine = sa.create_engine(url, connect_args={"timeout": 10}, hide_parameters=True)
+    sa.event.listen(engine, "connect", configure)
+    return engine
+
+
+def _postgres(url: str) -> sa.Engine:
+    parsed = sa.make_url(url).set(drivername="postgresql+psycopg")
+    limits = {name: value for name, value in _POSTGRES_LIMITS.items() if name not in parsed.query}
+    return sa.create_engine(
+        parsed, connect_args=limits, hide_parameters=True, pool_size=2 * _THREADS, pool_pre_ping=True
+    )
+
+
+def _locked_file(path: Path) -> AbstractContextManager[object]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        path.touch(mode=0o600)  # transcripts are private
+    return FileLock(f"{path}.lock")
+
+
+def _migrate(connection: sa.Connection) -> None:
+    import alembic.command
+    import alembic.config
+    from alembic.util import CommandError
+
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+    settings = alembic.config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", "innerpond_serving.store:migrations")
+    try:
+        alembic.command.upgrade(settings, "head")
+    except CommandError as error:
+        raise ConfigError("The store was written by a newer InnerPond. Upgrade to open it.") from error

@@ -8,8 +8,8 @@ from pydantic import Field, model_validator
 
 from innerpond.documents import Document
 from innerpond_serving.errors import RequestError
-from innerpond_serving.store.database import Store
-from innerpond_serving.store.tables import debates, feedback
+from innerpond_serving.store.debates import find
+from innerpond_serving.store.tables import feedback
 
 
 class Feedback(Document):
@@ -24,27 +24,24 @@ class Feedback(Document):
         return self
 
 
-def add_feedback(store: Store, debate_id: str, given: Feedback) -> None:
+def add_feedback(connection: sa.Connection, debate_id: str, tenant: str | None, given: Feedback) -> None:
+    if not find(connection, debate_id, tenant).has_text and given.comment:
+        raise RequestError(
+            400, "text_not_stored", "No text is stored here, so leave out the comment.", "comment"
+        )
     if given.better_than == debate_id:
         raise RequestError(400, "invalid_value", "A debate cannot be better than itself.", "better_than")
-    with store.engine.begin() as connection:
-        for wanted in (debate_id,) if given.better_than is None else (debate_id, given.better_than):
-            if not (
-                wanted.isalnum() and connection.scalar(sa.select(debates.c.id).where(debates.c.id == wanted))
-            ):
-                raise RequestError(404, "debate_not_found", f"There is no debate `{wanted[:64]}`.")
-        connection.execute(feedback.insert(), {"debate_id": debate_id, "at": time.time(), **dict(given)})
+    if given.better_than is not None:
+        find(connection, given.better_than, tenant)
+    connection.execute(feedback.insert(), {"debate_id": debate_id, "at": time.time(), **dict(given)})
 
 
-def feedback_on(store: Store, debate_id: str) -> list[dict[str, Any]]:
+def feedback_on(connection: sa.Connection, debate_id: str) -> list[dict[str, Any]]:
     """Its own feedback, and the comparisons that it lost."""
     columns = feedback.c
-    with store.engine.connect() as connection:
-        own = sa.select(columns.rating, columns.better_than, columns.comment).where(
-            columns.debate_id == debate_id
-        )
-        winners = connection.scalars(
-            sa.select(columns.debate_id).where(columns.better_than == debate_id)
-        ).all()
-        given = [dict(row) for row in connection.execute(own.order_by(columns.id)).mappings()]
+    own = sa.select(columns.rating, columns.better_than, columns.comment).where(
+        columns.debate_id == debate_id
+    )
+    winners = connection.scalars(sa.select(columns.debate_id).where(columns.better_than == debate_id)).all()
+    given = [dict(row) for row in connection.execute(own.order_by(columns.id)).mappings()]
     return given + [{"worse_than": winner} for winner in winners]

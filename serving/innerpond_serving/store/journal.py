@@ -1,67 +1,96 @@
-"""Writes one debate's events as they happen, without ever holding the debate up."""
+"""Writes debates' events as they happen. What all debates have pending goes into one transaction."""
 
 import asyncio
-import logging
 import time
-from decimal import Decimal
-from functools import partial
-from typing import Any
-
-from sqlalchemy.exc import SQLAlchemyError
+from collections.abc import Callable, Iterable
 
 from innerpond import events
-from innerpond_serving.store.database import Store
+from innerpond_serving.store.appending import Batch, Index, append_all
+from innerpond_serving.store.database import Store, StoreError
+from innerpond_serving.store.debates import Entry
+from innerpond_serving.store.redaction import without_text
 
-log = logging.getLogger("innerpond")
+_RETRY_S = 0.5
 
 
 class Journal:
-    def __init__(self, store: Store, debate_id: str) -> None:
-        self._store, self._id = store, debate_id
-        self._row: dict[str, Any] = {
-            "created_at": time.time(),
-            "status": "running",
-            "cost_usd": "0",
-            "tokens": 0,
-        }
-        self._written = 0
-        self._pending: list[tuple[float, events.Event]] = []
-        self._writer: asyncio.Task[None] | None = None
+    def __init__(
+        self, scribe: "Scribe", debate_id: str, stored: Iterable[events.Event], has_text: bool
+    ) -> None:
+        self.id, self._scribe, self._has_text = debate_id, scribe, has_text
+        self.written = 0
+        self.on_conflict: Callable[[], None] = lambda: None
+        self.is_lost = False  # another replica has taken the debate over
+        self._index = Index()
+        self._pending: list[Entry] = []
+        self._waiters: list[tuple[int, asyncio.Future[None]]] = []
+        for event in stored:
+            self._index.add(event if has_text else without_text(event) or event)
+            self.written += 1
 
     def append(self, event: events.Event) -> None:
-        self._index(event)
-        self._pending.append((time.time(), event))
-        if self._writer is None or self._writer.done():
-            self._writer = asyncio.create_task(self._write())
+        if not self.is_lost and (kept := event if self._has_text else without_text(event)):
+            self._index.add(kept)
+            self._pending.append((time.time(), kept))
+            self._scribe.wake(self)
 
     async def flush(self, seconds: float) -> bool:
         """Whether everything so far is stored within this time. The writing goes on regardless."""
-        if self._writer:
-            await asyncio.wait([self._writer], timeout=seconds)
-        return not self._pending
+        length = self.written + len(self._pending)
+        if self._pending:
+            self._waiters.append((length, waiter := asyncio.get_running_loop().create_future()))
+            await asyncio.wait([waiter], timeout=seconds)
+        return self.written >= length and not self.is_lost
 
-    async def _write(self) -> None:
-        while batch := list(self._pending):
-            try:
-                await self._store.run(
-                    partial(self._store.append, self._id, self._written, batch, dict(self._row))
-                )
-            except SQLAlchemyError as error:
-                # The batch stays pending, and is tried again with the next event.
-                log.error("debate %s: cannot write to the store: %s", self._id, getattr(error, "orig", error))
-                return
-            self._written += len(batch)
-            del self._pending[: len(batch)]
+    def batch(self) -> Batch:
+        return Batch(self.id, self.written, list(self._pending), dict(self._index.row))
 
-    def _index(self, event: events.Event) -> None:
-        row = self._row
-        if isinstance(event, events.DebateStarted):
-            row["panel"] = event.panel.name if event.panel else None
-            row["title"] = " ".join(event.request.question[:200].replace("\0", " ").split())
-        elif isinstance(event, events.ModeChosen):
-            row["panel"] = event.panel.name if event.panel else None
-        elif isinstance(event, events.CallFinished):
-            row["cost_usd"] = str(Decimal(row["cost_usd"]) + event.receipt.cost_usd)
-            row["tokens"] += event.receipt.usage.prompt_tokens + event.receipt.usage.completion_tokens
-        elif isinstance(event, events.Ending):
-            row["status"] = event.type.removeprefix("debate.")
+    def settle(self, count: int, is_refused: bool) -> bool:
+        """True if more is pending."""
+        if is_refused:
+            self.is_lost, self._pending = True, []
+            self.on_conflict()
+        else:
+            self.written += count
+            del self._pending[:count]
+        while self._waiters and (self._waiters[0][0] <= self.written or is_refused):
+            self._waiters.pop(0)[1].set_result(None)
+        return bool(self._pending)
+
+
+class Scribe:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.behind: dict[str, Journal] = {}
+        self._task: asyncio.Task[None] | None = None
+
+    def wake(self, journal: Journal) -> None:
+        self.behind[journal.id] = journal
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._write_all())
+
+    async def close(self, seconds: float) -> None:
+        if self._task:
+            await asyncio.wait([self._task], timeout=seconds)
+            self._task.cancel()
+
+    async def _write_all(self) -> None:
+        while journals := list(self.behind.values()):
+            if await self._write(journals):
+                continue
+            await asyncio.sleep(_RETRY_S)
+            for journal in journals:  # one by one, in case a single debate is the cause
+                if not await self._write([journal]):
+                    self.behind[journal.id] = self.behind.pop(journal.id)
+                    break
+
+    async def _write(self, journals: list[Journal]) -> bool:
+        batches = [journal.batch() for journal in journals]
+        try:
+            refused = await self._store.write(append_all, batches)
+        except StoreError:
+            return False
+        for journal, batch in zip(journals, batches, strict=True):
+            if not journal.settle(len(batch.entries), journal.id in refused):
+                del self.behind[journal.id]
+        return True

@@ -4,17 +4,35 @@ import sqlalchemy as sa
 
 metadata = sa.MetaData()
 
-# An index over the event log, for listing. Everything in it can be derived from the events.
+# Money that SQL must add up is in whole billionths of a dollar.
+NANO = 10**9
+
 debates = sa.Table(
     "debates",
     metadata,
     sa.Column("id", sa.String(32), primary_key=True),
+    # An index over the event log, for listing.
     sa.Column("created_at", sa.Double, nullable=False, index=True),
     sa.Column("status", sa.String(16), nullable=False),
     sa.Column("panel", sa.String(64)),
     sa.Column("title", sa.Text, nullable=False),
     sa.Column("cost_usd", sa.String(64), nullable=False),  # a decimal, which SQLite cannot hold exactly
     sa.Column("tokens", sa.BigInteger, nullable=False),
+    sa.Column("length", sa.Integer, nullable=False, server_default="0"),  # of the log
+    # Whose it is.
+    sa.Column("tenant", sa.String(64), nullable=False, server_default=""),
+    sa.Column("key_id", sa.String(16)),
+    sa.Column("reserved", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("billed", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("idempotency", sa.String(64), index=True, unique=True),
+    sa.Column("fingerprint", sa.String(64)),
+    # Who runs it, and how.
+    sa.Column("replica", sa.String(32), index=True),  # set only while it runs
+    sa.Column("is_background", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("must_cancel", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("has_text", sa.Boolean, nullable=False, server_default=sa.true()),
+    sa.Index("ix_debates_tenant", "tenant", "created_at"),
+    sa.Index("ix_debates_status", "status", "key_id"),
 )
 
 events = sa.Table(
@@ -36,4 +54,37 @@ feedback = sa.Table(
     sa.Column("rating", sa.Integer),
     sa.Column("better_than", sa.ForeignKey("debates.id", ondelete="SET NULL"), index=True),
     sa.Column("comment", sa.Text, nullable=False),
+)
+
+# A replica's lease covers all its debates, so renewing it costs one write however many there are.
+replicas = sa.Table(
+    "replicas",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("expires_at", sa.Double, nullable=False),
+)
+
+keys = sa.Table(
+    "keys",
+    metadata,
+    sa.Column("id", sa.String(16), primary_key=True),
+    sa.Column("digest", sa.String(64), nullable=False, index=True, unique=True),
+    sa.Column("tenant", sa.String(64), nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("revoked_at", sa.Double),
+    sa.Column("per_minute", sa.Integer),
+    sa.Column("concurrent", sa.Integer),
+    sa.Column("daily", sa.BigInteger),
+    sa.Column("monthly", sa.BigInteger),
+    sa.Column("is_local", sa.Boolean, nullable=False),
+    sa.Column("paced_until", sa.Double, nullable=False),
+)
+
+# Kept apart from the debates, so that deleting one gives no money back.
+spend = sa.Table(
+    "spend",
+    metadata,
+    sa.Column("key_id", sa.String(16), primary_key=True),
+    sa.Column("day", sa.Date, primary_key=True),
+    sa.Column("amount", sa.BigInteger, nullable=False),
 )

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from innerpond.events import DebateCompleted
+from innerpond.events import DebateCompleted, DebateFailed, DebateWaiting
 from innerpond.model import Receipt
 from innerpond.transcript import Transcript
 
@@ -28,10 +28,11 @@ def account(transcript: Transcript) -> dict[str, Any]:
         "panel": transcript.panel.name if transcript.panel else None,
         "mode": transcript.mode,
         "rounds": transcript.rounds,
-        "stop_reason": end.stop_reason if end else None,
+        "stop_reason": end.stop_reason if end else "escalated" if transcript.status == "waiting" else None,
         "degraded": transcript.degraded,
         "cost_usd": float(transcript.cost_usd),
-        "max_cost_usd": float(start.terms.max_cost_usd),
+        "max_cost_usd": float(transcript.terms.max_cost_usd),
+        "all_large_cost_usd": float(sum(receipt.large_usd for receipt in transcript.receipts)),
         "deadline_s": start.terms.deadline_s,
         "turns": [
             {"id": said.turn.id, "role": said.turn.role, "round": said.turn.round, "text": said.text}
@@ -40,6 +41,24 @@ def account(transcript: Transcript) -> dict[str, Any]:
         "calls": [call(receipt) for receipt in transcript.receipts],
         "report": asdict(end.report) if end and end.report else None,
         "process": asdict(end.process) if end and end.process else None,
+    }
+
+
+def state(transcript: Transcript) -> dict[str, Any]:
+    """A debate as `/v1/debates/{id}` gives it."""
+    end = transcript.end
+    assert transcript.start is not None
+    return {
+        "id": transcript.start.debate_id,
+        "object": "debate",
+        "status": transcript.status,
+        "question": transcript.start.request.question,
+        "answer": end.answer if isinstance(end, DebateCompleted) else None,
+        "error": {"code": end.code, "message": end.message} if isinstance(end, DebateFailed) else None,
+        "escalation": end.question if isinstance(end, DebateWaiting) else None,
+        "ruling": transcript.ruling or None,
+        "usage": usage(transcript),
+        **account(transcript),
     }
 
 

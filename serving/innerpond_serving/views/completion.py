@@ -3,16 +3,16 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from innerpond.events import AnswerText, DebateCompleted, DebateFailed
-from innerpond_serving.errors import failure
-from innerpond_serving.run import Run
+from innerpond.events import AnswerText, DebateCompleted, DebateFailed, DebateWaiting
+from innerpond_serving.errors import RequestError, failure
+from innerpond_serving.running.joining import Reply
 from innerpond_serving.views import narration
 from innerpond_serving.views.account import account, usage
 
 
-def completion(run: Run, model: str) -> dict[str, Any]:
+def completion(run: Reply, model: str) -> dict[str, Any]:
     """For a run that has ended. Raises `RequestError` if it gave no answer."""
-    end = _completed(run)
+    end = completed(run)
     message = {"role": "assistant", "content": end.answer}
     if reasoning := narration.reasoning(run.transcript):
         message["reasoning_content"] = reasoning
@@ -23,7 +23,7 @@ def completion(run: Run, model: str) -> dict[str, Any]:
     }
 
 
-async def chunks(run: Run, model: str, include_usage: bool) -> AsyncIterator[list[dict[str, Any]]]:
+async def chunks(run: Reply, model: str, include_usage: bool) -> AsyncIterator[list[dict[str, Any]]]:
     """As many chunks at a time as are ready. Nothing is yielded before there is text."""
     head = _head(run, model, "chat.completion.chunk")
 
@@ -39,7 +39,7 @@ async def chunks(run: Run, model: str, include_usage: bool) -> AsyncIterator[lis
         if ready := [chunk({field: text}) for field, text in texts if text]:
             yield opening + ready
             opening = []
-    last = chunk({}, _completed(run).finish_reason) | {"innerpond": account(run.transcript)}
+    last = chunk({}, completed(run).finish_reason) | {"innerpond": account(run.transcript)}
     yield [
         *opening,
         last,
@@ -47,14 +47,18 @@ async def chunks(run: Run, model: str, include_usage: bool) -> AsyncIterator[lis
     ]
 
 
-def _completed(run: Run) -> DebateCompleted:
+def completed(run: Reply) -> DebateCompleted:
     match end := run.transcript.end:
         case DebateCompleted():
             return end
         case DebateFailed():
             raise failure(end.code, end.message)
+        case DebateWaiting():
+            raise RequestError(
+                409, "waiting", "The debate now runs in the background, and waits for a ruling."
+            )
     raise failure("cancelled", "The debate was cancelled.")
 
 
-def _head(run: Run, model: str, kind: str) -> dict[str, Any]:
+def _head(run: Reply, model: str, kind: str) -> dict[str, Any]:
     return {"id": f"chatcmpl-{run.id}", "object": kind, "created": run.created, "model": model}

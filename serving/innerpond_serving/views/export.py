@@ -9,19 +9,11 @@ from innerpond.events import DebateCompleted, DebateFailed, Event
 from innerpond.transcript import Transcript
 from innerpond_serving.store import codec
 from innerpond_serving.views import narration
-from innerpond_serving.views.account import account, usage
+from innerpond_serving.views.account import state
 
 
 def as_json(log: Sequence[Event]) -> dict[str, Any]:
-    transcript = Transcript(log)
-    end = transcript.end
-    return {
-        "status": transcript.status,
-        "answer": end.answer if isinstance(end, DebateCompleted) else None,
-        "usage": usage(transcript),
-        **account(transcript),
-        "events": [orjson.loads(codec.encode(event)) for event in log],
-    }
+    return state(Transcript(log)) | {"events": [orjson.loads(codec.encode(event)) for event in log]}
 
 
 def as_markdown(log: Sequence[Event]) -> str:

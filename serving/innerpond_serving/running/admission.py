@@ -11,22 +11,32 @@ class Admission:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._places = asyncio.Semaphore(limit)
-        self._waiting = 0
+        self.waiting = 0
+        self.is_closed = False
+
+    @property
+    def is_full(self) -> bool:
+        return self._places.locked()
 
     async def enter(self) -> None:
+        if self.is_closed:
+            raise RequestError(503, "draining", "This server is shutting down. Try again shortly.")
+        if not self.is_full:
+            await self._places.acquire()
+            return
         full = RequestError(
             429, "overloaded", f"{self._limit} debates are already running. Try again shortly."
         )
-        if self._waiting > self._limit // 8:
+        if self.waiting > self._limit // 8:
             raise full
-        self._waiting += 1
+        self.waiting += 1
         try:
             async with asyncio.timeout(_LONGEST_WAIT_S):
                 await self._places.acquire()
         except TimeoutError:
             raise full from None
         finally:
-            self._waiting -= 1
+            self.waiting -= 1
 
-    def leave(self, _: object = None) -> None:
+    def leave(self) -> None:
         self._places.release()

@@ -1,0 +1,34 @@
+# From the repository's root:
+#   docker build -f deploy/Dockerfile --target cpu -t innerpond:0.1.0-cpu .
+#   docker build -f deploy/Dockerfile --target gpu -t innerpond:0.1.0-gpu .
+# Both have one base, because all nodes of a Ray cluster must run the same Python.
+FROM python:3.12.11-slim-bookworm AS base
+ENV PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1
+# KubeRay's probes call wget.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libgomp1 wget \
+    && rm -rf /var/lib/apt/lists/*
+# Ray probes cloud metadata addresses as it starts, unless its home holds this file.
+RUN useradd --uid 10001 --create-home innerpond \
+    && echo '{}' > /home/innerpond/ray_bootstrap_config.yaml \
+    && install -d -o innerpond /data /models
+ENV INNERPOND_HOME=/data HF_HOME=/models RAY_USAGE_STATS_ENABLED=0 RAY_worker_niceness=0
+WORKDIR /data
+EXPOSE 8000 9464
+HEALTHCHECK --start-period=30m CMD ["wget", "-qO-", "http://127.0.0.1:8000/readyz"]
+CMD ["innerpond", "serve", "--host", "0.0.0.0"]
+
+FROM base AS cpu
+RUN --mount=target=/src pip install --constraint /src/constraints.txt "/src[otel]"
+USER 10001
+
+FROM base AS gpu
+# vLLM compiles kernels at run time. It gets its own environment, so that its pins and ours never meet.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends g++ \
+    && rm -rf /var/lib/apt/lists/* \
+    && python -m venv /opt/vllm \
+    && /opt/vllm/bin/pip install vllm==0.33.0
+ENV PATH=$PATH:/opt/vllm/bin NVIDIA_DRIVER_CAPABILITIES=compute,utility
+RUN --mount=target=/src pip install --constraint /src/constraints.txt "/src[otel]"
+USER 10001

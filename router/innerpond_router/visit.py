@@ -1,0 +1,14 @@
+"""One debate, as an endpoint needs to know it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+
+@dataclass(eq=False)
+class Visit:
+    cache_salt: str = ""  # keeps tenants out of each other's prefix cache
+    on_end: list[Callable[[], object]] = field(default_factory=list)
+
+    def end(self) -> None:
+        while self.on_end:
+            self.on_end.pop()()

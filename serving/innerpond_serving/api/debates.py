@@ -1,0 +1,139 @@
+"""Routes for debates by id: in the background, stored, cancelled, resumed and rated."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import StringConstraints
+from starlette.types import Receive, Scope, Send
+
+from innerpond import events
+from innerpond.documents import Document
+from innerpond.transcript import Transcript
+from innerpond_serving.api.answering import ID_HEADER
+from innerpond_serving.api.body import read_document, read_json
+from innerpond_serving.api.chat import order_of
+from innerpond_serving.api.chat_request import ChatBody, parse_chat
+from innerpond_serving.api.gateway import caller_of, gateway_of
+from innerpond_serving.api.openapi import takes
+from innerpond_serving.api.replies import EventStream, WhileConnected, data_line, json_response
+from innerpond_serving.errors import RequestError, error_body
+from innerpond_serving.running.following import Numbered, follow
+from innerpond_serving.store import codec, debates
+from innerpond_serving.store.feedback import Feedback, add_feedback
+from innerpond_serving.views.account import state
+
+routes = APIRouter(prefix="/v1/debates")
+
+
+class Resumption(Document):
+    ruling: Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)] = ""
+
+
+@routes.post("", status_code=202, openapi_extra=takes(ChatBody))
+async def start_debate(request: Request) -> Response:
+    order = order_of(request, parse_chat(await read_json(request)), is_background=True)
+    reply = await gateway_of(request).service.start_once(order)
+    return await _state(request, reply.id, 202)
+
+
+@routes.get("")
+async def list_debates(
+    request: Request, limit: Annotated[int, Query(ge=1, le=200)] = 20, after: str = "", query: str = ""
+) -> Response:
+    store = gateway_of(request).service.store
+    rows = await store.read(debates.recent, limit + 1, caller_of(request).sees, after, query)
+    return json_response(
+        {"object": "list", "data": list(map(_listed, rows[:limit])), "has_more": len(rows) > limit}
+    )
+
+
+@routes.get("/{debate_id}")
+async def get_debate(request: Request, debate_id: str) -> Response:
+    return await _state(request, debate_id)
+
+
+@routes.delete("/{debate_id}")
+async def delete_debate(request: Request, debate_id: str) -> Response:
+    service = gateway_of(request).service
+    await service.cancel(debate_id, caller_of(request))
+    await service.store.write(debates.delete, debate_id)
+    return json_response({"id": debate_id, "object": "debate", "deleted": True})
+
+
+@routes.get("/{debate_id}/events")
+async def debate_events(
+    request: Request, debate_id: str, last_event_id: Annotated[int, Header(ge=-1, lt=1 << 30)] = -1
+) -> Response:
+    service = gateway_of(request).service
+    if not (await service.store.read(debates.find, debate_id, caller_of(request).sees)).has_text:
+        raise RequestError(409, "text_not_stored", "No text is stored here, so a debate cannot be replayed.")
+
+    async def blocks() -> AsyncIterator[bytes]:
+        yield b"retry: 1000\n\n"
+        async for batch in follow(service.replica, debate_id, last_event_id + 1):
+            if batch:
+                yield _as_sse(batch)
+
+    async def respond(scope: Scope, receive: Receive, send: Send) -> None:
+        stream = EventStream(send, {ID_HEADER: debate_id})
+        await stream.pour(blocks(), lambda error: b"event: error\n" + data_line(error_body(error)))
+
+    return WhileConnected(respond)
+
+
+@routes.post("/{debate_id}/cancel")
+async def cancel_debate(request: Request, debate_id: str) -> Response:
+    await gateway_of(request).service.cancel(debate_id, caller_of(request))
+    return await _state(request, debate_id)
+
+
+@routes.post("/{debate_id}/resume", status_code=202, openapi_extra=takes(Resumption, required=False))
+async def resume_debate(request: Request, debate_id: str) -> Response:
+    ruling = (await read_document(request, Resumption)).ruling
+    await gateway_of(request).service.resume(debate_id, caller_of(request), ruling, is_background=True)
+    return await _state(request, debate_id, 202)
+
+
+@routes.post("/{debate_id}/feedback", openapi_extra=takes(Feedback))
+async def give_feedback(request: Request, debate_id: str) -> Response:
+    given = await read_document(request, Feedback)
+    await gateway_of(request).service.store.write(add_feedback, debate_id, caller_of(request).sees, given)
+    return json_response({"debate_id": debate_id, **dict(given)})
+
+
+async def _state(request: Request, debate_id: str, status: int = 200) -> Response:
+    found = await gateway_of(request).service.store.read(_read_state, debate_id, caller_of(request).sees)
+    return json_response(found, status, {ID_HEADER: debate_id})
+
+
+def _read_state(connection: sa.Connection, debate_id: str, tenant: str | None) -> dict[str, Any]:
+    row = debates.find(connection, debate_id, tenant)
+    found = state(Transcript(debates.log(connection, debate_id)))
+    found |= {"created_at": int(row.created_at), "text_stored": row.has_text}
+    return found if row.has_text else found | {"question": None, "answer": None}
+
+
+def _listed(row: debates.Row) -> dict[str, Any]:
+    return {
+        "id": row.id,
+        "created_at": int(row.created_at),
+        "status": row.status,
+        "panel": row.panel,
+        "title": row.title,
+        "tenant": row.tenant,
+        "cost_usd": float(row.cost_usd),
+        "total_tokens": row.tokens,
+    }
+
+
+def _as_sse(batch: Sequence[Numbered]) -> bytes:
+    blocks = []
+    for number, event in batch:
+        if isinstance(event, events.CallFinished):  # each prompt repeats the whole debate
+            event = replace(event, input=(), output="")
+        head = "" if number is None else f"id: {number}\n"
+        blocks.append(f"{head}event: {event.type}\ndata: {codec.encode(event)}\n\n")
+    return "".join(blocks).encode()

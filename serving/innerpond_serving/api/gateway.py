@@ -1,0 +1,40 @@
+"""What the routes share."""
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from starlette.requests import HTTPConnection
+
+from innerpond_serving.running.order import Caller
+from innerpond_serving.running.service import Service
+from innerpond_serving.telemetry.metrics import Metrics
+
+CALLER = "innerpond.caller"
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a gateway runs."""
+
+    host: str = "127.0.0.1"
+    is_public: bool = False
+    folder: Path | None = None  # private, and shared by the replicas and engines of one node
+
+
+@dataclass(frozen=True)
+class Gateway:
+    service: Service
+    metrics: Metrics
+    site: Site
+    started: int = field(default_factory=lambda: int(time.time()))
+
+
+def gateway_of(request: HTTPConnection) -> Gateway:
+    gateway: Gateway = request.app.state.gateway
+    return gateway
+
+
+def caller_of(request: HTTPConnection) -> Caller:
+    caller: Caller = request.scope[CALLER]
+    return caller

@@ -1,0 +1,23 @@
+"""Describes request bodies for `/openapi.json`. FastAPI cannot, as we read them ourselves, within limits."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import BaseModel
+
+
+def takes(body: type[BaseModel], required: bool = True) -> dict[str, Any]:
+    schema = body.model_json_schema(ref_template="#/components/schemas/{model}")
+    return {"requestBody": {"required": required, "content": {"application/json": {"schema": schema}}}}
+
+
+def describe(app: FastAPI) -> dict[str, Any]:
+    document = app.openapi()
+    components = document.setdefault("components", {})
+    for methods in document["paths"].values():
+        for operation in methods.values():
+            operation["responses"].pop("422", None)
+            for body in operation.get("requestBody", {}).get("content", {}).values():
+                components.setdefault("schemas", {}).update(body["schema"].pop("$defs", {}))
+    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return document | {"security": [{"key": []}]}

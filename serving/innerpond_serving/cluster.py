@@ -1,0 +1,48 @@
+"""Application builders for a Ray Serve config. `deploy/serve.yaml` shows their arguments."""
+
+from typing import Any
+
+from pydantic import Field
+
+from innerpond.documents import ConfigError, Document, validate
+from innerpond.panels.schema import Name
+from innerpond_serving.config import Config, EndpointConfig
+from innerpond_serving.engines.plan import EnginePlan, plan_engine
+from innerpond_serving.hosting.cluster_replicas import ClusterEngine, ClusterGateway
+from innerpond_serving.hosting.deployments import engine_deployment, gateway_deployment
+
+__all__ = ["engine", "gateway"]
+
+
+class _EngineArguments(Document):
+    name: Name
+    endpoint: EndpointConfig
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+
+
+def gateway(args: dict[str, Any]) -> Any:
+    """`args` is an InnerPond configuration."""
+    config = validate(Config, args)
+    plans = {name: _plan(name, entry) for name, entry in config.endpoints.items() if entry.engine}
+    return gateway_deployment(ClusterGateway, config).bind(config, plans)
+
+
+def engine(args: dict[str, Any]) -> Any:
+    """For the endpoint `name`, in an application that is called `engine-<name>`."""
+    given = validate(_EngineArguments, args)
+    plan = _plan(given.name, given.endpoint)
+    deployment = engine_deployment(ClusterEngine, plan).options(
+        num_replicas=plan.entry.replicas,
+        max_ongoing_requests=4096,  # these are debates; the engine queues their calls
+        graceful_shutdown_timeout_s=300,
+    )
+    return deployment.bind(plan, given.metrics_port)
+
+
+def _plan(name: str, entry: EndpointConfig) -> EnginePlan:
+    if entry.engine != "vllm" and not (entry.engine == "llamacpp" and entry.model):
+        raise ConfigError(
+            f"On a cluster, endpoint `{name}` cannot be fitted to the machine. "
+            "Give it `engine: vllm`, or `engine: llamacpp` with a `model`."
+        )
+    return plan_engine(name, entry)

@@ -1,0 +1,70 @@
+"""Replicas for a cluster that someone else started. Each sets itself up on whichever node it lands."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import ray
+from fastapi import FastAPI
+from prometheus_client import CollectorRegistry
+
+from innerpond.documents import ConfigError
+from innerpond_serving.api.app import build_app
+from innerpond_serving.api.gateway import Site
+from innerpond_serving.config import STORE_VARIABLE, Config, resolved
+from innerpond_serving.engines.plan import EnginePlan, check_engines, fetched
+from innerpond_serving.engines.relay import Address, relay
+from innerpond_serving.hosting.deployments import EngineReplica
+from innerpond_serving.hosting.draining import NODE_FOLDERS
+from innerpond_serving.hosting.seats import SeatedTransport
+from innerpond_serving.store.database import SQLITE
+from innerpond_serving.telemetry.logs import log_as_json
+from innerpond_serving.telemetry.scraping import own_port, share_counts
+from innerpond_serving.wiring import check_wiring
+
+_LONGEST_SEAT_S = 600  # in case its gateway has died
+
+
+class ClusterGateway:
+    def __init__(self, config: Config, plans: Mapping[str, EnginePlan]) -> None:
+        self._config, self._plans = resolved(config, Path.cwd()), plans
+        check_wiring(self._config)
+        if (self._config.store or "").startswith(SQLITE) and sum(node["Alive"] for node in ray.nodes()) > 1:
+            raise ConfigError(
+                f"SQLite cannot be shared between nodes. Set {STORE_VARIABLE} to a PostgreSQL URL."
+            )
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        log_as_json()
+        site = Site(ray.util.get_node_ip_address(), is_public=True, folder=_node_folder())
+        return build_app(self._config, self._plans, site, lambda: SeatedTransport(self._plans))
+
+
+class ClusterEngine(EngineReplica):
+    async def __init__(self, plan: EnginePlan, metrics_port: int | None) -> None:  # type: ignore[misc]
+        self._exits = exits = AsyncExitStack()
+        check_engines({plan.name: plan.entry})
+        folder, host = _node_folder(), ray.util.get_node_ip_address()
+        plan = replace(plan, socket=str(folder / f"{secrets.token_hex(4)}.sock"))
+        if metrics_port:
+            await exits.enter_async_context(own_port(host, metrics_port, CollectorRegistry(), folder))
+        await self._run(await asyncio.to_thread(fetched, plan))
+        self._address = await exits.enter_async_context(relay(plan.socket, host))
+
+    async def seat(self) -> AsyncIterator[Address]:
+        yield self._address
+        await asyncio.sleep(_LONGEST_SEAT_S)
+
+
+def _node_folder() -> Path:
+    """It lasts as long as the node, so that a replica's counts outlive it."""
+    folder = Path(f"{NODE_FOLDERS}{ray.get_runtime_context().get_node_id()[:16]}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if (status := folder.lstat()).st_uid != os.getuid() or status.st_mode & 0o077:
+        raise ConfigError(f"{folder} is not private to this user. Remove it.")
+    share_counts(folder)
+    return folder

@@ -1,0 +1,50 @@
+"""Lets the launcher drain a node's replicas while they still answer, through files in their folder."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import psutil
+
+from innerpond_serving.running.custody import drain
+from innerpond_serving.running.replica import Replica
+
+NODE_FOLDERS = Path("/tmp/innerpond-node-")  # and the start of a Ray node's id
+_FLAG = "draining"
+
+
+@asynccontextmanager
+async def heeding_the_launcher(replica: Replica, folder: Path | None) -> AsyncIterator[None]:
+    if folder is None:
+        yield
+        return
+    mark = folder / f"{os.getpid()}.serving"
+    mark.touch()
+
+    async def heed() -> None:
+        while not (folder / _FLAG).exists():
+            await asyncio.sleep(0.1)
+        await drain(replica)
+        mark.unlink()
+
+    task = asyncio.create_task(heed())
+    try:
+        yield
+    finally:
+        task.cancel()
+        mark.unlink(missing_ok=True)
+
+
+def is_drained(folder: Path) -> bool:
+    """Asks every replica to drain, and says whether all have."""
+    (folder / _FLAG).touch()
+    return not any(psutil.pid_exists(int(mark.stem)) for mark in folder.glob("*.serving"))
+
+
+if __name__ == "__main__":  # a pod's preStop hook: Ray itself would cut the node's debates on SIGTERM
+    while not all(is_drained(folder) for folder in NODE_FOLDERS.parent.glob(f"{NODE_FOLDERS.name}*")):
+        time.sleep(0.2)
+    time.sleep(1)  # for the last replies to leave

@@ -1,0 +1,24 @@
+"""What the launcher tells whoever started it."""
+
+import sys
+
+from innerpond_serving.config import Config
+
+DRAINING = "Finishing running debates (Ctrl-C again to cut them)"
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def can_open_early(config: Config) -> bool:
+    """Whether there are engines to load, and hosted endpoints that can serve meanwhile."""
+    return len({entry.engine is None for entry in config.endpoints.values()}) == 2
+
+
+def opened_early(url: str) -> None:
+    say(f"Hosted tiers answer at {url} while the local engines load")
+
+
+def opened(url: str) -> None:
+    say(f"InnerPond is serving at {url} (Ctrl-C stops it)")

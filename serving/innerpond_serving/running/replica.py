@@ -1,0 +1,97 @@
+"""The debates that this process runs, and all that they share."""
+
+import asyncio
+import uuid
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+
+from innerpond.auto.cascade import run_auto
+from innerpond.debate import answer_directly, run_debate
+from innerpond.events import DebateStarted, Ending, Event
+from innerpond.floor import Floor
+from innerpond_router.router import Router
+from innerpond_router.session import Session
+from innerpond_serving.catalog import AUTO, Catalog, direct_tier
+from innerpond_serving.config import Config
+from innerpond_serving.options import Options
+from innerpond_serving.running.admission import Admission
+from innerpond_serving.running.run import Run, Setting
+from innerpond_serving.running.watching import Observer, Watched, Watcher
+from innerpond_serving.store.database import Store
+from innerpond_serving.store.journal import Journal, Scribe
+
+
+class Replica:
+    def __init__(self, config: Config, router: Router, store: Store) -> None:
+        self.id = uuid.uuid4().hex
+        self.config, self.router, self.store = config, router, store
+        self.catalog = Catalog(config)
+        self.admission = Admission(config.serve.max_debates)
+        self.scribe = Scribe(store)
+        self.now = asyncio.get_running_loop().time
+        self.watchers: list[Watcher] = []
+        self.runs: dict[str, Run] = {}
+        self._starting: Counter[str] = Counter()
+
+    @property
+    def active(self) -> frozenset[str]:
+        """The debates that it is starting, running or still writing."""
+        return frozenset({*self._starting, *self.runs, *self.scribe.behind})
+
+    @asynccontextmanager
+    async def place_for(self, debate_id: str) -> AsyncIterator[None]:
+        """Admits a debate. If the block launches it, it keeps its place until it ends."""
+        await self.admission.enter()
+        self._starting[debate_id] += 1
+        try:
+            yield
+        except BaseException:
+            self.admission.leave()
+            raise
+        finally:
+            self._starting -= Counter([debate_id])
+
+    def observers(self, watched: Watched, news: Sequence[Event]) -> list[Observer]:
+        observers = [watch(watched) for watch in self.watchers]
+        for observer in observers:
+            for event in news:
+                observer.see(event)
+        return observers
+
+    def launch(
+        self,
+        watched: Watched,
+        news: Sequence[Event],
+        session: Session,
+        is_background: bool,
+        notes: Sequence[str] = (),
+    ) -> Run:
+        """Goes on from the watched debate's earlier events and the `news`, which are stored already."""
+        stored = [*watched.earlier, *news]
+        has_text = self.config.retention.text or bool(watched.earlier)  # only one with text can be resumed
+        journal = Journal(self.scribe, watched.debate_id, stored, has_text)
+        setting = Setting(
+            session, journal, self.observers(watched, news), is_background, self.config.serve.lease_s
+        )
+        run = self.runs[watched.debate_id] = Run(stored, partial(self._work, notes), setting)
+        run.finished.add_done_callback(partial(self._forget, run))
+        return run
+
+    def _forget(self, run: Run, _: asyncio.Task[None]) -> None:
+        self.admission.leave()
+        if self.runs.get(run.id) is run:
+            del self.runs[run.id]
+
+    async def _work(self, notes: Sequence[str], floor: Floor) -> Ending:
+        for note in notes:
+            floor.degrade(note)
+        start, catalog = floor.transcript.start, self.catalog
+        assert isinstance(start, DebateStarted)
+        if panel := floor.transcript.panel:
+            return await run_debate(floor, panel)
+        if start.model == AUTO:
+            panels = catalog.panels_for_auto(Options(max_rounds=start.max_rounds))
+            return await run_auto(floor, panels, catalog.default, catalog.compact)
+        return await answer_directly(floor, direct_tier(start.model))

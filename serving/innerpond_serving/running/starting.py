@@ -1,0 +1,137 @@
+"""Starts a new debate, once its replica has room and its key has the money."""
+
+import asyncio
+import time
+import uuid
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from innerpond.events import DebateStarted
+from innerpond.transcript import Transcript
+from innerpond_router.session import Session
+from innerpond_serving.catalog import AUTO
+from innerpond_serving.errors import RequestError
+from innerpond_serving.running.appraisal import appraise
+from innerpond_serving.running.order import Order, cache_salt
+from innerpond_serving.running.replica import Replica
+from innerpond_serving.running.run import Run
+from innerpond_serving.running.watching import Watched
+from innerpond_serving.store import debates, quota
+from innerpond_serving.store.appending import Batch, Index, append
+from innerpond_serving.store.database import StoreError
+from innerpond_serving.store.redaction import without_text
+
+_MOST_WAITING = 256  # of one key, for its own debates to give money back
+_LONGEST_WAIT_S = 45.0  # below the minute at which load balancers cut a silent request
+_POLL_S = 0.05
+
+
+class Repeated(Exception):
+    """The order's idempotency key belongs to an earlier debate."""
+
+    def __init__(self, row: debates.Row) -> None:
+        self.row = row
+
+
+class Starter:
+    def __init__(self, replica: Replica) -> None:
+        self._replica = replica
+        self._lines: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._waiting: Counter[str] = Counter()
+
+    async def start(self, order: Order) -> Run:
+        """Raises `RequestError` or `Repeated` before anything is spent."""
+        arrived_at = self._replica.now()
+        start = self._first_event(order)
+        try:
+            return await self._try(order, start, arrived_at)
+        except quota.MoneyHeld:
+            assert order.caller.key is not None
+            if self._waiting[key_id := order.caller.key.id] >= _MOST_WAITING:
+                raise
+        # Most of a reservation comes back, so a short wait lets a busy key use all that it has.
+        give_up_at = arrived_at + min(_LONGEST_WAIT_S, start.terms.deadline_s / 3)
+        self._waiting[key_id] += 1
+        try:
+            async with self._lines[key_id]:
+                while self._replica.now() < give_up_at:
+                    try:
+                        return await self._try(order, start, arrived_at)
+                    except quota.MoneyHeld:
+                        await asyncio.sleep(_POLL_S)
+            raise quota.MoneyHeld
+        finally:
+            self._waiting[key_id] -= 1
+
+    def _first_event(self, order: Order) -> DebateStarted:
+        catalog, options, key = self._replica.catalog, order.options, order.caller.key
+        panel, terms = catalog.panel_for(order.model, options), catalog.terms_for(options)
+        if order.is_background and not self._replica.config.retention.text:
+            message = "This server stores no text, so it cannot run debates in the background."
+            raise RequestError(400, "text_not_stored", message)
+        return DebateStarted(
+            uuid.uuid4().hex,
+            order.request,
+            replace(terms, privacy="local") if key and key.is_local else terms,
+            "debate" if panel else "direct",
+            panel,
+            panel.version if panel else None,
+            order.model,
+            options.max_rounds,
+        )
+
+    async def _try(self, order: Order, start: DebateStarted, arrived_at: float) -> Run:
+        replica, caller, panel = self._replica, order.caller, start.panel
+        async with replica.place_for(start.debate_id):
+            dearest = replica.catalog.panel_for("innerpond", order.options) if order.model == AUTO else panel
+            trial = Session(replica.router, start.terms, arrived_at)
+            claim = appraise(
+                trial, Transcript([start]), dearest, bool(caller.key and caller.key.limits_spend)
+            )
+            try:
+                async with asyncio.timeout(max(trial.seconds_left, 0) + 0.3):
+                    start = await self._record(order, start, claim)
+            except TimeoutError:
+                raise StoreError("it took no write before the deadline") from None
+            notes = list(order.notes)
+            if panel and (start.max_rounds or 0) > panel.rounds:
+                notes.append(f"This server allows at most {panel.rounds} rounds.")
+            if start.terms.max_cost_usd < claim.wanted:
+                notes.append("The cost cap was lowered to what is left of the key's spending limit.")
+            session = Session(replica.router, start.terms, arrived_at, cache_salt(caller.tenant))
+            watched = Watched(
+                start.debate_id, replica.catalog.label(start), caller.tenant, (), order.traceparent
+            )
+            return replica.launch(watched, [start], session, order.is_background, notes)
+
+    async def _record(self, order: Order, start: DebateStarted, claim: quota.Claim) -> DebateStarted:
+        replica = self._replica
+        has_text = replica.config.retention.text
+        row = {
+            "tenant": order.caller.tenant,
+            "key_id": order.caller.key and order.caller.key.id,
+            "replica": replica.id,
+            "is_background": order.is_background,
+            "has_text": has_text,
+            "idempotency": order.idempotency,
+            "fingerprint": order.fingerprint if order.idempotency and has_text else None,
+        }
+        return await replica.store.write(_open, order, start, claim, row)
+
+
+def _open(
+    connection: sa.Connection, order: Order, start: DebateStarted, claim: quota.Claim, row: dict[str, Any]
+) -> DebateStarted:
+    if row["idempotency"] and (first := debates.with_idempotency(connection, row["idempotency"], lock=True)):
+        raise Repeated(first)
+    granted = quota.reserve(connection, order.caller.key, claim) if order.caller.key else claim.most
+    start = replace(start, terms=replace(start.terms, max_cost_usd=granted))
+    kept, index = (start if row["has_text"] else without_text(start)), Index()
+    assert kept is not None
+    index.add(kept)
+    row = index.row | row | {"reserved": quota.nano(granted)}
+    append(connection, Batch(start.debate_id, 0, [(time.time(), kept)], row))
+    return start

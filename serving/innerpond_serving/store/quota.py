@@ -1,0 +1,103 @@
+"""A key's limits. They are checked, and money is reserved, in the transaction that starts a debate."""
+
+import math
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from innerpond_serving.errors import RequestError
+from innerpond_serving.store.keys import Key
+from innerpond_serving.store.tables import NANO, debates, keys, spend
+
+# No debate reserves more than this share of what is free, unless it needs to.
+_SHARE = 20
+
+
+class MoneyHeld(RequestError):
+    """The key has the money, but its running debates have reserved it."""
+
+    def __init__(self) -> None:
+        message = (
+            "The rest of this key's spending limit is reserved by its running debates. Try again shortly."
+        )
+        super().__init__(429, "spend_reserved", message)
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    least: Decimal  # for any answer at all
+    wanted: Decimal  # for the debate in full
+    most: Decimal  # its cap
+
+
+def nano(usd: Decimal) -> int:
+    return math.ceil(usd * NANO)
+
+
+def reserve(connection: sa.Connection, key: Key, claim: Claim) -> Decimal:
+    """What the debate may spend. The caller records that on its row, in the same transaction."""
+    if not (key.limits_spend or key.per_minute or key.concurrent):
+        return claim.most
+    # The row's lock puts this key's admissions in a line, across replicas.
+    paced_until = connection.scalar(
+        sa.select(keys.c.paced_until).where(keys.c.id == key.id).with_for_update()
+    )
+    # Reservations are read before spending, so a debate that ends in between counts twice and not never.
+    running, reserved = _running(connection, key.id)
+    if key.concurrent and running >= key.concurrent:
+        raise RequestError(429, "rate_limit_exceeded", f"This key may run {key.concurrent} debates at once.")
+    if key.per_minute:
+        _pace(connection, key.id, key.per_minute, paced_until or 0)
+    if not key.limits_spend:
+        return claim.most
+    today, month = spent(connection, key.id)
+    limits = (("daily", key.daily, today), ("monthly", key.monthly, month))
+    left, period = min((limit - used, name) for name, limit, used in limits if limit is not None)
+    free, wanted = max(0, left - reserved), nano(claim.wanted)
+    # With a tenth of what it wants, what is left of a debate is not worth its name.
+    if max(left, 0) < max(nano(claim.least), wanted // 10):
+        message = f"This key has ${max(left, 0) / NANO:.6f} of its {period} limit left, which is too little."
+        raise RequestError(429, "insufficient_quota", message)
+    if free < wanted and reserved:
+        raise MoneyHeld
+    return min(claim.most, Decimal(min(free, max(wanted, free // _SHARE))) / NANO)
+
+
+def bill(connection: sa.Connection, key_id: str, amount: int) -> None:
+    insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(spend)
+    row = insert.values(key_id=key_id, day=datetime.now(UTC).date(), amount=amount)
+    connection.execute(
+        row.on_conflict_do_update(index_elements=["key_id", "day"], set_={"amount": spend.c.amount + amount})
+    )
+
+
+def spent(connection: sa.Connection, key_id: str) -> tuple[int, int]:
+    """Today and this month, in UTC."""
+    today = datetime.now(UTC).date()
+    query = sa.select(spend.c.day, spend.c.amount).where(
+        spend.c.key_id == key_id, spend.c.day >= today.replace(day=1)
+    )
+    days = {row.day: row.amount for row in connection.execute(query)}
+    return days.get(today, 0), sum(days.values())
+
+
+def _running(connection: sa.Connection, key_id: str) -> tuple[int, int]:
+    totals = sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(debates.c.reserved), 0))
+    count, reserved = connection.execute(
+        totals.where(debates.c.status == "running", debates.c.key_id == key_id)
+    ).one()
+    return count, int(reserved)
+
+
+def _pace(connection: sa.Connection, key_id: str, per_minute: int, paced_until: float) -> None:
+    """A token bucket that holds one minute's requests."""
+    now = time.time()
+    paced_until = max(paced_until, now) + 60 / per_minute
+    if (wait_s := paced_until - now - 60) > 0.001:
+        message = f"This key may start {per_minute} debates a minute."
+        raise RequestError(429, "rate_limit_exceeded", message, retry_after_s=wait_s)
+    connection.execute(keys.update().where(keys.c.id == key_id).values(paced_until=paced_until))

@@ -1,0 +1,156 @@
+"""Prometheus metrics, derived from events. Every label value comes from the configuration."""
+
+import time
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from innerpond import events
+from innerpond.model import Receipt
+from innerpond.transcript import Transcript
+from innerpond_serving.options import Options
+from innerpond_serving.running.replica import Replica
+from innerpond_serving.running.watching import Watched
+
+_USD = (0.0001, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 5)
+_TOKENS = (250, 1000, 2500, 5000, 10_000, 20_000, 40_000, 80_000, 160_000, 640_000)
+_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 45, 60, 90, 120, 240, 600)
+_OUTCOMES = ("completed", "failed", "cancelled")
+_REFUSALS = ("overloaded", "rate_limit_exceeded", "insufficient_quota", "spend_reserved", "store_error")
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        counter, histogram, gauge = self._counter, self._histogram, self._gauge
+        where = ("tier", "endpoint")
+        self.debates = counter("debates", "Debates ended", "panel", "outcome")
+        self.stops = counter("debate_stops", "Why completed debates stopped", "panel", "reason")
+        self.degraded = counter("debates_degraded", "Debates that gave something up", "panel")
+        self.missed = counter("deadlines_missed", "Debates with no whole answer by their deadline", "panel")
+        self.resumed = counter("debates_resumed", "Debates taken up again", "panel")
+        self.refused = counter("debates_refused", "Requests turned away for want of room or quota", "reason")
+        self.debate_cost = histogram("debate_cost_usd", "Cost of a debate", _USD, "panel")
+        self.debate_tokens = histogram("debate_tokens", "Tokens of a debate", _TOKENS, "panel")
+        self.debate_duration = histogram("debate_duration_seconds", "Time of a debate", _SECONDS, "panel")
+        self.rounds = histogram("debate_rounds", "Rounds of a debate", (0, 1, 2, 3, 4, 6, 8), "panel")
+        self.tokens = counter("tokens", "Upstream tokens; cached is part of prompt", "role", *where, "kind")
+        self.cost = counter("cost_usd", "Upstream cost in US dollars", "role", *where)
+        self.large_cost = counter("all_large_cost_usd", "What the same calls would cost on the large tier")
+        self.role_seconds = counter("role_seconds", "Time in calls, by who made them", "role")
+        self.calls = counter("calls", "Attempts, by how they ended", *where, "status")
+        self.decisions = counter(
+            "routing_decisions", "Attempts, by why their endpoint was chosen", *where, "reason"
+        )
+        self.failovers = counter("failovers", "Attempts made because another failed or was late", *where)
+        self.ttft = histogram("time_to_first_token_seconds", "Wait for a first token", _SECONDS, *where)
+        self.call_duration = histogram("call_duration_seconds", "Time of a call", _SECONDS, *where)
+        self.running = gauge("debates_running", "Debates in flight")
+        self.capacity = gauge("debates_capacity", "Debates that the replicas would take at once")
+        self.breaker = gauge("breaker_open", "Replicas that have stopped calling an endpoint", *where)
+        self.queue = gauge("queue_depth", "Calls that wait for a place on an endpoint", *where)
+        self.in_flight = gauge("calls_in_flight", "Calls that an endpoint is serving", *where)
+
+    def watch(self, watched: Watched) -> "_Count":
+        return _Count(self, watched)
+
+    def declare(self, replica: Replica) -> None:
+        """Starts the usual series at zero, since Prometheus cannot see a rise to a series' first value."""
+        self.capacity.set(replica.config.serve.max_debates)
+        default, panel = replica.catalog.default, replica.catalog.panel_for("innerpond", Options())
+        for outcome in _OUTCOMES:
+            self.debates.labels(default, outcome)
+        for metric in (self.degraded, self.missed, self.resumed, self.debate_cost, self.debate_duration):
+            metric.labels(default)
+        for reason in _REFUSALS:
+            self.refused.labels(reason)
+        for endpoint in replica.router.endpoints:
+            self.failovers.labels(endpoint.tier, endpoint.name)
+            for role in panel.roles if panel else ():
+                self.cost.labels(role, endpoint.tier, endpoint.name)
+
+    async def sample(self, replica: Replica) -> None:
+        now = replica.now()
+        for lane in replica.router.lanes:
+            endpoint, health = lane.endpoint, lane.health
+            where = (endpoint.tier, endpoint.name)
+            self.breaker.labels(*where).set(health.is_open(now, load=1) or now < health.locked_until)
+            self.queue.labels(*where).set(max(0, lane.load - endpoint.max_concurrency))
+            self.in_flight.labels(*where).set(min(lane.load, endpoint.max_concurrency))
+
+    def count_refusal(self, code: str) -> None:
+        if code in _REFUSALS:
+            self.refused.labels(code).inc()
+
+    def count_call(self, receipt: Receipt, role: str) -> None:
+        where, usage = (receipt.tier, receipt.endpoint), receipt.usage
+        self.tokens.labels(role, *where, "prompt").inc(usage.prompt_tokens)
+        self.tokens.labels(role, *where, "cached").inc(usage.cached_tokens)
+        self.tokens.labels(role, *where, "completion").inc(usage.completion_tokens)
+        self.cost.labels(role, *where).inc(float(receipt.cost_usd))
+        self.large_cost.inc(float(receipt.large_usd))
+        self.role_seconds.labels(role).inc(receipt.duration_s)
+        self.calls.labels(*where, receipt.status).inc()
+        self.decisions.labels(*where, receipt.choice).inc()
+        if receipt.choice in ("failover", "hedge"):
+            self.failovers.labels(*where).inc()
+        if receipt.ttft_s is not None:
+            self.ttft.labels(*where).observe(receipt.ttft_s)
+        if receipt.status == "ok":
+            self.call_duration.labels(*where).observe(receipt.duration_s)
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"innerpond_{name}", meaning, labels, registry=self.registry)
+
+    def _histogram(self, name: str, meaning: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
+        return Histogram(f"innerpond_{name}", meaning, labels, registry=self.registry, buckets=buckets)
+
+    def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(
+            f"innerpond_{name}", meaning, labels, registry=self.registry, multiprocess_mode="livesum"
+        )
+
+
+class _Count:
+    def __init__(self, metrics: Metrics, watched: Watched) -> None:
+        self._metrics, self._panel = metrics, watched.label
+        self._began = time.monotonic()
+        self._transcript = Transcript()
+        self._counted = 0  # receipts that an earlier ending has put into the histograms
+        for event in watched.earlier:
+            self._transcript.apply(event)
+            if isinstance(event, events.Ending) and self._transcript.status in _OUTCOMES:
+                self._counted = len(self._transcript.receipts)
+        self._began -= max((r.start_s + r.duration_s for r in self._transcript.receipts), default=0)
+        metrics.running.inc()
+
+    def see(self, event: events.Event) -> None:
+        self._transcript.apply(event)
+        if isinstance(event, events.CallFinished):
+            # An inline panel's role names come from the request.
+            self._metrics.count_call(
+                event.receipt, "inline" if self._panel == "inline" else event.receipt.role
+            )
+        elif isinstance(event, events.DebateResumed):
+            self._metrics.resumed.labels(self._panel).inc()
+        elif isinstance(event, events.Ending) and self._transcript.status in _OUTCOMES:
+            self._count_end(event)
+
+    def close(self) -> None:
+        self._metrics.running.dec()
+
+    def _count_end(self, end: events.Ending) -> None:
+        metrics, panel, transcript = self._metrics, self._panel, self._transcript
+        receipts = transcript.receipts[self._counted :]
+        metrics.debates.labels(panel, transcript.status).inc()
+        metrics.debate_tokens.labels(panel).observe(
+            sum(r.usage.prompt_tokens + r.usage.completion_tokens for r in receipts)
+        )
+        metrics.debate_cost.labels(panel).observe(float(sum(r.cost_usd for r in receipts)))
+        metrics.debate_duration.labels(panel).observe(time.monotonic() - self._began)
+        if isinstance(end, events.DebateCompleted):
+            metrics.stops.labels(panel, end.stop_reason).inc()
+            metrics.rounds.labels(panel).observe(transcript.rounds)
+            metrics.degraded.labels(panel).inc(bool(transcript.degraded))
+        is_late = isinstance(end, events.DebateFailed) and end.code == "deadline"
+        if is_late or any(receipt.status == "deadline" for receipt in receipts[-1:]):
+            metrics.missed.labels(panel).inc()

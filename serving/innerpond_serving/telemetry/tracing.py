@@ -1,0 +1,93 @@
+"""OpenTelemetry spans for each debate and call, in the GenAI conventions. They hold no text."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from opentelemetry import trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from innerpond import events
+from innerpond.documents import ConfigError
+from innerpond.model import Receipt
+from innerpond_serving.running.watching import Watched, Watcher
+
+
+@contextmanager
+def tracing() -> Iterator[list[Watcher]]:
+    """Empty unless OpenTelemetry's own variables name a collector."""
+    if not any(os.environ.get(f"OTEL_EXPORTER_OTLP_{part}ENDPOINT") for part in ("", "TRACES_")):
+        yield []
+        return
+    try:
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    except ImportError:
+        raise ConfigError(
+            "Tracing needs an exporter. In InnerPond's folder, run: pip install '.[otel]'"
+        ) from None
+    from opentelemetry.sdk.resources import Resource
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    name = os.environ.get("OTEL_SERVICE_NAME", "innerpond")
+    provider = TracerProvider(resource=Resource.create({"service.name": name}))
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    try:
+        yield [partial(_Spans, provider.get_tracer("innerpond"))]
+    finally:
+        provider.shutdown()
+
+
+class _Spans:
+    def __init__(self, tracer: trace.Tracer, watched: Watched) -> None:
+        self._tracer = tracer
+        self._debate = tracer.start_span(
+            f"invoke_agent {watched.label}",
+            TraceContextTextMapPropagator().extract({"traceparent": watched.traceparent}),
+            attributes={
+                "gen_ai.operation.name": "invoke_agent",
+                "gen_ai.provider.name": "innerpond",
+                "gen_ai.agent.name": watched.label,
+                "gen_ai.conversation.id": watched.debate_id,
+            },
+        )
+
+    def see(self, event: events.Event) -> None:
+        if isinstance(event, events.CallFinished):
+            self._call(event.receipt)
+        elif isinstance(event, events.DebateCompleted):
+            self._debate.set_attribute("innerpond.stop_reason", event.stop_reason)
+        elif isinstance(event, events.DebateFailed):
+            _fail(self._debate, event.code)
+
+    def close(self) -> None:
+        self._debate.end()
+
+    def _call(self, receipt: Receipt) -> None:
+        span = self._tracer.start_span(
+            f"chat {receipt.model}",
+            trace.set_span_in_context(self._debate),
+            trace.SpanKind.CLIENT,
+            {
+                "gen_ai.operation.name": "chat",
+                "gen_ai.provider.name": receipt.endpoint,
+                "gen_ai.request.model": receipt.model,
+                "gen_ai.usage.input_tokens": receipt.usage.prompt_tokens,
+                "gen_ai.usage.output_tokens": receipt.usage.completion_tokens,
+                "gen_ai.usage.cache_read.input_tokens": receipt.usage.cached_tokens,
+                "innerpond.role": receipt.role,
+                "innerpond.tier": receipt.tier,
+                "innerpond.cost_usd": float(receipt.cost_usd),
+            },
+            start_time=time.time_ns() - int(receipt.duration_s * 1e9),
+        )
+        if receipt.status != "ok":
+            _fail(span, receipt.status)
+        span.end()
+
+
+def _fail(span: trace.Span, kind: str) -> None:
+    span.set_attribute("error.type", kind)
+    span.set_status(trace.StatusCode.ERROR)

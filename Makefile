@@ -3,7 +3,10 @@ BIN := .venv/bin
 INSTALL := install --quiet --constraint constraints.txt --editable '.[dev]'
 QUESTION ?= Should a five-person startup split its monolith into microservices?
 
-.PHONY: setup demo serve test lint pins
+# Tests start many processes, and each would compile the same files again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: setup demo serve test bench lint pins
 
 setup: .venv/.installed
 
@@ -11,7 +14,7 @@ setup: .venv/.installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@# uv is several times quicker, but only pip knows of an index set in pip's own configuration.
-	{ $(BIN)/pip install --quiet --constraint constraints.txt uv && $(BIN)/uv pip $(INSTALL) --python .venv; } \
+	{ $(BIN)/pip install --quiet --constraint constraints.txt uv && $(BIN)/uv pip $(INSTALL) --python .venv --compile-bytecode; } \
 		|| $(BIN)/pip $(INSTALL)
 	touch $@
 
@@ -23,7 +26,16 @@ serve: setup
 
 test: setup
 	$(BIN)/python -m tests.fetch_models
+ifdef ARGS
 	tests/offline $(BIN)/pytest $(ARGS)
+else
+	tests/offline $(BIN)/pytest --numprocesses 2 --ignore tests/models
+	@# Alone, since llama.cpp is many times slower when it shares its cores.
+	tests/offline $(BIN)/pytest tests/models
+endif
+
+bench: setup
+	$(BIN)/python -m benchmarks.load $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -60,6 +60,7 @@ class DirectTransport:
         try:
             async for text in self._provider.generate(body, entry, behaviour, tokens_per_chunk=20):
                 chat.read({"choices": [{"delta": {"content": text}}]}, attempt)
+                attempt.tell()
         finally:
             self._provider.settle(entry)
         if entry.finish:

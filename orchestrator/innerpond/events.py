@@ -76,6 +76,15 @@ class DebateResumed:
 
 
 @dataclass(frozen=True, slots=True)
+class CacheHit:
+    """The brief, or all that follows, is copied from an earlier debate."""
+
+    part: Literal["brief", "answer"]
+    debate_id: str
+    type: Literal["cache.hit"] = "cache.hit"
+
+
+@dataclass(frozen=True, slots=True)
 class ModeChosen:
     """What `innerpond/auto` decided. It may decide again, to escalate."""
 
@@ -215,6 +224,7 @@ Ending = DebateCompleted | DebateFailed | DebateCancelled | DebateWaiting
 Event = (
     DebateStarted
     | DebateResumed
+    | CacheHit
     | ModeChosen
     | TurnStarted
     | TurnRuledOut

@@ -1,11 +1,13 @@
 """What every part of a running debate shares: the request, the models and the record."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 
 from innerpond import events
+from innerpond.head_start import HeadStart, OnRestart, OnText
 from innerpond.model import Call, Model, Receipt, Reply, Tier, prompt_tokens
 from innerpond.moderation.points import Points
 from innerpond.request import Request
@@ -20,6 +22,7 @@ class Allowance:
     thrifty: bool = False
     keep_usd: Decimal = Decimal(0)
     keep_s: float = 0.0
+    steps_left: int = 0
 
 
 async def _at_once() -> None:
@@ -36,6 +39,7 @@ class Floor:
     felt_the_cap: bool = False  # something was given up for want of money
     stored: Callable[[], Awaitable[None]] = _at_once  # returns once all that was published is stored
     may_wait: bool = False  # for a person's ruling
+    head_starts: list[HeadStart] = field(default_factory=list)
 
     @cached_property
     def points(self) -> Points:
@@ -57,18 +61,30 @@ class Floor:
             self.record(events.Degraded(note))
 
     def open_turn(self, role: str, stage: events.Stage, round: int, step: int = -1) -> events.Turn:
-        letter = "S" if stage == "summary" else "T"
-        number = 1 + sum(turn.id[0] == letter for turn in self.transcript.started)
-        turn = events.Turn(f"{letter}{number}", role, stage, round, step)
+        turn = events.Turn(self.turn_id("S" if stage == "summary" else "T"), role, stage, round, step)
         self.record(events.TurnStarted(turn))
         return turn
 
+    def turn_id(self, letter: str, ahead: int = 0) -> str:
+        return f"{letter}{1 + ahead + sum(turn.id[0] == letter for turn in self.transcript.started)}"
+
     async def call(
-        self,
-        call: Call,
-        on_text: Callable[[str], None] = lambda _: None,
-        on_restart: Callable[[], None] = lambda: None,
+        self, call: Call, on_text: OnText = lambda _: None, on_restart: OnRestart = lambda: None
     ) -> Reply:
+        if early := next((early for early in self.head_starts if early.call == call), None):
+            self.head_starts.remove(early)
+            return await early.adopt(on_text, on_restart)
+        return await self._make(call, on_text, on_restart)
+
+    def start_early(self, call: Call) -> None:
+        self.head_starts.append(HeadStart(call, self._make))
+
+    async def abandon_head_starts(self, but_for: Sequence[Call] = ()) -> None:
+        if unwanted := [early for early in self.head_starts if early.call not in but_for]:
+            self.head_starts[:] = [early for early in self.head_starts if early not in unwanted]
+            await asyncio.gather(*(early.abandon() for early in unwanted))
+
+    async def _make(self, call: Call, on_text: OnText, on_restart: OnRestart) -> Reply:
         return await self.model.complete(self.allowed(call), _Listener(self, call, on_text, on_restart))
 
     def allowed(self, call: Call) -> Call:
@@ -79,6 +95,7 @@ class Floor:
             thrifty=limits.thrifty,
             keep_usd=limits.keep_usd,
             keep_s=limits.keep_s,
+            steps_left=limits.steps_left,
         )
 
     def can_make(self, call: Call) -> bool:
@@ -93,8 +110,8 @@ class Floor:
 class _Listener:
     floor: Floor
     call: Call
-    on_text: Callable[[str], None]
-    on_restart: Callable[[], None]
+    on_text: OnText
+    on_restart: OnRestart
 
     def opened(self, if_interrupted: Receipt) -> None:
         self.floor.record(events.CallStarted(if_interrupted))

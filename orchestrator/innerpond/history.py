@@ -52,18 +52,29 @@ def own_up_to_gaps(floor: Floor, call: Call, hears: Sequence[str] | None, step: 
         floor.degrade("Some early turns were left out of later prompts, for want of room or money.")
 
 
-async def make_room(floor: Floor, call: Call) -> None:
-    """Summarises the oldest turns until the whole transcript fits into this call."""
-    tokens = room(floor, call.tier, call.messages[-1].parts[-1], call.max_tokens)
+def fits(floor: Floor, call: Call) -> bool:
+    return size(heard(floor.transcript)) <= _room_in(floor, call)
+
+
+def _room_in(floor: Floor, call: Call) -> int:
+    return room(floor, call.tier, call.messages[-1].parts[-1], call.max_tokens)
+
+
+async def make_room(floor: Floor, call: Call, to_come: int = 0) -> None:
+    """Summarises the oldest turns until the whole transcript fits into this call.
+
+    With tokens `to_come`, it summarises at most once, since those turns may have finished meanwhile.
+    """
+    tokens = _room_in(floor, call)
     max_tokens = min(_SUMMARY_TOKENS, tokens // 3)
-    while max_tokens >= 32 and size(turns := heard(floor.transcript)) > tokens:
+    while max_tokens >= 32 and size(turns := heard(floor.transcript)) + to_come > tokens:
         task = prompts.summary_task(max_tokens)
         # Cut deep, since every summary resets the cached prefix; but only what the small tier can read.
         count = next(n for n in range(len(turns) + 1) if size(turns[n:]) <= tokens // 3)
         count = min(count, max(2, len(turns) - 1))
         while count > 2 and size(turns[:count]) > room(floor, "small", task, max_tokens):
             count -= 1
-        if len(turns) < 2 or not await _summarise(floor, turns[: max(2, count)], task, max_tokens):
+        if len(turns) < 2 or not await _summarise(floor, turns[: max(2, count)], task, max_tokens) or to_come:
             return
 
 

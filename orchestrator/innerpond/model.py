@@ -63,6 +63,7 @@ class Call:
     # What this call must leave for the rest of the debate.
     keep_usd: Decimal = Decimal(0)
     keep_s: float = 0.0
+    steps_left: int = 0  # after this one, the report included
 
 
 @dataclass(frozen=True, slots=True)

@@ -51,6 +51,7 @@ class Plan:
     short_of: Shortage | None
     for_turns: Allowance
     for_report: Allowance
+    has_slack: bool  # in money, time and machines, for calls beside the turns
 
     @property
     def moderates(self) -> bool:
@@ -106,10 +107,17 @@ class _Planner:
             self._steps[:at],
             shape,
             None if shape == Shape(self._panel.rounds) else "budget" if is_poor else "deadline",
-            Allowance(turn_tier, shape.thrifty, max(self._least, Decimal(keep_usd)), keep_s),
+            Allowance(
+                turn_tier,
+                shape.thrifty,
+                max(self._least, Decimal(keep_usd)),
+                keep_s,
+                sum(map(shape.keeps, self._steps)),
+            ),
             Allowance(
                 report_tier, shape.thrifty, self._answer_usd, min(bill.answer.slow_s, self._seconds / 2)
             ),
+            shape == Shape(self._panel.rounds) and 2 * bill.peak_usd <= self._usd and not self._panel.compact,
         )
 
     def _ladder(self, full: Shape, is_poor: bool) -> Iterator[Shape]:

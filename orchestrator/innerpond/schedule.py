@@ -1,6 +1,6 @@
 """Who speaks next: a pure function of the panel and what has been said."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from innerpond.events import Stage
 from innerpond.panels.schema import Panel
@@ -8,8 +8,7 @@ from innerpond.review.findings import contested
 from innerpond.transcript import Transcript
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(NamedTuple):
     """Roles that speak at the same time, without hearing each other."""
 
     stage: Stage
@@ -32,7 +31,7 @@ def schedule(panel: Panel) -> list[Step]:
         steps += _round([Step("opening", 1, roles) for roles in openers], _is_judged(panel, 1))
         steps += _later_rounds(panel) + _closing(panel)
     kept = (step for step in steps if step.roles and (panel.optional_turns or not step.optional))
-    return [replace(step, number=number) for number, step in enumerate(kept)]
+    return [step._replace(number=number) for number, step in enumerate(kept)]
 
 
 def remaining(panel: Panel, transcript: Transcript) -> list[Step]:
@@ -42,7 +41,7 @@ def remaining(panel: Panel, transcript: Transcript) -> list[Step]:
     if panel.kind == "review" and steps and steps[0].stage == "rebuttal":
         flaggers = {role for opinions in contested(transcript).values() for role in opinions}
         return (
-            [replace(steps[0], roles=tuple(r for r in steps[0].roles if r in flaggers))] if flaggers else []
+            [steps[0]._replace(roles=tuple(r for r in steps[0].roles if r in flaggers))] if flaggers else []
         )
     return steps
 
@@ -80,7 +79,7 @@ def _is_judged(panel: Panel, number: int) -> bool:
 
 
 def _round(steps: list[Step], is_judged: bool) -> list[Step]:
-    return [*steps[:-1], replace(steps[-1], ends_round=is_judged)]
+    return [*steps[:-1], steps[-1]._replace(ends_round=is_judged)]
 
 
 def _closing(panel: Panel) -> list[Step]:

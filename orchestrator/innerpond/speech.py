@@ -1,6 +1,8 @@
 """One role's turn, and the one second chance that it gets if it is ruled out."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from innerpond import history
 from innerpond.events import Turn, TurnFinished, TurnLost, TurnRuledOut
@@ -13,8 +15,18 @@ from innerpond.review import findings
 from innerpond.voice import FieldVoice, Voice
 
 
-async def speak(floor: Floor, panel: Panel, turn: Turn, call: Call, may_consult: bool) -> None:
-    """Records the turn as finished or lost. The debate goes on either way."""
+async def speak(
+    floor: Floor,
+    panel: Panel,
+    turn: Turn,
+    call: Call,
+    may_consult: bool,
+    on_spoken: Callable[[TurnFinished], None] = lambda _: None,
+) -> None:
+    """Records the turn as finished or lost. The debate goes on either way.
+
+    `on_spoken` hears of the turn as soon as it is likely to stand.
+    """
     history.own_up_to_gaps(floor, call, panel.roles[turn.role].hears, turn.step)
     known = len(floor.points.all)
     next_call: Call | None = replace(call, turn=turn.id)
@@ -22,12 +34,16 @@ async def speak(floor: Floor, panel: Panel, turn: Turn, call: Call, may_consult:
     try:
         while next_call:
             said, endpoint = await _hear(floor, panel, turn, next_call)
-            reason = await rule_on(floor, panel, turn, said.text, known, may_consult and is_first)
+            reason = await rule_on(
+                floor, panel, turn, said.text, known, may_consult and is_first, partial(on_spoken, said)
+            )
             floor.model.rate(turn.role, endpoint, is_good=not reason)
             if not reason:
                 floor.record(said)
+                on_spoken(said)
                 return
             floor.record(TurnRuledOut(turn, said.text, reason))
+            await floor.abandon_head_starts()
             next_call, is_first = _second_chance(floor, next_call, reason) if is_first else None, False
         failure = f"it was ruled out, as {reason}."
     except ModelError as error:

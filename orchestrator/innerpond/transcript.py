@@ -30,6 +30,7 @@ class Transcript:
         self.step = -1  # the last one begun
         self.concluded: dict[events.Stage, events.TurnFinished] = {}  # the report and the answer
         self.was_escalated = False
+        self.cache_hit: events.CacheHit | None = None
         self._position: dict[str, int] = {}
         for event in log:
             self.apply(event)
@@ -40,6 +41,8 @@ class Transcript:
                 self.start, self.mode, self.panel = event, event.mode, event.panel
             case events.DebateResumed():
                 self._resume(event)
+            case events.CacheHit():
+                self.cache_hit = event
             case events.ModeChosen():
                 self.mode, self.panel = event.mode, event.panel
             case events.TurnRuledOut():
@@ -85,6 +88,12 @@ class Transcript:
         earlier = copy.copy(self)
         earlier.finished = [said for said in self.finished if said.turn.step < step]
         return earlier
+
+    def supposing(self, turns: Iterable[events.TurnFinished]) -> "Transcript":
+        """As it will be if these turns stand."""
+        later = copy.copy(self)
+        later.finished = sorted({*self.finished, *turns}, key=lambda said: self._position[said.turn.id])
+        return later
 
     @property
     def terms(self) -> Terms:

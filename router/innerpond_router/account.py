@@ -38,7 +38,7 @@ class Ticket:
 
 class Account:
     def __init__(self, outlook: Outlook, purse: Purse, began_at: float, visit: Visit) -> None:
-        self.outlook, self.purse, self._began_at, self._visit = outlook, purse, began_at, visit
+        self.outlook, self.purse, self.began_at, self._visit = outlook, purse, began_at, visit
         self.attempts = 0
         self._now = asyncio.get_running_loop().time
         self.felt_the_cap = False  # an endpoint was passed over for its price
@@ -105,7 +105,7 @@ class Account:
             usage=usage,
             estimated=attempt.billed == "yes" and not attempt.is_exact,
             cost_usd=cost,
-            start_s=ticket.opened_at - self._began_at,
+            start_s=ticket.opened_at - self.began_at,
             ttft_s=None if attempt.first_token_at is None else attempt.first_token_at - ticket.opened_at,
             duration_s=self._now() - ticket.opened_at,
             id=ticket.id,

@@ -89,8 +89,12 @@ class Dispatch:
         pause = max(lane.health.ready_at - self._now(), _RETRY_PAUSE_S * self._strikes[lane])
         if pause > 0:
             await asyncio.sleep(pause)
-        async with lane.slots:
+        due_at = self._outlook.router.urgency(
+            self._call, self._account.began_at, self._ends_at, lane.pace.call_s
+        )
+        async with lane.slots.place(due_at):
             attempt.sent_at = self._now()
+            attempt.due_in_s = due_at - attempt.sent_at
             await self._outlook.router.transport.send(attempt)
         attempt.end()
 

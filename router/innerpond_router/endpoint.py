@@ -20,6 +20,7 @@ class Endpoint:
     local: bool = False
     context_window: int = 32_768
     max_concurrency: int = 256
+    takes_priority: bool = False  # a vLLM that was not started for it refuses one
     reasoning_tokens: int | None = None  # room for thinking in each call; None learns it
 
     def describe(self, fault: Exception) -> str:

@@ -1,13 +1,12 @@
 """An endpoint, with all that this replica has learned of it and has in flight on it."""
 
-import asyncio
-
 from innerpond.model import TIERS
 from innerpond_router.endpoint import Endpoint
 from innerpond_router.learning.casting import Casting
 from innerpond_router.learning.habits import Habits
 from innerpond_router.learning.health import Health
 from innerpond_router.learning.pace import Pace
+from innerpond_router.slots import Slots
 
 
 class Lane:
@@ -16,7 +15,7 @@ class Lane:
         self.rank = TIERS.index(endpoint.tier)
         self.pace, self.health, self.habits = Pace(endpoint.preset), Health(), Habits(endpoint)
         self.casting = Casting()
-        self.slots = asyncio.Semaphore(endpoint.max_concurrency)
+        self.slots = Slots(endpoint.max_concurrency)
         self.load = 0  # calls in flight or queued
         price = endpoint.price
         self.worst_in, self.worst_out = price.worst_rates()

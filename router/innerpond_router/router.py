@@ -8,6 +8,7 @@ from innerpond_router.lane import Lane
 from innerpond_router.learning.lengths import Lengths
 from innerpond_router.policy import Policy, choose
 from innerpond_router.providers.attempt import Transport
+from innerpond_router.slots import Urgency, due_at
 
 
 class Router:
@@ -17,9 +18,10 @@ class Router:
         transport: Transport,
         policy: Policy = choose,
         rng: random.Random | None = None,
+        urgency: Urgency = due_at,
     ) -> None:
         self.endpoints, self.transport, self.policy = endpoints, transport, policy
-        self.rng = rng or random.Random()
+        self.rng, self.urgency = rng or random.Random(), urgency
         self.lanes = [Lane(endpoint) for endpoint in endpoints]
         self.lengths = Lengths()
         # What a saving is measured against: the cheapest endpoint of the highest tier.

@@ -98,6 +98,7 @@ class ServeConfig(Document):
     allow_anonymous: bool = False
     cors_origins: tuple[str, ...] = ()
     metrics_port: int | None = Field(None, ge=1, le=65535)
+    haproxy: bool = True  # where Ray has it
     drain_s: float = Field(300, ge=0)
     lease_s: float = Field(10, ge=1)
 
@@ -105,6 +106,10 @@ class ServeConfig(Document):
 class Retention(Document):
     days: float | None = Field(None, gt=0)
     text: bool = True
+
+
+class CacheConfig(Document):
+    ttl_s: float | None = Field(None, gt=0)  # unset: off
 
 
 class Defaults(Document):
@@ -133,6 +138,7 @@ class Config(Document):
     limits: Limits = Limits()
     panels: tuple[Path, ...] = ()
     serve: ServeConfig = ServeConfig()
+    cache: CacheConfig = CacheConfig()
     retention: Retention = Retention()
     store: str | None = Field(None, repr=False)
 

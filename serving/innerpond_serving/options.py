@@ -18,6 +18,7 @@ class Options(Document):
     prefer: Prefer | None = None
     privacy: Privacy | None = None
     panel: Panel | None = None
+    cache: bool = True  # where the server has one
 
     @field_validator("panel")
     @classmethod

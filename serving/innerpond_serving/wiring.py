@@ -39,6 +39,7 @@ def _local(entry: EndpointConfig, engine: EnginePlan) -> Endpoint:
         reasoning_tokens=entry.reasoning_tokens,
         socket=engine.socket or None,
         local=True,
+        takes_priority=engine.kind == "vllm" and "--scheduling-policy" not in "".join(entry.extra_args),
         context_window=engine.context_window,
         max_concurrency=engine.max_concurrency * (1 if engine.socket else entry.replicas),
     )

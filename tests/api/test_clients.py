@@ -58,7 +58,7 @@ async def test_a_stream_has_only_plain_chunks_and_one_role(served):
 
 
 async def test_parallel_speakers_never_garble_each_other(served):
-    served.behave = lambda body: quick(tokens_per_s=400 if "the advocate" in prompt(body) else 2000)
+    served.behave = lambda body: quick(tokens_per_s=50 if "the advocate" in prompt(body) else 100)
     streamed = await served.stream()
     speeches = [block.strip().partition("\n\n")[2] for block in streamed.reasoning.split("### ")[1:]]
     assert speeches == [turn["text"] for turn in streamed.account["turns"][:-1]]

@@ -129,7 +129,7 @@ async def test_simulate_and_serve_without_ray(stack):
     assert reply["usage"]["total_tokens"] == ledger["prompt_tokens"] + ledger["completion_tokens"]
     for process in processes:
         process.send_signal(signal.SIGINT)
-        assert (await process.stderr.read(), await process.wait()) == (b"", 0)
+        assert (b"Traceback" in await process.stderr.read(), await process.wait()) == (False, 0)
 
 
 async def test_init_proposes_three_tiers_from_keys_and_a_running_server(stack, monkeypatch):

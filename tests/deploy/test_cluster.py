@@ -83,7 +83,9 @@ async def test_two_nodes_lose_nothing_to_a_redeploy_a_killed_replica_or_a_killed
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
         url = exits.enter_context(postgres_database())
         settings = {"HOME": folder, "HF_HOME": HF_HOME, "INNERPOND_STORE": url, "INNERPOND_API_KEY": "admin"}
-        for name, value in (settings | {"RAY_USAGE_STATS_ENABLED": 0, "RAY_worker_niceness": 0, "RAY_AUTH_TOKEN": "admin"}).items():
+        for name, value in (
+            settings | {"RAY_USAGE_STATS_ENABLED": 0, "RAY_worker_niceness": 0, "RAY_AUTH_TOKEN": "admin"}
+        ).items():
             monkeypatch.setenv(name, str(value))
         holder = exits.enter_context(subprocess.Popen(["unshare", "--net", "sleep", "1200"]))
         exits.callback(holder.kill)
@@ -107,7 +109,9 @@ async def test_two_nodes_lose_nothing_to_a_redeploy_a_killed_replica_or_a_killed
             await asyncio.to_thread(sh, f"{BIN}/serve deploy serve.yaml")
 
         async def gateways(count, other_than=()):
-            async with stack.http.get("http://127.0.0.1:8265/api/serve/applications/", headers=stack.headers) as reply:
+            async with stack.http.get(
+                "http://127.0.0.1:8265/api/serve/applications/", headers=stack.headers
+            ) as reply:
                 app = (await reply.json())["applications"].get("innerpond", {})
             assert app.get("status") != "DEPLOY_FAILED", app["message"]
             replicas = app.get("deployments", {}).get("gateway", {}).get("replicas", [])

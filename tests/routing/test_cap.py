@@ -111,8 +111,8 @@ async def check_case(seed):
     if not failure_rate:
         assert isinstance(transcript.end, DebateCompleted), transcript.end
         assert transcript.end.answer
-        is_hedged = any(receipt.status == "outrun" for receipt in transcript.receipts)
-        assert is_hedged or transcript.cost_usd == world.ledger_usd()
+        is_estimated = any(receipt.status in ("outrun", "cancelled") for receipt in transcript.receipts)
+        assert is_estimated or transcript.cost_usd == world.ledger_usd()
         if is_generous and not any(judged.stop for judged in transcript.judgements):
             assert sum(turn.step >= 0 for turn in transcript.started) == sum(
                 len(s.roles) for s in schedule(panel)

@@ -95,5 +95,5 @@ async def test_a_report_that_would_be_late_is_handed_to_a_quicker_endpoint():
     crawls = iter([replace(USUAL, tokens_per_s=8)])
     world.behave = lambda body: next(crawls, USUAL) if is_report(body) else USUAL
     transcript = await world.debate(deadline_s=55)
-    assert [r.status for r in transcript.receipts[-2:]] == ["too_slow", "ok"]
+    assert [r.status for r in transcript.receipts if r.role == "summarizer"] == ["too_slow", "ok"]
     assert transcript.end.finish_reason == "stop"

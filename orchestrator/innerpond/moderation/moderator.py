@@ -1,22 +1,24 @@
 """The small tier's part in a debate. Each of its answers has a plain rule to fall back on."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from innerpond import calls, structured
 from innerpond.floor import Floor
-from innerpond.model import ModelError
+from innerpond.model import Call, ModelError
 from innerpond.panels.schema import Panel
 from innerpond.schedule import Step
 
 
-async def consult(
+def question(
     floor: Floor, panel: Panel, task: str, name: str, fields: Mapping[str, structured.Schema], max_tokens: int
-) -> dict[str, Any]:
-    """Empty if no model could answer. The values are unchecked."""
+) -> Call:
     form = structured.response_format(name, fields)
-    call = calls.for_moderator(floor, panel, f"You are the moderator. {task}", form, max_tokens)
+    return calls.for_moderator(floor, panel, f"You are the moderator. {task}", form, max_tokens)
+
+
+async def consult(floor: Floor, call: Call) -> dict[str, Any]:
+    """Empty if no model could answer. The values are unchecked."""
     try:
         return structured.read((await floor.call(call)).text)
     except ModelError:
@@ -32,9 +34,8 @@ async def pick_speaker(floor: Floor, panel: Panel, step: Step) -> Step:
     if len(choices) > 1:
         cards = "\n".join(f"{name}: {panel.roles[name].mission}" for name in choices)
         task = f"Who has the most to add now? Reply in JSON with the key `next`.\n{cards}"
-        picked = (await consult(floor, panel, task, "next", {"next": structured.choice(choices)}, 32)).get(
-            "next", ""
-        )
+        call = question(floor, panel, task, "next", {"next": structured.choice(choices)}, 32)
+        picked = (await consult(floor, call)).get("next", "")
     if picked not in choices:
         picked = step.roles[0] if step.roles[0] in choices else choices[0]
-    return replace(step, roles=(picked,))
+    return step._replace(roles=(picked,))

@@ -1,11 +1,13 @@
 """Whether a speaker's turn stands. Cheap checks come first, and a model is asked only on suspicion."""
 
+from collections.abc import Callable
+
 from innerpond import prompts, structured
 from innerpond.events import Turn
 from innerpond.floor import Floor
 from innerpond.moderation import steering
 from innerpond.moderation.agenda import agenda_of
-from innerpond.moderation.moderator import consult
+from innerpond.moderation.moderator import consult, question
 from innerpond.moderation.points import SAME_POINT, Reading
 from innerpond.moderation.similarity import cited, likeness
 from innerpond.panels.schema import Panel
@@ -21,7 +23,15 @@ _MOSTLY = 0.8
 _ECHO = 0.3  # so little novelty suggests a speaker has gone over to the others
 
 
-async def rule_on(floor: Floor, panel: Panel, turn: Turn, text: str, known: int, may_consult: bool) -> str:
+async def rule_on(
+    floor: Floor,
+    panel: Panel,
+    turn: Turn,
+    text: str,
+    known: int,
+    may_consult: bool,
+    on_consult: Callable[[], None],
+) -> str:
     """Why the turn is ruled out, or "" if it stands. Its speaker had heard the first `known` points."""
     if not any(map(str.isalnum, text)):
         return EMPTY
@@ -34,6 +44,7 @@ async def rule_on(floor: Floor, panel: Panel, turn: Turn, text: str, known: int,
     must_challenge = turn.stage != "opening" and panel.moderation.challenges and not panel.compact
     if not (may_consult and _is_suspect(floor, panel, turn, text, reading, must_challenge)):
         return ""
+    on_consult()
     rulings = ["fine", "off_topic", "out_of_role", *["no_challenge"] * must_challenge]
     orders = steering.standing_orders(floor, panel) if turn.stage != "opening" else []
     task = "\n".join(
@@ -49,9 +60,8 @@ async def rule_on(floor: Floor, panel: Panel, turn: Turn, text: str, known: int,
             ),
         ]
     )
-    ruling = (await consult(floor, panel, task, "ruling", {"ruling": structured.choice(rulings)}, 24)).get(
-        "ruling"
-    )
+    call = question(floor, panel, task, "ruling", {"ruling": structured.choice(rulings)}, 24)
+    ruling = (await consult(floor, call)).get("ruling")
     return _RULINGS.get(ruling, "") if ruling in rulings else ""
 
 

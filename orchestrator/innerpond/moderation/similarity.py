@@ -50,6 +50,7 @@ class Index:
         self.size = 0
         self._ids = {gram: number for number, gram in enumerate(_grams(topic[:_MOST_TOPIC]))}
         self._topic_grams = len(self._ids)
+        self._encoded: dict[str, NDArray[np.intp]] = {}  # a turn is compared before it is added
         # One entry for each gram of each text.
         self._grams = self._owners = np.zeros(0, np.intp)
 
@@ -70,10 +71,11 @@ class Index:
         return self._score(self._encode(texts))
 
     def _encode(self, texts: Sequence[str]) -> list[NDArray[np.intp]]:
-        ids = self._ids
-        return [
-            np.array([ids.setdefault(gram, len(ids)) for gram in _grams(text)], np.intp) for text in texts
-        ]
+        ids, known = self._ids, self._encoded
+        for text in texts:
+            if text not in known:
+                known[text] = np.array([ids.setdefault(gram, len(ids)) for gram in _grams(text)], np.intp)
+        return [known[text] for text in texts]
 
     def _score(self, encoded: Sequence[NDArray[np.intp]]) -> Matrix:
         scores = np.zeros((len(encoded), self.size))

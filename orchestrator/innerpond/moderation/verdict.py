@@ -6,9 +6,10 @@ from typing import Any
 from innerpond import structured
 from innerpond.events import RoundJudged, StopReason
 from innerpond.floor import Floor
+from innerpond.model import Call
 from innerpond.moderation import rulings
 from innerpond.moderation.agenda import agenda_of
-from innerpond.moderation.moderator import consult
+from innerpond.moderation.moderator import consult, question
 from innerpond.moderation.similarity import likeness
 from innerpond.panels.schema import Panel
 from innerpond.report.sections import Disagreement
@@ -37,10 +38,11 @@ def may_stop(floor: Floor, round: int) -> bool:
     return (novelty := novelty_of(floor, round)) is not None and novelty < _WINDING_DOWN
 
 
-async def judge(floor: Floor, panel: Panel, round: int, may_consult: bool) -> None:
+async def judge(floor: Floor, panel: Panel, round: int, call: Call | None) -> None:
+    """By rule alone, if there is no `call` to make."""
     novelty, agenda = novelty_of(floor, round), agenda_of(floor.transcript)
     focus = agenda.focus if panel.moderation.agenda else ""
-    found = await _ask(floor, panel, agenda.branch(focus) if focus else "") if may_consult else {}
+    found = await consult(floor, call) if call else {}
     agreed = found.get("agreed") if isinstance(found.get("agreed"), bool) else None
     disputes = [
         Disagreement(point, structured.text(item.get("suggestion")))
@@ -64,7 +66,9 @@ async def judge(floor: Floor, panel: Panel, round: int, may_consult: bool) -> No
     )
 
 
-async def _ask(floor: Floor, panel: Panel, focus: str) -> dict[str, Any]:
+def call_for(floor: Floor, panel: Panel) -> Call:
+    agenda = agenda_of(floor.transcript)
+    focus = agenda.branch(agenda.focus) if panel.moderation.agenda and agenda.focus else ""
     task = (
         "Judge the debate so far, in JSON. `agreed`: whether all speakers now give the same answer. "
         "`disputes`: each `point` that they still differ on, with a `suggestion` for how to settle it."
@@ -76,7 +80,7 @@ async def _ask(floor: Floor, panel: Panel, focus: str) -> dict[str, Any]:
     if focus:
         task += f" `exhausted`: whether there is no more to say on {focus}"
         fields["exhausted"] = structured.FLAG
-    return await consult(floor, panel, task, "verdict", fields, 120 if panel.compact else 300)
+    return question(floor, panel, task, "verdict", fields, 120 if panel.compact else 300)
 
 
 def _newly_settled(floor: Floor, found: dict[str, Any]) -> tuple[str, ...]:

@@ -13,19 +13,18 @@ from innerpond.panels.schema import Panel
 from innerpond.report.citations import Citations
 from innerpond.report.frame import Frame
 from innerpond.report.markdown import words_in
-from innerpond.report.sections import REVIEW_SECTIONS, SECTIONS, Rows
+from innerpond.report.sections import DISAGREEMENTS, REVIEW_SECTIONS, SECTIONS, Rows
 from innerpond.review import findings
 
-_DISAGREEMENTS = SECTIONS[4]
 _SAME_STAND = 0.9
 
 
-def frame_for(floor: Floor, panel: Panel) -> Frame:
+def frame_for(floor: Floor, panel: Panel, with_dissent: bool = True) -> Frame:
     words = words_in(language_of(floor.request.question))
     transcript = floor.transcript
     if transcript.ruling or transcript.was_escalated:  # a person has had the chance to rule
         panel = panel.model_copy(update={"on_deadlock": "keep_both", "adopt": None})
-    frame = _frame(floor, panel, words)
+    frame = _frame(floor, panel, words) if with_dissent else Frame()
     if not transcript.ruling:
         return frame
     ruled = words["ruled"].format(" ".join(transcript.ruling.split()))
@@ -41,7 +40,7 @@ def _frame(floor: Floor, panel: Panel, words: Mapping[str, str]) -> Frame:
     if panel.on_deadlock == "keep_both" and not panel.moderation.carry_dissent:
         return Frame()
     citations = Citations.of(floor)
-    disputes = citations.apply(_DISAGREEMENTS, _disputes(floor, panel, words), is_open=False)
+    disputes = citations.apply(DISAGREEMENTS, _disputes(floor, panel, words), is_open=False)
     if not disputes:
         return Frame()
     carried, escalation = {"disagreements": disputes} if panel.moderation.carry_dissent else {}, ""
@@ -63,7 +62,7 @@ def _frame(floor: Floor, panel: Panel, words: Mapping[str, str]) -> Frame:
             [_quote(said, 3), words["objection"]] for role, said in last.items() if role != panel.adopt
         ]
         carried["disagreements"] = citations.apply(
-            _DISAGREEMENTS, objections, False
+            DISAGREEMENTS, objections, False
         ) + disputes * _has_verdict(floor)
         carried["recommendation"] = [[citations.check(words["adopted"].format(_quote(proposal, 99)))]]
     elif panel.on_deadlock == "escalate" and is_deadlock:

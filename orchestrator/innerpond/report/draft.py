@@ -9,7 +9,7 @@ from innerpond.language import Language
 from innerpond.report.citations import Citations
 from innerpond.report.frame import Frame
 from innerpond.report.markdown import render
-from innerpond.report.sections import Report, Rows, Section, rows_of, to_report
+from innerpond.report.sections import DISAGREEMENTS, Report, Rows, Section, rows_of, to_report
 
 # A reply with no JSON object this far in is taken to be prose.
 _PREAMBLE = 300
@@ -21,10 +21,15 @@ class Draft:
     """A report in the making, over one reply or several. Each method returns the text to send next."""
 
     def __init__(
-        self, language: Language, frame: Frame | None = None, citations: Citations | None = None
+        self,
+        language: Language,
+        frame: Frame | None = None,
+        citations: Citations | None = None,
+        awaits_dissent: bool = False,
     ) -> None:
         self.frame = frame or Frame()
         self._citations = citations or Citations()
+        self._awaits_dissent = awaits_dissent
         self.sent = ""
         self.wanted: Sequence[Section] = self.frame.wanted  # what the next reply should hold
         self.is_prose = False
@@ -58,6 +63,14 @@ class Draft:
             return ""
         self._adopt(is_whole=False)
         return "" if self.is_empty else self._send(self._so_far(self._content))
+
+    def carry_dissent(self, rows: Rows) -> str:
+        """Nothing from that section on was sent while it was awaited."""
+        self._awaits_dissent = False
+        self.frame = replace(self.frame, carried={**self.frame.carried, DISAGREEMENTS.key: rows})
+        for content in (self._kept, self._content):
+            content[DISAGREEMENTS.key] = _join(DISAGREEMENTS, rows, content.get(DISAGREEMENTS.key, []))
+        return "" if self.is_prose or self.is_empty or not self._parsed else self.feed("")
 
     def forget_reply(self) -> None:
         self._reply, self._parsed = "", {}
@@ -114,6 +127,8 @@ class Draft:
         settled: list[Section] = []
         for section in self.frame.layout:
             if section.key not in content or not (settled or content[section.key]):
+                break
+            if section is DISAGREEMENTS and self._awaits_dissent:
                 break
             settled.append(section)
             is_open = section.key not in self._parsed or section.key == next(reversed(self._parsed))

@@ -66,11 +66,12 @@ SECTIONS = (
     Section("next_steps", "what to do next"),
 )
 
+DISAGREEMENTS = SECTIONS[4]
 FINDINGS = Section("findings", "", columns=("severity", "where", "issue"))
 REVIEW_SECTIONS = (
     Section("recommendation", "whether the code is ready, and the main reason", is_list=False),
     FINDINGS,
-    SECTIONS[4],
+    DISAGREEMENTS,
     SECTIONS[7],
 )
 

@@ -1,5 +1,6 @@
 """The summarizer's turn: the report, and the final answer where that has to differ from it."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from innerpond.events import DebateCompleted, DebateWaiting, StopReason, Turn, T
 from innerpond.floor import Allowance, Floor
 from innerpond.language import language_of
 from innerpond.model import Call, ModelError
+from innerpond.moderation import verdict
 from innerpond.panels.schema import Panel
 from innerpond.plan import Plan
 from innerpond.report.citations import Citations
@@ -19,23 +21,20 @@ from innerpond.report.draft import Draft
 _WORTH_ANOTHER_TRY = ("cut", "context_length_exceeded", "rejected")
 
 
-async def conclude(
-    floor: Floor, panel: Panel, plan: Plan, stop_reason: StopReason
-) -> DebateCompleted | DebateWaiting:
-    frame = frame_for(floor, panel)
+async def conclude(floor: Floor, panel: Panel, plan: Plan, unjudged: int) -> DebateCompleted | DebateWaiting:
+    """The verdict on the round `unjudged`, if any, is written while the report's first sections are."""
+    frame = frame_for(floor, panel, with_dissent=not unjudged)
     if frame.escalation and floor.may_wait:
         return DebateWaiting(frame.escalation)
-    stop_reason = "escalated" if frame.escalation or floor.transcript.was_escalated else stop_reason
+    stop_reason: StopReason = (
+        "escalated" if frame.escalation or floor.transcript.was_escalated else "max_rounds"
+    )
     citations = Citations.of(floor) if panel.moderation.check_citations else Citations()
     outlet = None if calls.needs_answer(floor, panel) else Outlet(floor)
     if "report" not in floor.transcript.concluded:
-        share = plan.shape.report_share
-        await history.make_room(floor, calls.for_report(floor, panel, share))
-        floor.allowance = plan.for_report
-        turn = floor.open_turn(panel.reporter[0], "report", floor.transcript.rounds)
-        draft = Draft(language_of(floor.request.question), frame, citations)
-        output = outlet.write if outlet else lambda text: floor.record(TurnText(turn, text))
-        await _write(floor, panel, turn, share, draft, output)
+        await history.make_room(floor, calls.for_report(floor, panel, plan.shape.report_share))
+        draft = Draft(language_of(floor.request.question), frame, citations, awaits_dissent=bool(unjudged))
+        await _report(floor, panel, plan, draft, outlet, unjudged)
     elif outlet:  # it was finished just before an interruption
         outlet.write(floor.transcript.concluded["report"].text)
     said = floor.transcript.concluded["report"]
@@ -54,13 +53,44 @@ async def conclude(
     return DebateCompleted(answer, said.report, stop_reason, finish)
 
 
-async def _write(
-    floor: Floor, panel: Panel, turn: Turn, share: float, draft: Draft, output: Callable[[str], None]
+async def _report(
+    floor: Floor, panel: Panel, plan: Plan, draft: Draft, outlet: Outlet | None, unjudged: int
 ) -> None:
     def send(text: str) -> None:
-        if text:
-            output(text)
+        if text and outlet:
+            outlet.write(text)
+        elif text:
+            floor.record(TurnText(turn, text))
 
+    async def judge() -> None:
+        if unjudged:
+            await verdict.judge(floor, panel, unjudged, verdict.call_for(floor, panel))
+            send(draft.carry_dissent(frame_for(floor, panel).carried.get("disagreements", [])))
+
+    turn = floor.open_turn(panel.reporter[0], "report", floor.transcript.rounds)
+    judging = asyncio.create_task(judge())
+    try:
+        await asyncio.sleep(0)  # its call takes the turns' allowance, which keeps the report's money and time
+        floor.allowance = plan.for_report
+        failure = await _write(floor, panel, turn, plan.shape.report_share, draft, send)
+        await judging
+    finally:
+        judging.cancel()
+        await asyncio.wait([judging])
+    send(draft.close())
+    if draft.is_prose:
+        floor.degrade("The report is plain text: its model did not follow the schema for the sections.")
+    elif draft.wanted:
+        floor.degrade(f"The report is incomplete in: {', '.join(section.key for section in draft.wanted)}.")
+    if failure:
+        floor.degrade(f"The report was cut short{' by the deadline' * (failure.code == 'deadline')}.")
+    floor.record(TurnFinished(turn, draft.sent, report=draft.report, is_cut=failure is not None))
+
+
+async def _write(
+    floor: Floor, panel: Panel, turn: Turn, share: float, draft: Draft, send: Callable[[str], None]
+) -> ModelError | None:
+    """Returns why the report is cut short, if it is, and raises it if there is no report."""
     avoid: frozenset[str] = frozenset()
     failure = ModelError("no model wrote a usable report.")
     cut = False
@@ -81,14 +111,7 @@ async def _write(
                 break
     if draft.is_empty and not draft.frame.findings:  # findings are of use with no recommendation
         raise failure
-    send(draft.close())
-    if draft.is_prose:
-        floor.degrade("The report is plain text: its model did not follow the schema for the sections.")
-    elif draft.wanted:
-        floor.degrade(f"The report is incomplete in: {', '.join(section.key for section in draft.wanted)}.")
-    if cut:
-        floor.degrade(f"The report was cut short{' by the deadline' * (failure.code == 'deadline')}.")
-    floor.record(TurnFinished(turn, draft.sent, report=draft.report, is_cut=cut))
+    return failure if cut else None
 
 
 def _affordable_call(floor: Floor, panel: Panel, share: float, draft: Draft, as_prose: bool) -> Call:

@@ -35,6 +35,7 @@ class Attempt:
     cost_usd: Decimal | None = None  # where the provider states it
     finish: Finish | None = None
     fault: Fault | None = None  # found in mid-stream, and raised once the usage after it is read
+    due_in_s: float = 0.0
     sent_at: float | None = None
     first_token_at: float | None = None
     heard_at: float = 0.0
@@ -46,6 +47,7 @@ class Attempt:
         self._said: list[str] = []
         self._said_length = 0
         self._overran = False
+        self._told = 0  # pieces of what was said that `on_text` has had
 
     @property
     def text(self) -> str:
@@ -77,9 +79,15 @@ class Attempt:
         knew = self.filter.saw_lone_close
         text = self.filter.feed(text)
         if self.filter.saw_lone_close and self._said and not knew:
-            self._said, self._said_length, self._overran = [], 0, False
+            self._said, self._said_length, self._overran, self._told = [], 0, False, 0
             self.on_restart()
         self._say(text)
+
+    def tell(self) -> None:
+        """Passes on what was said since the last time, as one piece."""
+        if text := "".join(self._said[self._told :]):
+            self._told = len(self._said)
+            self.on_text(text)
 
     def end(self) -> None:
         """Raises `Fault` unless the reply is whole and says something."""
@@ -88,6 +96,7 @@ class Attempt:
         if self.finish is None:
             raise Fault("cut", "the reply ended before it was finished")
         self._say(self.filter.flush(self.finish == "length"))
+        self.tell()
         self.finish = "length" if self._overran else self.finish
         # The user's stop sequence may match at once, and that is no fault of the endpoint's.
         if not self.text.strip() and not (self.call.stop and self.finish == "stop"):
@@ -127,9 +136,8 @@ class Attempt:
         if text and not self._overran:
             self._said.append(text)
             self._said_length += len(text)
-            self.on_text(text)
 
 
 class Transport(Protocol):
     async def send(self, attempt: Attempt) -> None:
-        """Makes the call and fills in the attempt. Raises `Fault`."""
+        """Makes the call and fills in the attempt, calling its `tell` as text comes. Raises `Fault`."""

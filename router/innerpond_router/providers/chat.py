@@ -1,6 +1,7 @@
 """OpenAI's chat completions protocol, as each provider speaks it."""
 
 import json
+import time
 from decimal import Decimal
 from typing import Any
 
@@ -27,6 +28,8 @@ def body(attempt: Attempt) -> dict[str, Any]:
         "response_format": call.response_format,
         "cache_salt": (attempt.visit.cache_salt or None) if preset.takes_salt else None,
     }
+    if attempt.endpoint.takes_priority:  # by the wall clock, which all gateways share
+        fields["priority"] = int(time.time() + attempt.due_in_s)
     limit_field = "max_completion_tokens" if "max_tokens" in attempt.omits else preset.limit_field
     if preset.thinking_field:
         fields |= {limit_field: call.max_tokens, preset.thinking_field: attempt.thinking_tokens or None}

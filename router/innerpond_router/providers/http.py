@@ -23,16 +23,19 @@ Reader = Callable[[dict[str, Any], Attempt], None]
 _PROTOCOLS = {"chat": chat, "anthropic": anthropic}
 _LINGER_S = 0.3
 _LONGEST_LINE = 4 << 20
+_FEW_STREAMS = 32
 
 
 class HttpTransport:
     def __init__(self) -> None:
         self._sessions: dict[str, aiohttp.ClientSession] = {}
+        self._streams = 0
 
     async def send(self, attempt: Attempt) -> None:
         endpoint = attempt.endpoint
         protocol = _PROTOCOLS[endpoint.preset.protocol]
         attempt.billed = "yes"
+        self._streams += 1
         try:
             async with self._session(endpoint).post(
                 endpoint.base_url.rstrip("/") + protocol.PATH,
@@ -41,7 +44,7 @@ class HttpTransport:
                 allow_redirects=False,  # a redirect could carry a private prompt anywhere
             ) as response:
                 if response.status == 200:
-                    return await _read(response, attempt, protocol.read)
+                    return await _read(response, attempt, protocol.read, self._pause_s)
                 # A gateway's error may hide a call that ran behind it.
                 attempt.billed = "maybe" if response.status in (502, 504) else "no"
                 body = b"".join([block async for block in _first_blocks(response)])
@@ -56,6 +59,12 @@ class HttpTransport:
         except aiohttp.ClientError as error:  # the reply never began, as on a stale pooled connection
             attempt.billed = "maybe"
             raise Fault("dropped", "it closed the connection without a reply") from error
+        finally:
+            self._streams -= 1
+
+    def _pause_s(self) -> float:
+        """A read costs more than the token in it, so a busy replica lets a few pile up in the socket."""
+        return min(0.2, self._streams / 2500) if self._streams > _FEW_STREAMS else 0
 
     async def aclose(self) -> None:
         for session in self._sessions.values():
@@ -94,7 +103,9 @@ async def _first_blocks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes
         yield block
 
 
-async def _read(response: aiohttp.ClientResponse, attempt: Attempt, read: Reader) -> None:
+async def _read(
+    response: aiohttp.ClientResponse, attempt: Attempt, read: Reader, pause_s: Callable[[], float]
+) -> None:
     try:
         if response.content_type == "application/json":  # some servers ignore `stream`
             _read_chunk(b"".join([block async for block in _first_blocks(response)]), attempt, read)
@@ -108,13 +119,28 @@ async def _read(response: aiohttp.ClientResponse, attempt: Attempt, read: Reader
                         is_done |= data == b"[DONE]"
                         if not is_done:
                             _read_chunk(data, attempt, read)
+                attempt.tell()
                 if is_done or (attempt.finish and attempt.usage):
                     linger.reschedule(asyncio.get_running_loop().time() + _LINGER_S)
+                elif attempt.first_token_at and (seconds := pause_s()):
+                    await _look_away(response, seconds)
     except (aiohttp.ClientError, TimeoutError):
         return  # `Attempt.end` knows whether the reply was whole
     except Fault:
         attempt.billed = "yes" if attempt.first_token_at or attempt.usage else "maybe"
         raise
+    finally:
+        attempt.tell()
+
+
+async def _look_away(response: aiohttp.ClientResponse, seconds: float) -> None:
+    if transport := response.connection and response.connection.transport:
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            if not transport.is_closing():
+                transport.resume_reading()
 
 
 async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[list[bytes]]:

@@ -1,5 +1,6 @@
 """The HTTP API: a plain ASGI app, which Ray Serve and uvicorn both run."""
 
+import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -39,6 +40,9 @@ def build_app(
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as exits:
+            # The store's threads let go of the GIL at every statement. Against a busy event loop, each
+            # would wait 5 ms to get it back.
+            sys.setswitchinterval(0.0002)
             metrics = Metrics()
             watchers: list[Watcher] = [metrics.watch, DebateLog, *exits.enter_context(tracing())]
             if port := config.serve.metrics_port:

@@ -123,6 +123,7 @@ def _vllm(plan: EnginePlan) -> EnginePlan:
         *("--max-model-len", str(plan.context_window), "--max-num-seqs", str(plan.max_concurrency)),
         *("--tensor-parallel-size", str(plan.entry.tensor_parallel)),
         *("--enable-prefix-caching", "--enable-prompt-tokens-details", "--disable-uvicorn-access-log"),
+        *("--scheduling-policy", "priority"),
         *plan.entry.extra_args,
     )
     env = {

@@ -12,11 +12,11 @@ _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>InnerPond evaluation</title><style>
 :root { color-scheme: light dark }
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; display: block; overflow-x: auto }
 th, td { padding: .25rem .7rem; text-align: right; border-bottom: 1px solid #8884; white-space: nowrap }
 th:first-child, td:first-child { text-align: left }
-svg { max-width: 40rem; font-size: 12px; fill: currentColor; margin-top: 1rem }
+svg { max-width: 64rem; font-size: 12px; fill: currentColor; margin-top: 1rem }
 pre { white-space: pre-wrap; font: inherit; margin: 0 0 1rem 1rem }
 </style><h1>Does debate pay?</h1>"""
 _KEY = (

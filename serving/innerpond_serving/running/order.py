@@ -41,14 +41,14 @@ class Order:
 
     @property
     def idempotency(self) -> str | None:
-        return _digest(self.caller.tenant, self.idempotency_key) if self.idempotency_key else None
+        return digest(self.caller.tenant, self.idempotency_key) if self.idempotency_key else None
 
     @property
     def fingerprint(self) -> str:
         """What a repeat must have in common with the first request."""
         options = self.options.model_dump_json(exclude_none=True)
-        return _digest(self.request, self.model, options, self.is_background)
+        return digest(self.request, self.model, options, self.is_background)
 
 
-def _digest(*parts: object) -> str:
+def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()

@@ -9,7 +9,7 @@ from functools import partial
 
 from innerpond.auto.cascade import run_auto
 from innerpond.debate import answer_directly, run_debate
-from innerpond.events import DebateStarted, Ending, Event
+from innerpond.events import AnswerText, DebateCompleted, DebateStarted, Ending, Event
 from innerpond.floor import Floor
 from innerpond_router.router import Router
 from innerpond_router.session import Session
@@ -66,27 +66,42 @@ class Replica:
         news: Sequence[Event],
         session: Session,
         is_background: bool,
-        notes: Sequence[str] = (),
+        opening: Sequence[Event] = (),
     ) -> Run:
-        """Goes on from the watched debate's earlier events and the `news`, which are stored already."""
+        """Goes on from the watched debate's earlier events and the `news`, which are stored already.
+
+        The work begins by recording the `opening`.
+        """
         stored = [*watched.earlier, *news]
         has_text = self.config.retention.text or bool(watched.earlier)  # only one with text can be resumed
         journal = Journal(self.scribe, watched.debate_id, stored, has_text)
         setting = Setting(
-            session, journal, self.observers(watched, news), is_background, self.config.serve.lease_s
+            session,
+            journal,
+            self.observers(watched, news),
+            is_background,
+            self.config.serve.lease_s,
+            self._pause_s,
         )
-        run = self.runs[watched.debate_id] = Run(stored, partial(self._work, notes), setting)
+        run = self.runs[watched.debate_id] = Run(stored, partial(self._work, opening), setting)
         run.finished.add_done_callback(partial(self._forget, run))
         return run
+
+    def _pause_s(self) -> float:
+        """50 ms, and longer as the replica fills, so that it makes about 500 writes a second at most."""
+        return min(0.5, max(0.05, len(self.runs) / 500))
 
     def _forget(self, run: Run, _: asyncio.Task[None]) -> None:
         self.admission.leave()
         if self.runs.get(run.id) is run:
             del self.runs[run.id]
 
-    async def _work(self, notes: Sequence[str], floor: Floor) -> Ending:
-        for note in notes:
-            floor.degrade(note)
+    async def _work(self, opening: Sequence[Event], floor: Floor) -> Ending:
+        for event in opening:
+            if isinstance(event, DebateCompleted):  # from the cache
+                floor.record(AnswerText(event.answer))
+                return event
+            floor.record(event)
         start, catalog = floor.transcript.start, self.catalog
         assert isinstance(start, DebateStarted)
         if panel := floor.transcript.panel:

@@ -30,6 +30,7 @@ class Setting:
     observers: Sequence[Observer]
     is_background: bool
     patience_s: float  # with a store that takes no writes
+    pause_s: Callable[[], float]  # between writes to a reader
 
 
 class Run:
@@ -82,6 +83,13 @@ class Run:
                 await arrival
             batch, place = self._feed[place:], len(self._feed)
             yield batch
+            if any(isinstance(event, Piece) for event in batch):
+                await self._gather()
+
+    async def _gather(self) -> None:
+        """A write costs far more than a token. So after one, text waits a little for company."""
+        if not self._is_over:
+            await asyncio.wait([self.finished], timeout=self._setting.pause_s())
 
     async def _stored(self) -> None:
         if not await self.journal.flush(self._setting.patience_s):

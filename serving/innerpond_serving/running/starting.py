@@ -9,11 +9,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from innerpond.events import DebateStarted
+from innerpond.events import DebateStarted, Degraded
 from innerpond.transcript import Transcript
 from innerpond_router.session import Session
 from innerpond_serving.catalog import AUTO
 from innerpond_serving.errors import RequestError
+from innerpond_serving.running import cache
 from innerpond_serving.running.appraisal import appraise
 from innerpond_serving.running.order import Order, cache_salt
 from innerpond_serving.running.replica import Replica
@@ -93,7 +94,8 @@ class Starter:
             )
             try:
                 async with asyncio.timeout(max(trial.seconds_left, 0) + 0.3):
-                    start = await self._record(order, start, claim)
+                    cached = await self._look_up(order, start)
+                    start = await self._record(order, start, claim, cached.keys)
             except TimeoutError:
                 raise StoreError("it took no write before the deadline") from None
             notes = list(order.notes)
@@ -105,9 +107,19 @@ class Starter:
             watched = Watched(
                 start.debate_id, replica.catalog.label(start), caller.tenant, (), order.traceparent
             )
-            return replica.launch(watched, [start], session, order.is_background, notes)
+            return replica.launch(
+                watched, [start], session, order.is_background, [*map(Degraded, notes), *cached.opening]
+            )
 
-    async def _record(self, order: Order, start: DebateStarted, claim: quota.Claim) -> DebateStarted:
+    async def _look_up(self, order: Order, start: DebateStarted) -> cache.Found:
+        config = self._replica.config
+        if config.cache.ttl_s and config.retention.text and order.options.cache:
+            return await self._replica.store.read(cache.look_up, config, order, start)
+        return cache.Found()
+
+    async def _record(
+        self, order: Order, start: DebateStarted, claim: quota.Claim, keys: dict[str, str]
+    ) -> DebateStarted:
         replica = self._replica
         has_text = replica.config.retention.text
         row = {
@@ -119,7 +131,7 @@ class Starter:
             "idempotency": order.idempotency,
             "fingerprint": order.fingerprint if order.idempotency and has_text else None,
         }
-        return await replica.store.write(_open, order, start, claim, row)
+        return await replica.store.write(_open, order, start, claim, row | keys)
 
 
 def _open(

@@ -31,6 +31,9 @@ debates = sa.Table(
     sa.Column("is_background", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("must_cancel", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("has_text", sa.Boolean, nullable=False, server_default=sa.true()),
+    # What it may be reused for.
+    sa.Column("answer_key", sa.String(64), index=True),
+    sa.Column("brief_key", sa.String(64), index=True),
     sa.Index("ix_debates_tenant", "tenant", "created_at"),
     sa.Index("ix_debates_status", "status", "key_id"),
 )

@@ -28,6 +28,7 @@ class Metrics:
         self.degraded = counter("debates_degraded", "Debates that gave something up", "panel")
         self.missed = counter("deadlines_missed", "Debates with no whole answer by their deadline", "panel")
         self.resumed = counter("debates_resumed", "Debates taken up again", "panel")
+        self.cache_hits = counter("cache_hits", "Answers and briefs reused", "part")
         self.refused = counter("debates_refused", "Requests turned away for want of room or quota", "reason")
         self.debate_cost = histogram("debate_cost_usd", "Cost of a debate", _USD, "panel")
         self.debate_tokens = histogram("debate_tokens", "Tokens of a debate", _TOKENS, "panel")
@@ -130,6 +131,8 @@ class _Count:
             self._metrics.count_call(
                 event.receipt, "inline" if self._panel == "inline" else event.receipt.role
             )
+        elif isinstance(event, events.CacheHit):
+            self._metrics.cache_hits.labels(event.part).inc()
         elif isinstance(event, events.DebateResumed):
             self._metrics.resumed.labels(self._panel).inc()
         elif isinstance(event, events.Ending) and self._transcript.status in _OUTCOMES:

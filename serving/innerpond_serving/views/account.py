@@ -20,7 +20,7 @@ def usage(transcript: Transcript) -> dict[str, Any]:
 
 
 def account(transcript: Transcript) -> dict[str, Any]:
-    start = transcript.start
+    start, hit = transcript.start, transcript.cache_hit
     end = transcript.end if isinstance(transcript.end, DebateCompleted) else None
     assert start is not None
     return {
@@ -34,6 +34,7 @@ def account(transcript: Transcript) -> dict[str, Any]:
         "max_cost_usd": float(transcript.terms.max_cost_usd),
         "all_large_cost_usd": float(sum(receipt.large_usd for receipt in transcript.receipts)),
         "deadline_s": start.terms.deadline_s,
+        "cached": hit and {"part": hit.part, "debate_id": hit.debate_id},
         "turns": [
             {"id": said.turn.id, "role": said.turn.role, "round": said.turn.round, "text": said.text}
             for said in transcript.finished

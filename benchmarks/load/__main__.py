@@ -1,0 +1,45 @@
+"""Runs the load benchmarks, and writes their rows and plot into docs/performance.md."""
+
+import argparse
+import re
+import tempfile
+from pathlib import Path
+
+from benchmarks.load import gateway, growth, prefix_cache, scheduling
+from benchmarks.load.results import Result
+
+PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
+PARTS = ("gateway", "scheduling", "prefix-cache", "memory", "scale")
+
+
+def publish(result: Result) -> None:
+    """Replaces the measure's row, or adds it to the table of results."""
+    page, row = PAGE.read_text(encoding="utf-8"), result.as_row()
+    page, count = re.subn(rf"(?m)^\| {re.escape(result.measure)} \|.*", lambda _: row, page)
+    if not count:
+        page = re.sub(r"\| Measure \| Target.*\n(\|.*\n)*", lambda table: f"{table[0]}{row}\n", page)
+    PAGE.write_text(page, encoding="utf-8")
+    print(row, flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("make bench", description=__doc__)
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    parser.add_argument("--repeats", type=int, default=3)
+    given = parser.parse_args()
+    for part in given.only:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            results = {  # generators, so only the one that is asked for runs
+                "gateway": gateway.measure(folder, given.repeats, PAGE.with_suffix(".png")),
+                "scheduling": scheduling.measure(given.repeats),
+                "prefix-cache": prefix_cache.measure(folder, given.repeats),
+                "memory": growth.memory(folder),
+                "scale": growth.scale(folder, given.repeats),
+            }
+            for result in results[part]:
+                publish(result)
+
+
+if __name__ == "__main__":
+    main()

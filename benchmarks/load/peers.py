@@ -1,0 +1,67 @@
+"""LiteLLM's proxy and AutoGen, each from its own package in its own environment, with telemetry off."""
+
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+
+import platformdirs
+import yaml
+
+from benchmarks.load import rig
+
+_PACKAGES = {
+    "litellm": ["litellm[proxy]==1.108.22"],
+    "autogen": ["autogen-agentchat==0.7.5", "autogen-ext[openai]==0.7.5"],
+}
+_QUIET = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR"}
+
+
+def install(peer: str) -> Path:
+    folder, uv = (
+        platformdirs.user_cache_path("innerpond") / "peers" / peer,
+        Path(sys.executable).with_name("uv"),
+    )
+    if not (done := folder / "installed").exists():
+        subprocess.run([uv, "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
+        subprocess.run([uv, "pip", "install", "--quiet", "--python", folder, *_PACKAGES[peer]], check=True)
+        done.touch()
+    return folder / "bin"
+
+
+def litellm_s_per_token(folder: Path, upstream: rig.Server, clients: int, repeats: int) -> float:
+    """One worker with no database, callbacks or logging, as its production guide advises for each core."""
+    model = {"model": "openai/large", "api_base": f"{upstream.url}/v1", "api_key": "none"}
+    config = {
+        "model_list": [{"model_name": "large", "litellm_params": model}],
+        "litellm_settings": {"telemetry": False},
+        "general_settings": {"master_key": rig.PEER_KEY},
+    }
+    (folder / "litellm.yaml").write_text(yaml.safe_dump(config))
+    command = (install("litellm") / "litellm", "--config", "litellm.yaml", "--host", "127.0.0.1")
+    costs = []
+    with rig.running(command, "/health/liveliness", folder, _QUIET) as proxy:
+        rig.offer(proxy.url, "large", 4)
+        for _ in range(repeats):
+            before = proxy.cpu_s()
+            replies = rig.offer(proxy.url, "large", clients, each=2)
+            if not all(reply.is_whole for reply in replies):
+                raise RuntimeError(f"LiteLLM answered {[reply.status for reply in replies]}")
+            costs.append((proxy.cpu_s() - before) / (len(replies) * rig.TOKENS))
+    return median(costs)
+
+
+def autogen_s_per_debate(upstream: rig.Server, calls: int, tokens: int, clients: int, repeats: int) -> float:
+    """The repeats run side by side and share the clients, since each takes minutes."""
+    script = Path(__file__).with_name("autogen_debate.py")
+    command = [
+        install("autogen") / "python",
+        "-P",
+        script,
+        f"{upstream.url}/v1",
+        calls,
+        tokens,
+        clients // repeats,
+    ]
+    runs = [subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) for _ in range(repeats)]
+    return median(float(run.communicate()[0]) for run in runs)

@@ -1,0 +1,144 @@
+"""Servers as processes on loopback, a light client, and the CPU that each uses."""
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import orjson
+import psutil
+import yaml
+
+PROGRAM = str(Path(sys.executable).with_name("innerpond"))
+TTFT_S, SPEED, TOKENS = 0.3, 50, 150
+QUESTION = "Should we move the billing service to Postgres?"
+PEER_KEY = "sk-only-for-this-benchmark-on-loopback"  # a server with no keys ignores it
+_PRICES = {"small": (0, 0), "medium": (0.15, 0.6), "large": (2.5, 10)}
+
+
+@dataclass
+class Server:
+    url: str
+    process: psutil.Process
+
+    def family(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children(recursive=True)]
+
+    def cpu_s(self) -> float:
+        """Of all its processes: for InnerPond, that is all of Ray."""
+        total = 0.0
+        for process in self.family():
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])
+        return total
+
+    def get(self, path: str) -> Any:
+        with urllib.request.urlopen(self.url + path, timeout=60) as reply:
+            return orjson.loads(reply.read())
+
+
+@contextmanager
+def running(
+    command: Sequence[object], probe: str, folder: Path, env: Mapping[str, str] | None = None
+) -> Iterator[Server]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    # Nothing here may reach the operator's own store or providers.
+    ours = {k: v for k, v in os.environ.items() if not (k.startswith("INNERPOND_") or k.endswith("_API_KEY"))}
+    with (folder / f"{port}.log").open("w") as log:
+        process = subprocess.Popen(
+            [*map(str, command), "--port", str(port)],
+            stdout=log,
+            stderr=log,
+            cwd=folder,
+            env=ours | {"INNERPOND_HOME": str(folder), **(env or {})},
+        )
+    try:
+        server = Server(f"http://127.0.0.1:{port}", psutil.Process(process.pid))
+        while True:
+            if process.poll() is not None:
+                raise RuntimeError((folder / f"{port}.log").read_text()[-2000:])
+            with suppress(OSError):
+                server.get(probe)
+                break
+            time.sleep(0.3)
+        yield server
+    finally:
+        process.send_signal(signal.SIGINT)
+        process.wait()
+
+
+@contextmanager
+def provider(
+    folder: Path, ttft_s: float = TTFT_S, speed: float = SPEED, tokens: int = TOKENS
+) -> Iterator[Server]:
+    command = (PROGRAM, "simulate", "--ttft", ttft_s, "--speed", speed, "--tokens", tokens)
+    with running(command, "/v1/models", folder) as server:
+        yield server
+
+
+@contextmanager
+def gateway(folder: Path, upstream: Server, *flags: str) -> Iterator[Server]:
+    """With the default settings, so storage and metrics are on."""
+    common = {"provider": "openai-compatible", "base_url": f"{upstream.url}/v1", "max_concurrency": 1024}
+    endpoints = {
+        tier: common | {"model": tier, "tier": tier, "price": {"input": usd_in, "output": usd_out}}
+        for tier, (usd_in, usd_out) in _PRICES.items()
+    }
+    (folder / "innerpond.yaml").write_text(yaml.safe_dump({"endpoints": endpoints}))
+    with running((PROGRAM, "serve", *flags), "/readyz", folder) as server:
+        yield server
+
+
+@dataclass
+class Streamed:
+    status: int = 0
+    first_token_s: float = 0.0
+    seconds: float = 0.0
+    is_whole: bool = False
+    account: dict[str, Any] = field(default_factory=dict)
+
+
+async def stream(http: aiohttp.ClientSession, url: str, model: str, question: str = QUESTION) -> Streamed:
+    """Only the last lines are parsed, to leave the CPU to what is measured."""
+    body = {"model": model, "stream": True, "messages": [{"role": "user", "content": question}]}
+    result, began, blocks = Streamed(), time.perf_counter(), []
+    with suppress(aiohttp.ClientError):
+        async with http.post(f"{url}/v1/chat/completions", json=body) as reply:
+            result.status = reply.status
+            async for block in reply.content.iter_any():
+                blocks.append(block)
+                if not result.first_token_s and block.count(b'content":"') > block.count(b'content":""'):
+                    result.first_token_s = time.perf_counter() - began
+    result.seconds = time.perf_counter() - began
+    *_, last, done = [b"", b"", *b"".join(blocks).strip().rsplit(b"\n\n", 2)]
+    result.is_whole = done == b"data: [DONE]" and not last.startswith(b'data: {"error"')
+    result.account = orjson.loads(last[6:]).get("innerpond", {}) if result.is_whole else {}
+    return result
+
+
+def offer(url: str, model: str, clients: int, each: int = 1, question: str = QUESTION) -> list[Streamed]:
+    """All clients start at once, and each makes its requests one after another."""
+
+    async def main() -> list[Streamed]:
+        connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=900)
+        async with aiohttp.ClientSession(
+            connector=connector, timeout=timeout, headers={"Authorization": f"Bearer {PEER_KEY}"}
+        ) as http:
+
+            async def client() -> list[Streamed]:
+                return [await stream(http, url, model, question) for _ in range(each)]
+
+            return [one for some in await asyncio.gather(*(client() for _ in range(clients))) for one in some]
+
+    return asyncio.run(main())

@@ -2,6 +2,7 @@
 
 import os
 
+from innerpond_serving.config import EmbedderConfig
 from innerpond_serving.engines.weights import checkpoint, gguf_file
 
 TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -9,5 +10,6 @@ LARGER = ("HuggingFaceTB/SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Ins
 
 if __name__ == "__main__":
     checkpoint(TINY)
+    checkpoint(EmbedderConfig().model)
     for model in (TINY, *(LARGER if os.environ.get("INNERPOND_TEST_THREE_MODELS") else ())):
         gguf_file(model)

@@ -117,7 +117,11 @@ class Stack:
     def configure(self, endpoints=None, **settings):
         path = self.folder / "config.yaml"
         endpoints = endpoints or {tier: self.endpoint(tier) for tier in PRICES}
-        path.write_text(yaml.safe_dump({"endpoints": endpoints, **settings}, sort_keys=False))
+        path.write_text(
+            yaml.safe_dump(
+                {"endpoints": endpoints, "memory": {"lexical_only": True}, **settings}, sort_keys=False
+            )
+        )
         return path
 
     async def serve(self, endpoints=None, **settings):

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from innerpond import calls, prompts
+from innerpond import calls, conformity, prompts
 from innerpond.events import AnswerText, TurnFinished
 from innerpond.floor import Floor
-from innerpond.model import TIERS, Call, Finish, ModelError, estimate_tokens
+from innerpond.model import TIERS, Call, Finish, ModelError, ToolCall, estimate_tokens
 from innerpond.report.citations import Citations
 
 ATTEMPTS = 3
@@ -54,23 +54,52 @@ class Outlet:
             self._floor.record(AnswerText(text))
 
 
-async def write_answer(floor: Floor, wanted: Call, citations: Citations | None = None) -> tuple[str, Finish]:
+async def write_answer(floor: Floor, wanted: Call, citations: Citations | None = None) -> TurnFinished:
     if said := floor.transcript.concluded.get("answer"):  # just before an interruption
         floor.record(AnswerText(said.text))
-        return said.text, "length" if said.is_cut else "stop"
+        return said
     turn = floor.open_turn(wanted.role, "answer", floor.transcript.rounds)
-    call = first = replace(_affordable(floor, wanted), turn=turn.id)
-    outlet = Outlet(floor, citations)
-    finish: Finish = "length"
+    call = replace(_affordable(floor, wanted), turn=turn.id)
+    # JSON is sent as it was checked, since dropping a citation from it could break its schema.
+    outlet = Outlet(floor, None if call.response_format else citations)
+    try:
+        finish, tool_calls = await (_whole if call.response_format else _streamed)(floor, call, outlet)
+    except ModelError as error:
+        if error.code == "rejected" and (call.response_format or call.tools):
+            raise ModelError(
+                str(error), "invalid_response_format" if call.response_format else "invalid_tools"
+            ) from error
+        raise
+    if finish == "length" and call.max_tokens < wanted.max_tokens:
+        floor.degrade("The answer was cut short to stay within the cost cap.")
+    said = TurnFinished(turn, outlet.close(), is_cut=outlet.finish(finish) == "length", tool_calls=tool_calls)
+    floor.record(said)
+    return said
+
+
+async def _whole(floor: Floor, first: Call, outlet: Outlet) -> tuple[Finish, tuple[ToolCall, ...]]:
+    """An answer in the caller's format is checked before it is sent, and asked for again if it is wrong."""
+    form = first.response_format or {}
+    call = first = replace(first, restartable=True)
+    for _ in range(ATTEMPTS):
+        reply = await floor.call(call)
+        text = conformity.unfenced(reply.text)
+        is_final = reply.finish == "length" or reply.tool_calls
+        if is_final or not (fault := conformity.fault_in(text, form)):
+            outlet.write(text)
+            return reply.finish, reply.tool_calls
+        more = prompts.correction(reply.text, fault, form)
+        call = replace(first, messages=first.messages + more, avoid=call.avoid | {reply.endpoint})
+    raise ModelError(f"no answer followed `response_format`: {fault}.", "invalid_answer")
+
+
+async def _streamed(floor: Floor, first: Call, outlet: Outlet) -> tuple[Finish, tuple[ToolCall, ...]]:
+    call = first
     for _ in range(ATTEMPTS):
         sequel = _Sequel(outlet)
         try:
-            finish = (await floor.call(call, sequel.write)).finish
-            sequel.close()
-            break
+            reply = await floor.call(call, sequel.write)
         except ModelError as error:
-            if error.code == "rejected" and call.response_format:
-                raise ModelError(str(error), "invalid_response_format") from error
             if not outlet.written:
                 raise
             floor.degrade(f"The answer was interrupted: {error}")
@@ -78,12 +107,11 @@ async def write_answer(floor: Floor, wanted: Call, citations: Citations | None =
             if error.code != "cut" or left < 1:
                 break
             more = first.messages + prompts.continuation(outlet.written)
-            avoid = call.avoid | {error.endpoint}
-            call = replace(first, messages=more, max_tokens=left, response_format=None, avoid=avoid)
-    if finish == "length" and first.max_tokens < wanted.max_tokens:
-        floor.degrade("The answer was cut short to stay within the cost cap.")
-    floor.record(TurnFinished(turn, outlet.close(), is_cut=outlet.finish(finish) == "length"))
-    return outlet.sent, outlet.finish(finish)
+            call = replace(first, messages=more, max_tokens=left, avoid=call.avoid | {error.endpoint})
+        else:
+            sequel.close()
+            return reply.finish, reply.tool_calls
+    return "length", ()
 
 
 def _affordable(floor: Floor, call: Call) -> Call:

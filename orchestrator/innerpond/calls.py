@@ -8,7 +8,7 @@ from typing import Any
 from innerpond import history, prompts
 from innerpond.events import Stage, TurnFinished
 from innerpond.floor import Floor
-from innerpond.model import Call, Message, Tier, prompt_tokens
+from innerpond.model import Call, Message, Tier, prompt_tokens, tool_tokens
 from innerpond.moderation import steering
 from innerpond.panels.schema import Panel, Role
 from innerpond.report.sections import FINDINGS, REVIEW_SECTIONS, SECTIONS, Section, response_format
@@ -34,6 +34,7 @@ def for_turn(floor: Floor, panel: Panel, name: str, stage: Stage, share: float =
     else:
         own = [said for said in transcript.spoken if said.turn.role == name]
         steer, form = steering.for_turn(floor, panel, stage)
+        steer = [*filter(None, [prompts.remembered(floor.request.recalled, name)]), *steer]
         task = prompts.speaker_task(panel, role, stage, own, max_tokens, steer)
     return replace(
         _call(floor, panel, name, role, task, max_tokens),
@@ -94,7 +95,9 @@ def for_answer(floor: Floor, panel: Panel, report: str) -> Call:
 
 
 def for_direct_answer(floor: Floor, tier: Tier) -> Call:
-    return _answer(floor, DIRECT_ROLE, prompts.conversation(floor.request), tier)
+    return replace(
+        _answer(floor, DIRECT_ROLE, prompts.conversation(floor.request), tier), tools=floor.request.tools
+    )
 
 
 def shortest(answer: Call) -> Call:
@@ -134,7 +137,7 @@ def _call(
 def _answer(floor: Floor, name: str, messages: tuple[Message, ...], tier: Tier) -> Call:
     request = floor.request
     wanted = request.max_tokens or ANSWER_TOKENS
-    taken = prompt_tokens(messages)
+    taken = prompt_tokens(messages) + tool_tokens(request.tools)
     room = floor.model.context_window(tier) - taken
     room = room if room >= LEAST_ANSWER_TOKENS else floor.model.context_window() - taken
     return Call(

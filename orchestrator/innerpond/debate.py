@@ -50,8 +50,10 @@ async def run_debate(floor: Floor, panel: Panel) -> DebateCompleted | DebateWait
 
 
 async def answer_directly(floor: Floor, tier: Tier) -> DebateCompleted:
-    answer, finish = await write_answer(floor, calls.for_direct_answer(floor, tier))
-    return DebateCompleted(answer, None, "direct", finish)
+    said = await write_answer(floor, calls.for_direct_answer(floor, tier))
+    return DebateCompleted(
+        said.text, None, "direct", "length" if said.is_cut else "stop", tool_calls=said.tool_calls
+    )
 
 
 def _must_wait_for_verdict(floor: Floor, panel: Panel, plan: Plan, round: int) -> bool:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from innerpond.model import Finish, Message, Receipt, Terms
+from innerpond.model import Finish, Message, Receipt, Terms, ToolCall
 from innerpond.panels.schema import Panel
 from innerpond.report.sections import Disagreement, Finding, Report
-from innerpond.request import Request
+from innerpond.request import Recalled, Request
 
 Stage = Literal[
     "brief", "opening", "map", "rebuttal", "review", "evidence", "integration", "closing",
@@ -62,6 +62,7 @@ class DebateStarted:
     panel_version: str | None
     model: str = ""
     max_rounds: int | None = None  # as the request gave it
+    memory: str = ""  # the scope
     type: Literal["debate.started"] = "debate.started"
 
 
@@ -82,6 +83,12 @@ class CacheHit:
     part: Literal["brief", "answer"]
     debate_id: str
     type: Literal["cache.hit"] = "cache.hit"
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryRecalled:
+    memories: tuple[Recalled, ...]
+    type: Literal["memory.recalled"] = "memory.recalled"
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +144,7 @@ class TurnFinished:
     findings: tuple[Finding, ...] = ()
     report: Report | None = None
     is_cut: bool = False  # of a draft, a report or an answer
+    tool_calls: tuple[ToolCall, ...] = ()
     type: Literal["turn.finished"] = "turn.finished"
 
 
@@ -196,6 +204,7 @@ class DebateCompleted:
     stop_reason: StopReason
     finish_reason: Finish
     process: Process | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
     type: Literal["debate.completed"] = "debate.completed"
 
 
@@ -225,6 +234,7 @@ Event = (
     DebateStarted
     | DebateResumed
     | CacheHit
+    | MemoryRecalled
     | ModeChosen
     | TurnStarted
     | TurnRuledOut

@@ -53,6 +53,8 @@ class Floor:
 
     def replay(self, event: events.Event) -> None:
         self.transcript.apply(event)
+        if isinstance(event, events.MemoryRecalled):
+            self.request = replace(self.request, recalled=event.memories)
         if isinstance(event, events.TurnFinished) and event.turn.step >= 0:
             self.points.add(event.turn.id, event.turn.role, event.turn.round, event.text)
 

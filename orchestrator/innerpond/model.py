@@ -27,10 +27,31 @@ class Terms:
 
 
 @dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str  # JSON
+
+
+@dataclass(frozen=True, slots=True)
+class Tools:
+    """The caller's own, for a direct answer."""
+
+    functions: tuple[
+        Mapping[str, Any], ...
+    ]  # each with its `name`, and perhaps `description` and `parameters`
+    choice: Literal["auto", "none", "required"] = "auto"
+    name: str = ""  # of the one that is required
+    in_parallel: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
-    role: Literal["system", "user", "assistant"]
+    role: Literal["system", "user", "assistant", "tool"]
     # Sent joined. All but the last part recur in other calls, so a provider may cache them.
     parts: tuple[str, ...]
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str = ""  # the call whose result this is
 
     @property
     def text(self) -> str:
@@ -50,6 +71,7 @@ class Call:
     temperature: float | None = None
     stop: tuple[str, ...] = ()
     response_format: Mapping[str, Any] | None = None
+    tools: Tools | None = None
     # How each sentence of a short turn begins (in JSON, of each string). Engines with grammars enforce it.
     lead_ins: tuple[str, ...] = ()
     # False when the text goes straight to the user, who cannot be told to forget it.
@@ -128,6 +150,7 @@ class Reply:
     finish: Finish
     endpoint: str
     tier: Tier
+    tool_calls: tuple[ToolCall, ...] = ()
 
 
 class Listener(Protocol):
@@ -191,14 +214,26 @@ def estimate_tokens(text: str) -> int:
 
 
 def prompt_tokens(messages: Iterable[Message]) -> int:
-    return sum(8 + sum(map(estimate_tokens, message.parts)) for message in messages)
+    return sum(8 + sum(map(estimate_tokens, _texts(message))) for message in messages)
+
+
+def tool_tokens(tools: Tools | None) -> int:
+    return estimate_tokens(json.dumps(tools.functions, ensure_ascii=False)) if tools else 0
+
+
+def _texts(message: Message) -> tuple[str, ...]:
+    if not (message.tool_calls or message.tool_call_id):
+        return message.parts
+    return (*message.parts, message.tool_call_id, *map(repr, message.tool_calls))
 
 
 def most_prompt_tokens(call: Call) -> int:
     """A bound for any tokenizer, since no token is shorter than a byte."""
     size = 64  # a chat template's own preamble
     for message in call.messages:
-        size += 16 + sum(map(_most_bytes, message.parts))
+        size += 16 + sum(map(_most_bytes, _texts(message)))
+    if call.tools:  # providers describe them at length
+        size += 1024 + 2 * len(json.dumps(call.tools.functions))
     if call.response_format:  # some providers bill the schema, with instructions of their own
         size += 256 + len(json.dumps(call.response_format))
     return size

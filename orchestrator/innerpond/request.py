@@ -4,13 +4,34 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from innerpond.model import ToolCall, Tools
+
 
 @dataclass(frozen=True, slots=True)
 class Earlier:
-    """One message of the conversation before the question."""
+    """One message of the conversation around the question."""
 
-    role: Literal["user", "assistant"]
+    role: Literal["user", "assistant", "tool"]
     text: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str = ""
+
+    @property
+    def as_prose(self) -> str:
+        return " ".join(
+            [self.text, *(f"(Called {call.name} with {call.arguments})" for call in self.tool_calls)]
+        ).strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Recalled:
+    """A memory, as a debate is shown it."""
+
+    label: str  # by which it is cited
+    id: str
+    text: str
+    date: str
+    role: str = ""  # the only one to be shown it, if any
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +39,9 @@ class Request:
     question: str
     system: str = ""
     history: tuple[Earlier, ...] = ()
+    since: tuple[Earlier, ...] = ()  # tool calls and their results, after the question
+    tools: Tools | None = None
+    recalled: tuple[Recalled, ...] = ()
     # These govern the final answer only.
     max_tokens: int | None = None
     stop: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ from typing import Literal
 from innerpond import events
 from innerpond.model import Receipt, Terms, Usage
 from innerpond.panels.schema import Panel
+from innerpond.request import Recalled
 
 Status = Literal["running", "waiting", "completed", "failed", "cancelled"]
 
@@ -30,6 +31,7 @@ class Transcript:
         self.step = -1  # the last one begun
         self.concluded: dict[events.Stage, events.TurnFinished] = {}  # the report and the answer
         self.was_escalated = False
+        self.recalled: tuple[Recalled, ...] = ()
         self.cache_hit: events.CacheHit | None = None
         self._position: dict[str, int] = {}
         for event in log:
@@ -43,6 +45,8 @@ class Transcript:
                 self._resume(event)
             case events.CacheHit():
                 self.cache_hit = event
+            case events.MemoryRecalled():
+                self.recalled = event.memories
             case events.ModeChosen():
                 self.mode, self.panel = event.mode, event.panel
             case events.TurnRuledOut():

@@ -127,7 +127,8 @@ class Dispatch:
             )
         for lane, lockout in self._lockouts().items():
             self._listener.degraded(f"Not in use: {lane.endpoint.describe(lockout)}.")
-        return Reply(ticket.attempt.text, ticket.attempt.finish or "stop", endpoint.name, endpoint.tier)
+        attempt = ticket.attempt
+        return Reply(attempt.text, attempt.finish or "stop", endpoint.name, endpoint.tier, attempt.tool_calls)
 
     def _fail(self, task: asyncio.Task[None], fault: Fault) -> None:
         ticket = self._live[task]

@@ -4,7 +4,16 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from innerpond.model import TIERS, Call, Terms, Tier, estimate_tokens, most_prompt_tokens, prompt_tokens
+from innerpond.model import (
+    TIERS,
+    Call,
+    Terms,
+    Tier,
+    estimate_tokens,
+    most_prompt_tokens,
+    prompt_tokens,
+    tool_tokens,
+)
 from innerpond_router.lane import Lane
 from innerpond_router.policy import TASTES, Candidate, Need
 from innerpond_router.router import Router
@@ -25,7 +34,7 @@ class Measured:
 
     @classmethod
     def of(cls, call: Call) -> "Measured":
-        total = prompt_tokens(call.messages)
+        total = prompt_tokens(call.messages) + tool_tokens(call.tools)
         return cls(
             call, total, most_prompt_tokens(call), total - estimate_tokens(call.messages[-1].parts[-1])
         )

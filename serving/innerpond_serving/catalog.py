@@ -11,6 +11,7 @@ from innerpond_serving.errors import RequestError
 from innerpond_serving.options import Options
 
 AUTO = "innerpond/auto"
+MEMORY = "memory"  # stands for the model in a run that works on memory
 DIRECT: dict[str, Tier] = {f"tier/{tier}": tier for tier in TIERS}
 
 
@@ -56,6 +57,8 @@ class Catalog:
 
     def label(self, start: DebateStarted) -> str:
         """For metrics: always a name from the configuration."""
+        if start.model == MEMORY:
+            return MEMORY
         if start.model == AUTO or start.panel is None:
             return "auto" if start.model == AUTO else "direct"
         known = self._panels.get(start.panel.name)

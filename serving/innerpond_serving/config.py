@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from innerpond.documents import Document, load_yaml, read_text, suggest, validate
 from innerpond.model import Prefer, Privacy, Tier
@@ -30,6 +30,25 @@ def _known_provider(name: object) -> str:
     return name
 
 
+def _plain_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("expected a URL such as http://127.0.0.1:9000/v1")
+    if parts.username or parts.password or parts.query:
+        raise ValueError("keep credentials and queries out of the URL; name the key with `api_key_env`")
+    return url
+
+
+def _variable(name: str) -> str:
+    if not (name.isidentifier() and name.isupper()):
+        raise ValueError("expected the upper-case name of an environment variable, not the key itself")
+    return name
+
+
+Url = Annotated[str, AfterValidator(_plain_url)]
+Variable = Annotated[str, AfterValidator(_variable)]
+
+
 class PriceConfig(Document):
     input: Decimal = Field(ge=0)
     output: Decimal = Field(ge=0)
@@ -42,8 +61,8 @@ class EndpointConfig(Document):
     provider: Annotated[str, BeforeValidator(_known_provider)] | None = None
     model: Argument = ""
     tier: Tier
-    base_url: str | None = None
-    api_key_env: str | None = None
+    base_url: Url | None = None
+    api_key_env: Variable | None = None
     local: bool = False
     price: PriceConfig | None = None
     context_window: int | None = Field(None, ge=256)
@@ -53,25 +72,6 @@ class EndpointConfig(Document):
     tensor_parallel: int = Field(1, ge=1)
     extra_args: tuple[Argument, ...] = ()
     replicas: int = Field(1, ge=1)  # on a cluster
-
-    @field_validator("base_url")
-    @classmethod
-    def _is_a_plain_url(cls, url: str | None) -> str | None:
-        parts = urlsplit(url or "")
-        if url is not None and (
-            parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0
-        ):
-            raise ValueError("expected a URL such as http://127.0.0.1:9000/v1")
-        if parts.username or parts.password or parts.query:
-            raise ValueError("keep credentials and queries out of the URL; name the key with `api_key_env`")
-        return url
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _is_a_variable(cls, name: str | None) -> str | None:
-        if name is not None and not (name.isidentifier() and name.isupper()):
-            raise ValueError("expected the upper-case name of an environment variable, not the key itself")
-        return name
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -112,6 +112,31 @@ class CacheConfig(Document):
     ttl_s: float | None = Field(None, gt=0)  # unset: off
 
 
+class EmbedderConfig(Document):
+    """With no `base_url`, the model runs in the gateway."""
+
+    model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    base_url: Url | None = None
+    api_key_env: Variable | None = None
+    local: bool = False
+    price: Decimal | None = Field(None, ge=0)  # USD per million tokens
+
+    @model_validator(mode="after")
+    def _is_priced(self) -> Self:
+        if self.base_url and self.price is None and not self.local:
+            raise ValueError("give its `price` in USD per million tokens, or `local: true` if it is yours")
+        return self
+
+
+class MemoryConfig(Document):
+    embedder: EmbedderConfig = EmbedderConfig()
+    lexical_only: bool = False
+    recall_tokens: int | None = Field(None, ge=64)  # unset: fewer when the debate is compact
+    reflect_at: int = Field(150, ge=1)
+    expiry_days: float = Field(30, gt=0)
+    max_cost_usd: Decimal = Field(Decimal("0.05"), ge=0)
+
+
 class Defaults(Document):
     panel: Name = "pond"
     compact: bool | None = None  # unset: on when every endpoint is the CPU engine
@@ -138,6 +163,7 @@ class Config(Document):
     limits: Limits = Limits()
     panels: tuple[Path, ...] = ()
     serve: ServeConfig = ServeConfig()
+    memory: MemoryConfig = MemoryConfig()
     cache: CacheConfig = CacheConfig()
     retention: Retention = Retention()
     store: str | None = Field(None, repr=False)
@@ -184,5 +210,11 @@ def resolved(config: Config, folder: Path) -> Config:
         store = validate(Config, {"store": named}, lambda _: f"{STORE_VARIABLE}: ").store or store
     if store.startswith("sqlite:///"):
         store = f"sqlite:///{located(store.removeprefix('sqlite:///'))}"
-    panels = tuple(map(located, config.panels))
-    return config.model_copy(update={"endpoints": endpoints, "panels": panels, "store": store})
+    panels, memory = tuple(map(located, config.panels)), config.memory
+    if not memory.embedder.base_url and (model := located(memory.embedder.model)).exists():
+        memory = memory.model_copy(
+            update={"embedder": memory.embedder.model_copy(update={"model": str(model)})}
+        )
+    return config.model_copy(
+        update={"endpoints": endpoints, "panels": panels, "store": store, "memory": memory}
+    )

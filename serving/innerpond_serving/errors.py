@@ -19,6 +19,7 @@ _STATUS_OF_FAILURE = {
     "store_error": 503,
     "deadline": 504,
     "invalid_response_format": 400,
+    "invalid_tools": 400,
     "interrupted": 503,
     "cancelled": 409,
 }

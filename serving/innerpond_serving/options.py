@@ -1,14 +1,16 @@
 """The `innerpond` field of a request."""
 
 from decimal import Decimal
+from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import Field, StringConstraints, field_validator
 
 from innerpond.documents import Document
 from innerpond.model import Prefer, Privacy
 from innerpond.panels.schema import Panel
 
 MOST_PANEL_BYTES = 64 << 10
+Scope = Annotated[str, StringConstraints(min_length=1, max_length=128, pattern=r"^[^\x00-\x1f]*$")]
 
 
 class Options(Document):
@@ -18,6 +20,7 @@ class Options(Document):
     prefer: Prefer | None = None
     privacy: Privacy | None = None
     panel: Panel | None = None
+    memory: Scope | None = None
     cache: bool = True  # where the server has one
 
     @field_validator("panel")

@@ -1,6 +1,5 @@
 """The Python API."""
 
-import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from decimal import Decimal
@@ -15,7 +14,7 @@ from innerpond_serving.config import load_config
 from innerpond_serving.errors import RequestError, failure
 from innerpond_serving.hosting.embedded import embedded_service
 from innerpond_serving.options import Options
-from innerpond_serving.running.order import Order
+from innerpond_serving.running.order import Caller, Order
 from innerpond_serving.running.service import Service
 
 __all__ = ["Pond", "RequestError", "open_pond"]
@@ -38,6 +37,7 @@ class Pond:
         max_rounds: int | None = None,
         prefer: Prefer | None = None,
         privacy: Privacy | None = None,
+        memory: str | None = None,
     ) -> AsyncGenerator[Event]:
         """Yields the debate's events, the last being `DebateCompleted`, or raises `RequestError`.
 
@@ -48,7 +48,7 @@ class Pond:
         limits = {"max_cost_usd": max_cost_usd, "deadline_s": deadline_s, "max_rounds": max_rounds}
         choices = {"prefer": prefer, "privacy": privacy, "panel": None if isinstance(panel, str) else panel}
         try:
-            options = validate(Options, {**limits, **choices})
+            options = validate(Options, {**limits, **choices, "memory": memory})
         except ConfigError as error:
             raise RequestError(400, "invalid_value", str(error)) from None
         model = f"innerpond/{panel}" if isinstance(panel, str) else "innerpond"
@@ -61,7 +61,9 @@ class Pond:
                     yield event
         finally:
             run.cancel()
-            await asyncio.shield(run.finished)
+            await run.wait()
+        if memory:
+            await self._service.memory.catch_up(Caller(), memory)
 
 
 @asynccontextmanager

@@ -16,6 +16,7 @@ from innerpond_serving.engines.plan import EnginePlan
 def check_wiring(config: Config) -> None:
     """Raises whatever is wrong, before any model is downloaded or loaded."""
     Catalog(config)
+    api_key("embedder", config.memory.embedder.api_key_env)
     for name, entry in config.endpoints.items():
         if entry.provider:
             _hosted(name, entry)
@@ -65,7 +66,7 @@ def _hosted(name: str, entry: EndpointConfig) -> Endpoint:
         base_url=preset.url(entry.base_url),
         price=price,
         preset=preset,
-        api_key=_api_key(name, entry.api_key_env or _usual_variable(preset, entry)),
+        api_key=api_key(name, entry.api_key_env or _usual_variable(preset, entry)),
         local=entry.local,
         context_window=entry.context_window or window or preset.context_window,
         max_concurrency=entry.max_concurrency or preset.max_concurrency,
@@ -79,7 +80,7 @@ def _usual_variable(preset: Preset, entry: EndpointConfig) -> str | None:
     return None if is_optional else preset.key_variable
 
 
-def _api_key(endpoint: str, variable: str | None) -> str:
+def api_key(endpoint: str, variable: str | None) -> str:
     key = os.environ.get(variable, "").strip() if variable else ""
     if variable and not key:
         raise ConfigError(f"Endpoint `{endpoint}` needs its key. Set the environment variable {variable}.")

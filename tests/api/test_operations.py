@@ -73,6 +73,8 @@ async def test_schemathesis_finds_no_server_error(either_store, served):
         f'[dictionaries.ids]\nvalues = ["{debate}"]\n'
         '[dictionaries.models]\nvalues = ["innerpond", "tier/small"]\n'
         '[parameters]\n"path.debate_id" = {dictionary = "ids", probability = 0.7}\n'
+        '"body.scope" = {dictionary = "ids", probability = 0.7}\n'
+        '"query.scope" = {dictionary = "ids", probability = 0.7}\n'
         '"body.model" = {dictionary = "models", probability = 0.9}\n'
     )
     process = await asyncio.create_subprocess_exec(

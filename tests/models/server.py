@@ -19,13 +19,13 @@ def can_trace():
 
 
 class Server:
-    def __init__(self, folder, config, env, trace):
+    def __init__(self, folder, config, env, trace, flags):
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
         # Ray puts the working folder first on its workers' path.
         (folder / "router.py").write_text("raise RuntimeError('the user has a router.py too')")
         self.log, self.trace = folder / "serve.log", folder / "trace.log"
         port = free_port()
-        command = [PROGRAM, "serve", "--config", "config.yaml", "--port", str(port)]
+        command = [PROGRAM, "serve", "--config", "config.yaml", "--port", str(port), *flags]
         if trace:
             command = [
                 "strace",
@@ -58,8 +58,8 @@ class Server:
 
 
 @contextmanager
-def serving(folder, config, env=(), trace=False):
-    server = Server(folder, config, dict(env), trace)
+def serving(folder, config, env=(), trace=False, flags=()):
+    server = Server(folder, config, dict(env), trace, flags)
     try:
         while "is serving" not in server.log.read_text():
             assert server.process.poll() is None, server.log.read_text()

@@ -35,8 +35,11 @@ async def test_every_route_needs_a_live_key_and_hides_other_tenants(served):
             body = {"rating": 5} if route.endswith("feedback") else {}
             assert (await stranger.call(method, path, body))[0] == 404, route
             walked += 1
-    assert walked == 6
+    assert walked == 7
     assert len(served.bodies) == calls
+    assert [(await served.call("GET", path))[0] for path in ("/", "/web/app.js", "/web/x")] == [200, 200, 401]
+    previous = {"model": "innerpond", "input": "And?", "previous_response_id": f"resp_{debate}"}
+    assert (await stranger.call("POST", "/v1/responses", previous))[0] == 404
     assert (await stranger.call("GET", "/v1/debates"))[1]["data"] == []
     assert (await stranger.call("GET", f"/v1/debates?after={debate}"))[0] == 404
     theirs = await stranger.background()
@@ -137,6 +140,8 @@ async def test_with_no_text_stored_only_receipts_are(stack):
     for request in (
         ("POST", "/v1/debates", body),
         ("POST", "/v1/chat/completions", body, once),
+        ("POST", "/v1/memories", {"scope": "x", "text": "secret"}),
+        ("POST", "/v1/chat/completions", body | {"innerpond": {"memory": "x"}}),
         ("POST", f"{path}/resume"),
         ("GET", f"{path}/events"),
         ("POST", f"{path}/feedback", {"rating": 1, "comment": "secret"}),

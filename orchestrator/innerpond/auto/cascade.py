@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 
-from innerpond import calls
+from innerpond import calls, conformity
 from innerpond.answer import Outlet
 from innerpond.auto import answers
 from innerpond.auto.triage import UNKNOWN, Triage, triage
@@ -89,10 +89,10 @@ async def _draft(floor: Floor, role: str, tier: Tier) -> tuple[str | None, str]:
     """The normal form of its short answer, if it has one, and its whole text."""
     drafts = (said for said in floor.transcript.finished if said.turn.role == role)
     said = next(drafts, None) or await _write_draft(floor, role, tier)
-    if said is None or said.is_cut:
+    form = floor.request.response_format
+    if said is None or said.is_cut or (form and conformity.fault_in(said.text, form)):
         return None, ""
-    as_json = floor.request.response_format is not None
-    short = answers.short_answer(said.text) or (" ".join(said.text.split()) if as_json else "")
+    short = answers.short_answer(said.text) or (" ".join(said.text.split()) if form else "")
     return answers.normal_form(short) if short else None, said.text
 
 

@@ -15,7 +15,7 @@ Matrix = NDArray[np.float64]
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts written without spaces
 _WORD = re.compile(f"([{_UNSPACED}]+)|([^\\W{_UNSPACED}]+)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？；])|\n")
-CITATION = re.compile(r"[\[【(（] ?(T\d+(?: ?(?:[-–,，;、&]|and) ?T?\d+)*) ?[\]】)）]")
+CITATION = re.compile(r"[\[【(（] ?([TM]\d+(?: ?(?:[-–,，;、&]|and) ?[TM]?\d+)*) ?[\]】)）]")
 _TOPIC_WEIGHT = 0.1  # everyone repeats the question's own words
 _MOST_TOPIC = 4000
 _LEAST_BYTES = 24
@@ -32,7 +32,7 @@ def sentences(text: str) -> list[str]:
     return [*found[:-1], " ".join([*found[-1:], held]).strip()] if held else found
 
 
-def _grams(text: str) -> set[str]:
+def grams_of(text: str) -> set[str]:
     grams = set()
     for unspaced, word in set(_WORD.findall(CITATION.sub("", text).casefold())):
         if unspaced:
@@ -48,7 +48,7 @@ class Index:
 
     def __init__(self, topic: str = "") -> None:
         self.size = 0
-        self._ids = {gram: number for number, gram in enumerate(_grams(topic[:_MOST_TOPIC]))}
+        self._ids = {gram: number for number, gram in enumerate(grams_of(topic[:_MOST_TOPIC]))}
         self._topic_grams = len(self._ids)
         self._encoded: dict[str, NDArray[np.intp]] = {}  # a turn is compared before it is added
         # One entry for each gram of each text.
@@ -74,7 +74,7 @@ class Index:
         ids, known = self._ids, self._encoded
         for text in texts:
             if text not in known:
-                known[text] = np.array([ids.setdefault(gram, len(ids)) for gram in _grams(text)], np.intp)
+                known[text] = np.array([ids.setdefault(gram, len(ids)) for gram in grams_of(text)], np.intp)
         return [known[text] for text in texts]
 
     def _score(self, encoded: Sequence[NDArray[np.intp]]) -> Matrix:
@@ -99,16 +99,26 @@ class Index:
 
 def likeness(first: str, second: str, topic: str = "") -> float:
     """The share of n-grams that two texts have in common, leaving out the topic's."""
-    common = _grams(topic[:_MOST_TOPIC])
-    ours, theirs = _grams(first) - common, _grams(second) - common
+    common = grams_of(topic[:_MOST_TOPIC])
+    ours, theirs = grams_of(first) - common, grams_of(second) - common
     return len(ours & theirs) / (math.sqrt(len(ours) * len(theirs)) or 1)
+
+
+def contains(text: str, other: str) -> float:
+    """The share of the shorter text's n-grams that the longer one has too."""
+    ours, theirs = grams_of(text), grams_of(other)
+    return len(ours & theirs) / (min(len(ours), len(theirs)) or 1)
 
 
 def mentions(text: str, phrases: Sequence[str]) -> bool:
     """Whether the text holds one of the phrases, give or take a word's ending."""
-    grams = _grams(text[:_MOST_TOPIC])
-    return any(len(wanted & grams) >= 0.6 * len(wanted) > 0 for wanted in map(_grams, phrases))
+    grams = grams_of(text[:_MOST_TOPIC])
+    return any(len(wanted & grams) >= 0.6 * len(wanted) > 0 for wanted in map(grams_of, phrases))
 
 
 def cited(text: str) -> list[str]:
-    return [f"T{number}" for group in CITATION.findall(text) for number in re.findall(r"\d+", group)]
+    """Turns as T4, and memories as M2. A bare number is of the same kind as the first in its brackets."""
+    groups = CITATION.findall(text)
+    return [
+        (kind or group[0]) + number for group in groups for kind, number in re.findall(r"([TM]?)(\d+)", group)
+    ]

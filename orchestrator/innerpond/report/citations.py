@@ -10,7 +10,7 @@ from innerpond.moderation.similarity import CITATION, cited
 from innerpond.report.sections import Rows, Section
 
 _SPACED = re.compile(r"`[^`\n]*(?:`|$)|(\s*)" + CITATION.pattern)  # `Generic[T1]` is code
-_UNFINISHED = re.compile(r"[\[【(（] ?(T(\d[-–\dTand,，;、& ]{0,40})?)?$")
+_UNFINISHED = re.compile(r"[\[【(（] ?([TM](\d[-–\dTMand,，;、& ]{0,40})?)?$")
 _CLAIMS = ("arguments", "consensus", "disagreements", "tradeoffs", "risks")
 
 
@@ -25,15 +25,16 @@ class Citations:
         def source_of(claim: str) -> str:
             return point.turn if (point := floor.points.source_of(claim)) else ""
 
-        return cls({said.turn.id for said in floor.transcript.spoken}, source_of)
+        labels = [recalled.label for recalled in floor.request.recalled if not recalled.role]
+        return cls({*(said.turn.id for said in floor.transcript.spoken), *labels}, source_of)
 
     def check(self, text: str) -> str:
-        """Drops citations of turns that do not exist."""
-        if (turns := self.turns) is None or "T" not in text:
+        """Drops citations of turns and memories that do not exist."""
+        if (turns := self.turns) is None or not ("T" in text or "M" in text):
             return text
 
         def keep_true(found: re.Match[str]) -> str:
-            if found[1] is None:
+            if found[1] is None or not ("T" in found[0] or "M1" in turns):  # "(M2)" may be a chip
                 return found[0]
             true = [turn for turn in cited(found[0]) if turn in turns]
             return f"{found[1]}[{', '.join(true)}]" if true else ""

@@ -13,7 +13,7 @@ from innerpond.panels.schema import Panel
 from innerpond.report.citations import Citations
 from innerpond.report.frame import Frame
 from innerpond.report.markdown import words_in
-from innerpond.report.sections import DISAGREEMENTS, REVIEW_SECTIONS, SECTIONS, Rows
+from innerpond.report.sections import DISAGREEMENTS, MEMORIES, REVIEW_SECTIONS, SECTIONS, Rows
 from innerpond.review import findings
 
 _SAME_STAND = 0.9
@@ -25,6 +25,10 @@ def frame_for(floor: Floor, panel: Panel, with_dissent: bool = True) -> Frame:
     if transcript.ruling or transcript.was_escalated:  # a person has had the chance to rule
         panel = panel.model_copy(update={"on_deadlock": "keep_both", "adopt": None})
     frame = _frame(floor, panel, words) if with_dissent else Frame()
+    if quotes := [[f"[{m.label}] {m.date}: “{m.text}”"] for m in floor.request.recalled if not m.role]:
+        frame = replace(
+            frame, layout=(*frame.layout, MEMORIES), carried={**frame.carried, MEMORIES.key: quotes}
+        )
     if not transcript.ruling:
         return frame
     ruled = words["ruled"].format(" ".join(transcript.ruling.split()))

@@ -67,6 +67,7 @@ SECTIONS = (
 )
 
 DISAGREEMENTS = SECTIONS[4]
+MEMORIES = Section("memories", "")
 FINDINGS = Section("findings", "", columns=("severity", "where", "issue"))
 REVIEW_SECTIONS = (
     Section("recommendation", "whether the code is ready, and the main reason", is_list=False),

@@ -49,8 +49,8 @@ async def conclude(floor: Floor, panel: Panel, plan: Plan, unjudged: int) -> Deb
         if floor.can_make(calls.shortest(call)):
             break
         floor.degrade("There was no room or money to draw the answer from the whole report.")
-    answer, finish = await write_answer(floor, call, citations)
-    return DebateCompleted(answer, said.report, stop_reason, finish)
+    answer = await write_answer(floor, call, citations)
+    return DebateCompleted(answer.text, said.report, stop_reason, "length" if answer.is_cut else "stop")
 
 
 async def _report(

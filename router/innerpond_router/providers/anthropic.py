@@ -1,9 +1,12 @@
 """Anthropic's Messages API, with its prompt caching."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from innerpond.model import Usage
+import orjson
+
+from innerpond.model import Message, Usage
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault, FaultKind, from_error
 
@@ -11,6 +14,7 @@ PATH = "/messages"
 HEADERS = {"anthropic-version": "2023-06-01"}
 
 _UNSUPPORTED = {"maxItems", "minLength", "maxLength", "minimum", "maximum", "multipleOf"}
+_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _FAULTS: dict[str, FaultKind] = {"refusal": "filtered", "schema_enforcement_failed": "cut"}
 
 
@@ -21,7 +25,9 @@ def body(attempt: Attempt) -> dict[str, Any]:
     blocks: list[dict[str, Any]] = [{"type": "text", "text": part} for part in turns[-1].parts]
     if attempt.cache_parts:
         blocks[attempt.cache_parts - 1]["cache_control"] = {"type": "ephemeral"}
-    earlier = [{"role": message.role, "content": message.text} for message in turns[:-1]]
+    earlier = list(map(_message, turns[:-1]))
+    if turns[-1].role == "tool":
+        blocks = _message(turns[-1])["content"]
     fields: dict[str, Any] = {
         "model": attempt.endpoint.model,
         "max_tokens": call.max_tokens + attempt.thinking_tokens,
@@ -32,11 +38,45 @@ def body(attempt: Attempt) -> dict[str, Any]:
         fields["system"] = call.messages[0].text
     if call.temperature is not None and "temperature" not in attempt.omits:
         fields["temperature"] = min(call.temperature, 1)
+    if tools := call.tools:
+        fields["tools"] = [
+            {
+                "name": f["name"],
+                "description": f.get("description", ""),
+                "input_schema": f.get("parameters") or {"type": "object"},
+            }
+            for f in tools.functions
+        ]
+        choice: dict[str, Any] = (
+            {"type": "tool", "name": tools.name} if tools.name else {"type": _CHOICES[tools.choice]}
+        )
+        is_single = not tools.in_parallel and tools.choice != "none"
+        fields["tool_choice"] = choice | {"disable_parallel_tool_use": True} if is_single else choice
     if form := (call.response_format or {}).get("json_schema"):
         fields["output_config"] = {"format": {"type": "json_schema", "schema": _supported(form["schema"])}}
     elif call.response_format:
         blocks.append({"type": "text", "text": "\nReply with one JSON object and nothing else."})
     return fields
+
+
+def _message(message: Message) -> dict[str, Any]:
+    """Results of parallel calls become consecutive user messages, which the API joins."""
+    if message.role == "tool":
+        return {
+            "role": "user",
+            "content": [
+                {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": message.text}
+            ],
+        }
+    if not message.tool_calls:
+        return {"role": message.role, "content": message.text}
+    blocks: list[dict[str, Any]] = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    for call in message.tool_calls:
+        arguments = {}
+        with suppress(ValueError, TypeError):
+            arguments = dict(orjson.loads(call.arguments))
+        blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments})
+    return {"role": "assistant", "content": blocks}
 
 
 def read(event: dict[str, Any], attempt: Attempt) -> None:
@@ -46,6 +86,10 @@ def read(event: dict[str, Any], attempt: Attempt) -> None:
                 attempt.add_text(str(text))
             elif thought := event["delta"].get("thinking"):
                 attempt.add_thinking(str(thought))
+            elif piece := event["delta"].get("partial_json"):
+                attempt.add_tool_call(event["index"], "", "", str(piece))
+        case "content_block_start" if (block := event["content_block"]).get("type") == "tool_use":
+            attempt.add_tool_call(event["index"], str(block["id"]), str(block["name"]), "")
         case "message_start":
             attempt.usage = _usage(event["message"]["usage"], Usage())
         case "message_delta":

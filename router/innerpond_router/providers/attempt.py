@@ -1,12 +1,13 @@
 """One try at one endpoint. Filled in as the reply arrives, so that a cut call can still be charged."""
 
 import asyncio
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Literal, Protocol
 
-from innerpond.model import Call, Finish, Usage, estimate_tokens, prompt_tokens
+from innerpond.model import Call, Finish, ToolCall, Usage, estimate_tokens, prompt_tokens
 from innerpond_router.endpoint import Endpoint
 from innerpond_router.providers.faults import Fault
 from innerpond_router.providers.thinking import ThinkingFilter
@@ -47,6 +48,7 @@ class Attempt:
         self._said: list[str] = []
         self._said_length = 0
         self._overran = False
+        self._tools: dict[object, list[str]] = {}  # the id, name and arguments of each call
         self._told = 0  # pieces of what was said that `on_text` has had
 
     @property
@@ -67,7 +69,24 @@ class Attempt:
     def is_starved(self) -> bool:
         """Whether thinking, seen or unseen, used up all of its tokens."""
         thought = self.thought_apart or self.filter.thought or not self._generated
-        return self.finish == "length" and not self._said and thought
+        return self.finish == "length" and not (self._said or self._tools) and thought
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        calls = self._tools.values() if self.call.tools else ()
+        return tuple(
+            ToolCall(id or f"call_{uuid.uuid4().hex[:24]}", name, text or "{}")
+            for id, name, text in calls
+            if name
+        )
+
+    def add_tool_call(self, index: object, id: str, name: str, arguments: str) -> None:
+        """A piece of one. Some servers number all their calls 0, and then a new id begins the next."""
+        self._hear(name + arguments)
+        if id and self._tools.get(index, [id])[0] not in (id, ""):
+            self._tools[object()] = self._tools.pop(index)
+        known = self._tools.get(index, ["", "", ""])
+        self._tools[index] = [known[0] or id, known[1] or name, known[2] + arguments]
 
     def add_thinking(self, text: str) -> None:
         self.thought_apart = True
@@ -99,7 +118,7 @@ class Attempt:
         self.tell()
         self.finish = "length" if self._overran else self.finish
         # The user's stop sequence may match at once, and that is no fault of the endpoint's.
-        if not self.text.strip() and not (self.call.stop and self.finish == "stop"):
+        if not (self.text.strip() or self.tool_calls) and not (self.call.stop and self.finish == "stop"):
             raise Fault(
                 "empty",
                 "it used all its tokens on thinking" if self.finish == "length" else "its reply was empty",

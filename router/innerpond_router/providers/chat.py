@@ -5,7 +5,7 @@ import time
 from decimal import Decimal
 from typing import Any
 
-from innerpond.model import Usage
+from innerpond.model import Message, ToolCall, Usage
 from innerpond_router.providers import grammar
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault, from_error
@@ -17,7 +17,7 @@ HEADERS: dict[str, str] = {}
 def body(attempt: Attempt) -> dict[str, Any]:
     """Built from an allow-list: nothing of the client's request is passed through unread."""
     call, preset = attempt.call, attempt.endpoint.preset
-    messages = [{"role": message.role, "content": message.text} for message in call.messages]
+    messages = list(map(_message, call.messages))
     fields: dict[str, Any] = {
         "model": attempt.endpoint.model,
         "messages": messages,
@@ -28,6 +28,11 @@ def body(attempt: Attempt) -> dict[str, Any]:
         "response_format": call.response_format,
         "cache_salt": (attempt.visit.cache_salt or None) if preset.takes_salt else None,
     }
+    if tools := call.tools:
+        fields["tools"] = [{"type": "function", "function": function} for function in tools.functions]
+        choice = {"type": "function", "function": {"name": tools.name}} if tools.name else tools.choice
+        fields["tool_choice"] = None if choice == "auto" else choice
+        fields["parallel_tool_calls"] = None if tools.in_parallel else False
     if attempt.endpoint.takes_priority:  # by the wall clock, which all gateways share
         fields["priority"] = int(time.time() + attempt.due_in_s)
     limit_field = "max_completion_tokens" if "max_tokens" in attempt.omits else preset.limit_field
@@ -43,6 +48,17 @@ def body(attempt: Attempt) -> dict[str, Any]:
         messages[-1]["content"] += f"\nReply in JSON that follows this schema: {json.dumps(schema)}"
         fields["response_format"] = {"type": "json_object"}
     return {name: value for name, value in fields.items() if value is not None and name not in attempt.omits}
+
+
+def _message(message: Message) -> dict[str, Any]:
+    fields: dict[str, Any] = {"role": message.role, "content": message.text}
+    if message.tool_calls:
+        fields["tool_calls"] = list(map(as_tool_call, message.tool_calls))
+    return fields | {"tool_call_id": message.tool_call_id} if message.role == "tool" else fields
+
+
+def as_tool_call(call: ToolCall) -> dict[str, Any]:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
 
 
 def read(chunk: dict[str, Any], attempt: Attempt) -> None:
@@ -62,6 +78,10 @@ def read(chunk: dict[str, Any], attempt: Attempt) -> None:
             attempt.add_thinking(_text(thought))
         if text := delta.get("content"):
             attempt.add_text(_text(text))
+        for piece in delta.get("tool_calls") or ():
+            function = piece.get("function") or {}
+            texts = (piece.get("id"), function.get("name"), function.get("arguments"))
+            attempt.add_tool_call(piece.get("index", 0), *(_text(text or "") for text in texts))
         reason = choice.get("finish_reason")
         if reason == "content_filter" or delta.get("refusal"):
             attempt.fault = Fault("filtered", "it refused, or its content filter stopped the reply")

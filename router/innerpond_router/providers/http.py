@@ -80,15 +80,15 @@ class HttpTransport:
                 else aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
                 timeout=aiohttp.ClientTimeout(sock_connect=10),
                 cookie_jar=aiohttp.DummyCookieJar(),
-                proxy=_proxy(endpoint),
+                proxy=proxy_for(endpoint.base_url, endpoint.local),
             )
         return self._sessions[endpoint.name]
 
 
-def _proxy(endpoint: Endpoint) -> str | None:
-    url = urlsplit(endpoint.base_url)
+def proxy_for(address: str, is_local: bool) -> str | None:
+    url = urlsplit(address)
     host = url.hostname or ""
-    if endpoint.local or host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host):
+    if is_local or host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host):
         return None
     return urllib.request.getproxies().get(url.scheme)
 

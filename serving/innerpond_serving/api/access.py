@@ -7,6 +7,7 @@ import re
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from innerpond_serving.api import page
 from innerpond_serving.api.gateway import CALLER, gateway_of
 from innerpond_serving.api.replies import error_response
 from innerpond_serving.errors import RequestError
@@ -14,7 +15,7 @@ from innerpond_serving.running.order import Caller
 from innerpond_serving.store import keys
 
 KEY_VARIABLE, SCRAPE_VARIABLE = "INNERPOND_API_KEY", "INNERPOND_METRICS_TOKEN"
-_OPEN = ("/healthz", "/readyz")
+_OPEN = {"/healthz", "/readyz", *page.FILES}
 # Hosts that no stranger's DNS can point at this machine.
 _OUR_HOST = re.compile(r"([\d.]+|\[.*]|[\w-]*|.*\.(localhost|internal))(:\d+)?", re.IGNORECASE)
 

@@ -11,7 +11,7 @@ from starlette.middleware.cors import CORSMiddleware
 
 from innerpond.documents import ConfigError
 from innerpond_router.providers.http import HttpTransport
-from innerpond_serving.api import chat, debates, operations
+from innerpond_serving.api import chat, debates, memories, operations, page, responses
 from innerpond_serving.api.access import RequireKey
 from innerpond_serving.api.answering import ID_HEADER
 from innerpond_serving.api.gateway import Gateway, Site, gateway_of
@@ -56,7 +56,7 @@ def build_app(
             await drain(service.replica)  # no connection keeps a background debate's replica alive
 
     app = FastAPI(title="InnerPond", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
-    for module in (chat, debates, operations):
+    for module in (chat, responses, debates, memories, operations, page):
         app.include_router(module.routes)
     app.add_middleware(RequireKey)
     if origins := config.serve.cors_origins:

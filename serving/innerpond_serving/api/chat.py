@@ -49,7 +49,7 @@ def order_of(request: Request, chat: Chat, is_background: bool = False) -> Order
         "{{TASK}}",
     )
     if is_housekeeping and (gateway_of(request).service.catalog.panel_for(model, options) or model == AUTO):
-        model, options = "tier/small", options.model_copy(update={"panel": None})
+        model, options = "tier/small", options.model_copy(update={"panel": None, "memory": None})
     return Order(
         chat.request,
         model,

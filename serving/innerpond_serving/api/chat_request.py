@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -14,8 +14,11 @@ from pydantic import (
     model_validator,
 )
 
+from innerpond.conformity import schema_fault
 from innerpond.documents import ConfigError, validate
+from innerpond.model import ToolCall, Tools
 from innerpond.request import Earlier, Request
+from innerpond_serving.api.tools import tools_of
 from innerpond_serving.errors import RequestError
 from innerpond_serving.options import Options
 
@@ -25,7 +28,7 @@ _REPLAYED_REASONING = re.compile(
 )
 
 
-class _Lenient(BaseModel):
+class Lenient(BaseModel):
     """Ignores fields that it does not know, and takes null as absent."""
 
     model_config = ConfigDict(strict=True)
@@ -36,9 +39,24 @@ class _Lenient(BaseModel):
         return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
 
 
-class _Message(_Lenient):
+L = TypeVar("L", bound=Lenient)
+
+
+class _Function(Lenient):
+    name: str
+    arguments: str = "{}"
+
+
+class _ToolCall(Lenient):
+    id: str
+    function: _Function
+
+
+class _Message(Lenient):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str = ""
+    tool_calls: list[_ToolCall] = []
+    tool_call_id: str = ""
 
     @field_validator("content", mode="before")
     @classmethod
@@ -46,11 +64,11 @@ class _Message(_Lenient):
         return "\n".join(map(_text_of, content)) if isinstance(content, list) else content
 
 
-class _StreamOptions(_Lenient):
+class _StreamOptions(Lenient):
     include_usage: bool = False
 
 
-class _Format(_Lenient):
+class _Format(Lenient):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: dict[str, Any] | None = None
 
@@ -58,10 +76,13 @@ class _Format(_Lenient):
     def _has_its_schema(self) -> "_Format":
         if self.type == "json_schema" and not isinstance((self.json_schema or {}).get("schema"), dict):
             raise ValueError("`json_schema.schema` must be an object")
+        if self.type == "json_schema" and (fault := schema_fault((self.json_schema or {})["schema"])):
+            raise ValueError(f"this is not a valid JSON schema: {fault}")
+        self.json_schema = self.json_schema if self.type == "json_schema" else None
         return self
 
 
-class ChatBody(_Lenient):
+class ChatBody(Lenient):
     model: str
     messages: list[_Message] = Field(min_length=1, max_length=MOST_MESSAGES)
     stream: bool = False
@@ -72,7 +93,8 @@ class ChatBody(_Lenient):
     temperature: float | None = Field(None, ge=0, le=2)
     stop: list[Annotated[str, Field(max_length=200)]] = Field([], max_length=4)
     response_format: _Format = _Format(type="text")
-    tools: list[Any] = []
+    tools: list[dict[str, Any]] = Field([], max_length=128)
+    parallel_tool_calls: bool = True
     tool_choice: Any = "auto"
     innerpond: Annotated[Options, SkipValidation] = Options()  # validated apart, for errors that suggest
 
@@ -87,13 +109,6 @@ class ChatBody(_Lenient):
         if n != 1:
             raise ValueError("only one choice can be given, so n must be 1")
         return n
-
-    @field_validator("tool_choice")
-    @classmethod
-    def _needs_no_tool(cls, choice: Any) -> Any:
-        if choice not in ("auto", "none"):
-            raise ValueError("InnerPond does not call tools, so a call cannot be required")
-        return choice
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,10 +129,9 @@ class Chat:
         ) < question.rfind("</chat_history>")
 
 
-def parse_chat(data: Any) -> Chat:
+def parse(kind: type[L], data: Any) -> L:
     try:
-        body = ChatBody.model_validate(data)
-        options = validate(Options, body.innerpond, within=["innerpond"])
+        return kind.model_validate(data)
     except ValidationError as invalid:
         error = invalid.errors()[0]
         param = ".".join(map(str, error["loc"]))
@@ -127,34 +141,52 @@ def parse_chat(data: Any) -> Chat:
             else error["msg"].removeprefix("Value error, ")
         )
         raise RequestError(400, "invalid_value", f"`{param or 'body'}`: {cause}.", param or None) from None
+
+
+def parse_chat(data: Any) -> Chat:
+    body = parse(ChatBody, data)
+    try:
+        options = validate(Options, body.innerpond, within=["innerpond"])
     except ConfigError as error:
         raise RequestError(400, "invalid_value", str(error), "innerpond") from None
-    notes = ("The tools on offer were not used.",) if body.tools and body.tool_choice != "none" else ()
-    return Chat(body.model, _request(body), options, body.stream, body.stream_options.include_usage, notes)
+    tools = tools_of(body.model, body.tools, body.tool_choice, body.parallel_tool_calls)
+    is_unused = body.tools and not tools and body.tool_choice != "none"
+    notes = ("The tools on offer were not used.",) if is_unused else ()
+    return Chat(
+        body.model, _request(body, tools), options, body.stream, body.stream_options.include_usage, notes
+    )
 
 
-def _request(body: ChatBody) -> Request:
+def _request(body: ChatBody, tools: Tools | None) -> Request:
     system = [m.content for m in body.messages if m.role in ("system", "developer") and m.content]
-    turns = [m for m in body.messages if m.role not in ("system", "developer")]
-    if not turns or turns[-1].role == "assistant" or not turns[-1].content.strip():
-        message = "`messages` must end with a user message that has some text."
+    turns = [_earlier(m) for m in body.messages if m.role not in ("system", "developer")]
+    last = max((at for at, turn in enumerate(turns) if turn.role == "user"), default=None)
+    if last is None or turns[-1].role == "assistant" or not turns[last].text.strip():
+        message = "`messages` must end with a user message that has some text, or with a tool's result."
         raise RequestError(400, "invalid_value", message, "messages")
-    history = [
-        Earlier("assistant", _without_reasoning(m.content))
-        if m.role == "assistant"
-        else Earlier("user", m.content)
-        for m in turns[:-1]
-    ]
     form = body.response_format
     return Request(
-        question=turns[-1].content,
+        question=turns[last].text,
         system="\n\n".join(system),
-        history=tuple(earlier for earlier in history if earlier.text.strip()),
+        history=tuple(turn for turn in turns[:last] if turn.as_prose or turn.role == "tool"),
+        since=tuple(turns[last + 1 :]),
+        tools=tools,
         max_tokens=body.max_completion_tokens or body.max_tokens,
         stop=tuple(filter(None, body.stop)),
         response_format=None if form.type == "text" else form.model_dump(exclude_none=True),
         temperature=body.temperature,
     )
+
+
+def _earlier(message: _Message) -> Earlier:
+    if message.role == "assistant":
+        calls = tuple(
+            ToolCall(call.id, call.function.name, call.function.arguments) for call in message.tool_calls
+        )
+        return Earlier("assistant", _without_reasoning(message.content), calls)
+    if message.role == "tool" and message.tool_call_id:
+        return Earlier("tool", message.content, (), message.tool_call_id)
+    return Earlier("user", message.content)
 
 
 def _without_reasoning(content: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -23,7 +23,9 @@ from innerpond_serving.errors import RequestError, error_body
 from innerpond_serving.running.following import Numbered, follow
 from innerpond_serving.store import codec, debates
 from innerpond_serving.store.feedback import Feedback, add_feedback
-from innerpond_serving.views.account import state
+from innerpond_serving.views.account import call, state
+from innerpond_serving.views.export import as_json, as_markdown
+from innerpond_serving.views.html import as_html
 
 routes = APIRouter(prefix="/v1/debates")
 
@@ -84,6 +86,20 @@ async def debate_events(
     return WhileConnected(respond)
 
 
+@routes.get("/{debate_id}/export")
+async def export_debate(
+    request: Request, debate_id: str, format: Literal["json", "markdown", "html"] = "json"
+) -> Response:
+    def export(connection: sa.Connection) -> Response:
+        log = debates.log(connection, debates.find(connection, debate_id, caller_of(request).sees).id)
+        headers = {"content-disposition": "attachment", "x-content-type-options": "nosniff"}
+        if format == "json":
+            return json_response(as_json(log), 200, headers)
+        return Response((as_html if format == "html" else as_markdown)(log), 200, headers, f"text/{format}")
+
+    return await gateway_of(request).service.store.read(export)
+
+
 @routes.post("/{debate_id}/cancel")
 async def cancel_debate(request: Request, debate_id: str) -> Response:
     await gateway_of(request).service.cancel(debate_id, caller_of(request))
@@ -112,6 +128,10 @@ async def _state(request: Request, debate_id: str, status: int = 200) -> Respons
 def _read_state(connection: sa.Connection, debate_id: str, tenant: str | None) -> dict[str, Any]:
     row = debates.find(connection, debate_id, tenant)
     found = state(Transcript(debates.log(connection, debate_id)))
+    upkeep = Transcript(
+        e for run in debates.upkeep_of(connection, debate_id) for e in debates.log(connection, run)
+    )
+    found["memory_upkeep"] = {"cost_usd": float(upkeep.cost_usd), "calls": list(map(call, upkeep.receipts))}
     found |= {"created_at": int(row.created_at), "text_stored": row.has_text}
     return found if row.has_text else found | {"question": None, "answer": None}
 

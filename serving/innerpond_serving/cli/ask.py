@@ -38,12 +38,15 @@ def request_body(
 def ask(body: dict[str, Any], config: Path | None, url: str | None, as_json: bool) -> None:
     with Terminal() as terminal:
         shown = None if as_json else terminal
-        reply = (
-            _ask_server(body, url, shown) if url else asyncio.run(_ask_here(body, read_config(config), shown))
-        )
-    if as_json:
-        sys.stdout.buffer.write(orjson.dumps(reply, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
-        sys.stdout.flush()
+        if not url:
+            asyncio.run(_ask_here(body, read_config(config), shown))
+        elif reply := _ask_server(body, url, shown):
+            _print_json(reply)
+
+
+def _print_json(reply: Any) -> None:
+    sys.stdout.buffer.write(orjson.dumps(reply, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+    sys.stdout.flush()
 
 
 def resume(debate_id: str, ruling: str, config: Config) -> None:
@@ -62,10 +65,10 @@ def resume(debate_id: str, ruling: str, config: Config) -> None:
         asyncio.run(main())
 
 
-async def _ask_here(body: dict[str, Any], config: Config, terminal: Terminal | None) -> Any:
+async def _ask_here(body: dict[str, Any], config: Config, terminal: Terminal | None) -> None:
     from innerpond_serving.catalog import Catalog
     from innerpond_serving.hosting.embedded import embedded_service
-    from innerpond_serving.running.order import Order
+    from innerpond_serving.running.order import Caller, Order
     from innerpond_serving.views.completion import chunks, completion
 
     chat = parse_chat(body)
@@ -76,7 +79,11 @@ async def _ask_here(body: dict[str, Any], config: Config, terminal: Terminal | N
             for chunk in ready:
                 if terminal:
                     terminal.show(chunk)
-        return completion(run, chat.model)
+        if terminal is None:
+            _print_json(completion(run, chat.model))
+        if scope := chat.options.memory:
+            print("Remembered. Scoring the new memories (Ctrl-C leaves that for later)", file=sys.stderr)
+            await service.memory.catch_up(Caller(), scope)
 
 
 def _ask_server(body: dict[str, Any], url: str, terminal: Terminal | None) -> Any:

@@ -3,6 +3,7 @@
 import sys
 from datetime import datetime
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -67,15 +68,16 @@ def show(debate: DebateId, config: ConfigFlag = None) -> None:
 def export(
     debate: Annotated[str, typer.Argument(metavar="ID", help="As for `show`; with rewards, also `all`.")],
     config: ConfigFlag = None,
-    form: Annotated[Literal["json", "markdown", "rewards"], typer.Option("--format")] = "json",
+    form: Annotated[Literal["json", "markdown", "html", "rewards"], typer.Option("--format")] = "json",
 ) -> None:
-    """Print a debate as JSON with every call, as Markdown, or as JSONL of per-turn rewards."""
+    """Print a debate as JSON with every call, Markdown, one HTML file, or JSONL of per-turn rewards."""
     import orjson
 
     from innerpond_serving.cli.failures import printable
     from innerpond_serving.store import debates
     from innerpond_serving.store.feedback import feedback_on
     from innerpond_serving.views.export import as_json, as_markdown
+    from innerpond_serving.views.html import as_html
     from innerpond_serving.views.rewards import rewards
 
     with open_store(config) as store:
@@ -90,6 +92,8 @@ def export(
                 )
             elif form == "markdown":
                 print(printable(as_markdown(log)), end="")
+            elif form == "html":
+                sys.stdout.buffer.write(printable(as_html(log)).encode())
             else:
                 sys.stdout.writelines(f"{orjson.dumps(line).decode()}\n" for line in rewards(log, feedback))
 
@@ -103,9 +107,7 @@ def resume(
     """Go on with a debate that was interrupted, cancelled or escalated, in this process."""
     from innerpond_serving.cli.ask import resume
 
-    with open_store(config) as store:
-        found = _find(store, debate)
-    resume(found, ruling.strip(), read_config(config))
+    resume(full_id(config, debate), ruling.strip(), read_config(config))
 
 
 @app.command()
@@ -116,6 +118,11 @@ def delete(debate: DebateId, config: ConfigFlag = None) -> None:
     with open_store(config) as store:
         store.write_now(debates.delete, found := _find(store, debate))
     print(f"Deleted {found}")
+
+
+def full_id(config: Path | None, prefix: str) -> str:
+    with open_store(config) as store:
+        return _find(store, prefix)
 
 
 def _find(store: "Store", prefix: str) -> str:

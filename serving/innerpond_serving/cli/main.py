@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from innerpond_serving.cli import debates, keys
+from innerpond_serving.cli import debates, keys, memory
 from innerpond_serving.cli.flags import ConfigFlag
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 app.add_typer(debates.app, name="debates")
 app.add_typer(keys.app, name="keys")
+app.add_typer(memory.app, name="memory")
 
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
 
@@ -34,6 +35,9 @@ def ask(
     deadline: Annotated[
         float | None, typer.Option(metavar="S", help="Seconds, once models are loaded.")
     ] = None,
+    scope: Annotated[
+        str | None, typer.Option("--memory", help="Recall from this scope, and add to it.")
+    ] = None,
     config: ConfigFlag = None,
     url: Annotated[str | None, typer.Option(help="Ask a running server, with INNERPOND_API_KEY.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only the chat completion.")] = False,
@@ -43,7 +47,7 @@ def ask(
 
     if url and config:
         raise typer.BadParameter("give --config or --url, not both")
-    options = {"max_rounds": rounds, "max_cost_usd": max_cost, "deadline_s": deadline}
+    options = {"max_rounds": rounds, "max_cost_usd": max_cost, "deadline_s": deadline, "memory": scope}
     ask(request_body(question, file or [], panel, options), config, url, as_json)
 
 

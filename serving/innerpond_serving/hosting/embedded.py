@@ -33,9 +33,9 @@ async def running_engines(plans: Mapping[str, EnginePlan]) -> AsyncIterator[None
 
 
 @asynccontextmanager
-async def embedded_service(config: Config) -> AsyncIterator[Service]:
+async def embedded_service(config: Config, with_engines: bool = True) -> AsyncIterator[Service]:
     check_wiring(config)
     with private_folder() as folder:
         plans = await asyncio.to_thread(plan_engines, config, folder)
-        async with running_engines(plans), open_service(config, plans) as service:
+        async with running_engines(plans if with_engines else {}), open_service(config, plans) as service:
             yield service

@@ -5,12 +5,14 @@ import asyncio
 from innerpond_serving.errors import RequestError
 
 _LONGEST_WAIT_S = 0.5
+_ROUNDS_BETWEEN_STARTS = 12
 
 
 class Admission:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._places = asyncio.Semaphore(limit)
+        self._door = asyncio.Lock()
         self.waiting = 0
         self.is_closed = False
 
@@ -23,7 +25,7 @@ class Admission:
             raise RequestError(503, "draining", "This server is shutting down. Try again shortly.")
         if not self.is_full:
             await self._places.acquire()
-            return
+            return await self._let_arrivals_in()
         full = RequestError(
             429, "overloaded", f"{self._limit} debates are already running. Try again shortly."
         )
@@ -37,6 +39,17 @@ class Admission:
             raise full from None
         finally:
             self.waiting -= 1
+
+    async def _let_arrivals_in(self) -> None:
+        """The event loop accepts one connection each time round. If a burst of debates all started at once,
+        each round would be long, and those to be refused would wait seconds to hear it."""
+        try:
+            async with self._door:
+                for _ in range(_ROUNDS_BETWEEN_STARTS):
+                    await asyncio.sleep(0)
+        except BaseException:
+            self.leave()
+            raise
 
     def leave(self) -> None:
         self._places.release()

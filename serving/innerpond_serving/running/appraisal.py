@@ -4,7 +4,7 @@ from decimal import ROUND_CEILING, Decimal
 
 from innerpond import calls, plan
 from innerpond.floor import Floor
-from innerpond.model import prompt_tokens
+from innerpond.model import prompt_tokens, tool_tokens
 from innerpond.panels.schema import Panel
 from innerpond.review.listing import as_seen_by
 from innerpond.transcript import Transcript
@@ -25,7 +25,9 @@ def appraise(session: Session, transcript: Transcript, dearest: Panel | None, fo
     panel, cap = transcript.panel, max(session.usd_left, Decimal(0))
     floor = Floor(as_seen_by(panel, transcript.start.request), session, lambda _: None, transcript)
     smallest = calls.least_calls(floor, panel)
-    needed = max(prompt_tokens(call.messages) + call.max_tokens for call in smallest)
+    needed = max(
+        prompt_tokens(call.messages) + tool_tokens(call.tools) + call.max_tokens for call in smallest
+    )
     if needed > (window := session.context_window()):
         message = (
             f"The messages are too long: an answer needs about {needed} tokens of context, "

@@ -12,7 +12,7 @@ from innerpond_serving.errors import RequestError
 from innerpond_serving.running import resuming
 from innerpond_serving.running.replica import Replica
 from innerpond_serving.running.run import INTERRUPTED
-from innerpond_serving.store import debates, leases
+from innerpond_serving.store import debates, leases, memories
 from innerpond_serving.store.appending import Conflict
 from innerpond_serving.store.database import StoreError
 
@@ -57,6 +57,9 @@ async def drain(replica: Replica) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(replica.config.serve.drain_s):
             while replica.active:
+                for run in replica.runs.values():
+                    if run.is_errand:
+                        run.stop(INTERRUPTED)  # another replica will find the scope still due
                 await asyncio.sleep(0.05)
 
 
@@ -93,6 +96,7 @@ async def _rescue(replica: Replica, is_server: bool) -> None:
 
 
 async def _expire(replica: Replica) -> None:
+    await replica.store.write(memories.purge_expired)
     if days := replica.config.retention.days:
         while await replica.store.write(debates.expire, time.time() - days * 86_400):
             pass

@@ -19,6 +19,10 @@ class Caller:
         return self.key.tenant if self.key else ""
 
     @property
+    def key_id(self) -> str | None:
+        return self.key.id if self.key else None
+
+    @property
     def sees(self) -> str | None:
         """The tenant whose debates it may see; None for all."""
         return self.key.tenant if self.key else None

@@ -15,9 +15,11 @@ from innerpond_router.router import Router
 from innerpond_router.session import Session
 from innerpond_serving.catalog import AUTO, Catalog, direct_tier
 from innerpond_serving.config import Config
+from innerpond_serving.errors import RequestError
+from innerpond_serving.memory.stream import Stream, remember
 from innerpond_serving.options import Options
 from innerpond_serving.running.admission import Admission
-from innerpond_serving.running.run import Run, Setting
+from innerpond_serving.running.run import Run, Setting, Work
 from innerpond_serving.running.watching import Observer, Watched, Watcher
 from innerpond_serving.store.database import Store
 from innerpond_serving.store.journal import Journal, Scribe
@@ -29,6 +31,7 @@ class Replica:
         self.config, self.router, self.store = config, router, store
         self.catalog = Catalog(config)
         self.admission = Admission(config.serve.max_debates)
+        self.memory = Stream(config.memory, store, self.catalog.compact)
         self.scribe = Scribe(store)
         self.now = asyncio.get_running_loop().time
         self.watchers: list[Watcher] = []
@@ -39,6 +42,14 @@ class Replica:
     def active(self) -> frozenset[str]:
         """The debates that it is starting, running or still writing."""
         return frozenset({*self._starting, *self.runs, *self.scribe.behind})
+
+    @property
+    def has_debates(self) -> bool:
+        return any(not run.is_errand for run in self.runs.values())
+
+    def check_memory_is_on(self) -> None:
+        if not self.config.retention.text:
+            raise RequestError(400, "text_not_stored", "This server stores no text, so it has no memory.")
 
     @asynccontextmanager
     async def place_for(self, debate_id: str) -> AsyncIterator[None]:
@@ -67,23 +78,27 @@ class Replica:
         session: Session,
         is_background: bool,
         opening: Sequence[Event] = (),
+        errand: Work | None = None,
     ) -> Run:
         """Goes on from the watched debate's earlier events and the `news`, which are stored already.
 
         The work begins by recording the `opening`.
         """
         stored = [*watched.earlier, *news]
-        has_text = self.config.retention.text or bool(watched.earlier)  # only one with text can be resumed
-        journal = Journal(self.scribe, watched.debate_id, stored, has_text)
+        # Only a debate with text can have been resumed.
+        has_text = errand is None and (self.config.retention.text or bool(watched.earlier))
         setting = Setting(
             session,
-            journal,
+            Journal(self.scribe, watched.debate_id, stored, has_text),
             self.observers(watched, news),
             is_background,
             self.config.serve.lease_s,
             self._pause_s,
+            partial(remember, watched.tenant),
         )
-        run = self.runs[watched.debate_id] = Run(stored, partial(self._work, opening), setting)
+        run = self.runs[watched.debate_id] = Run(
+            stored, errand or partial(self._work, watched.tenant, opening), setting
+        )
         run.finished.add_done_callback(partial(self._forget, run))
         return run
 
@@ -96,7 +111,7 @@ class Replica:
         if self.runs.get(run.id) is run:
             del self.runs[run.id]
 
-    async def _work(self, opening: Sequence[Event], floor: Floor) -> Ending:
+    async def _work(self, tenant: str, opening: Sequence[Event], floor: Floor) -> Ending:
         for event in opening:
             if isinstance(event, DebateCompleted):  # from the cache
                 floor.record(AnswerText(event.answer))
@@ -104,6 +119,8 @@ class Replica:
             floor.record(event)
         start, catalog = floor.transcript.start, self.catalog
         assert isinstance(start, DebateStarted)
+        if start.memory and not (floor.transcript.started or floor.transcript.recalled):
+            await self.memory.recall(floor, tenant, start.memory)
         if panel := floor.transcript.panel:
             return await run_debate(floor, panel)
         if start.model == AUTO:

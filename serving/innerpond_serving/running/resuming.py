@@ -99,7 +99,7 @@ async def resume(replica: Replica, row: Row, caller: Caller, ruling: str, is_bac
             granted = quota.reserve(connection, caller.key, claim) if caller.key else claim.most
             news[-1] = replace(resumed, terms=replace(terms, max_cost_usd=transcript.held_usd + granted))
             changes: dict[str, Any] = {"replica": replica.id, "is_background": is_background}
-            changes |= {"key_id": caller.key and caller.key.id, "reserved": quota.nano(granted)}
+            changes |= {"key_id": caller.key_id, "reserved": quota.nano(granted)}
             append(connection, stored.batch(news, changes))
 
         await replica.store.write(record)

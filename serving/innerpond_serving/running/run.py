@@ -7,10 +7,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
+import sqlalchemy as sa
+
 from innerpond import events
 from innerpond.floor import Floor
 from innerpond.model import ModelError
+from innerpond.transcript import Transcript
 from innerpond_router.session import Session
+from innerpond_serving.catalog import MEMORY
 from innerpond_serving.running.watching import Observer
 from innerpond_serving.store.journal import Journal
 
@@ -31,6 +35,7 @@ class Setting:
     is_background: bool
     patience_s: float  # with a store that takes no writes
     pause_s: Callable[[], float]  # between writes to a reader
+    remember: Callable[[Transcript, events.Ending], Callable[[sa.Connection], object] | None]
 
 
 class Run:
@@ -38,6 +43,7 @@ class Run:
         start = stored[0]
         assert isinstance(start, events.DebateStarted)
         self.id, self.created = start.debate_id, int(time.time())
+        self.is_errand = start.model == MEMORY
         self._setting, self._session, self.journal = setting, setting.session, setting.journal
         self._floor = Floor(
             start.request, self._session, self._publish, stored=self._stored, may_wait=setting.is_background
@@ -110,7 +116,7 @@ class Run:
         is_handed_over = self._setting.is_background and ending in (INTERRUPTED, _UNRECORDED)
         # Stored before it is announced, so that whoever hears of the end can read the record.
         if not is_handed_over:
-            self.journal.append(ending)
+            self.journal.append(ending, self._setting.remember(self.transcript, ending))
         wait_s = min(max(self._session.seconds_left, 0), self._setting.patience_s) + 0.3
         is_stored = await self.journal.flush(0.3 if ending is _UNRECORDED else wait_s)
         if not is_stored and isinstance(ending, events.DebateCompleted):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
 
 from innerpond_router.providers.http import HttpTransport
 from innerpond_router.router import Router
@@ -10,8 +10,9 @@ from innerpond_serving import wiring
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.errors import RequestError
+from innerpond_serving.memory.service import MemoryService
 from innerpond_serving.running import resuming
-from innerpond_serving.running.custody import CANCELLED, in_custody
+from innerpond_serving.running.custody import CANCELLED, in_custody, repeat
 from innerpond_serving.running.joining import Joined
 from innerpond_serving.running.order import Caller, Order
 from innerpond_serving.running.replica import Replica
@@ -30,6 +31,7 @@ class Service:
         self.replica = replica
         self.config, self.catalog = replica.config, replica.catalog
         self.router, self.store = replica.router, replica.store
+        self.memory = MemoryService(replica)
         self.start = Starter(replica).start
 
     async def start_once(self, order: Order) -> Run | Joined:
@@ -95,4 +97,9 @@ async def open_service(
             replica = Replica(config, router, store)
             replica.watchers += watchers or ()
             async with in_custody(replica, is_server=watchers is not None):
-                yield Service(replica)
+                service = Service(replica)
+                with ExitStack() as exits:
+                    if watchers is not None and config.retention.text:
+                        exits.callback(service.memory.upkeep.stop)
+                        exits.callback(repeat(service.memory.upkeep.sweep, 1).cancel)
+                    yield service

@@ -5,24 +5,28 @@ import time
 import uuid
 from collections import Counter, defaultdict
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
 
 from innerpond.events import DebateStarted, Degraded
+from innerpond.model import Privacy, Terms
+from innerpond.request import Request
 from innerpond.transcript import Transcript
 from innerpond_router.session import Session
-from innerpond_serving.catalog import AUTO
+from innerpond_serving.catalog import AUTO, MEMORY
 from innerpond_serving.errors import RequestError
 from innerpond_serving.running import cache
 from innerpond_serving.running.appraisal import appraise
-from innerpond_serving.running.order import Order, cache_salt
+from innerpond_serving.running.order import Caller, Order, cache_salt
 from innerpond_serving.running.replica import Replica
-from innerpond_serving.running.run import Run
+from innerpond_serving.running.run import Run, Work
 from innerpond_serving.running.watching import Watched
 from innerpond_serving.store import debates, quota
 from innerpond_serving.store.appending import Batch, Index, append
 from innerpond_serving.store.database import StoreError
+from innerpond_serving.store.keys import Key
 from innerpond_serving.store.redaction import without_text
 
 _MOST_WAITING = 256  # of one key, for its own debates to give money back
@@ -73,6 +77,8 @@ class Starter:
         if order.is_background and not self._replica.config.retention.text:
             message = "This server stores no text, so it cannot run debates in the background."
             raise RequestError(400, "text_not_stored", message)
+        if options.memory:
+            self._replica.check_memory_is_on()
         return DebateStarted(
             uuid.uuid4().hex,
             order.request,
@@ -82,6 +88,7 @@ class Starter:
             panel.version if panel else None,
             order.model,
             options.max_rounds,
+            options.memory or "",
         )
 
     async def _try(self, order: Order, start: DebateStarted, arrived_at: float) -> Run:
@@ -113,7 +120,7 @@ class Starter:
 
     async def _look_up(self, order: Order, start: DebateStarted) -> cache.Found:
         config = self._replica.config
-        if config.cache.ttl_s and config.retention.text and order.options.cache:
+        if config.cache.ttl_s and config.retention.text and order.options.cache and not start.memory:
             return await self._replica.store.read(cache.look_up, config, order, start)
         return cache.Found()
 
@@ -124,22 +131,44 @@ class Starter:
         has_text = replica.config.retention.text
         row = {
             "tenant": order.caller.tenant,
-            "key_id": order.caller.key and order.caller.key.id,
+            "key_id": order.caller.key_id,
             "replica": replica.id,
             "is_background": order.is_background,
             "has_text": has_text,
             "idempotency": order.idempotency,
             "fingerprint": order.fingerprint if order.idempotency and has_text else None,
         }
-        return await replica.store.write(_open, order, start, claim, row | keys)
+        return await replica.store.write(_open, order.caller.key, start, claim, row | keys)
+
+
+async def start_errand(replica: Replica, caller: Caller, privacy: Privacy, work: Work, debate_id: str) -> Run:
+    """Work on memory. Only its receipts are stored, so that its prompts keep no copy of a memory."""
+    cap = replica.config.memory.max_cost_usd
+    terms = Terms(cap, replica.config.limits.deadline_s, "cost", privacy)
+    start = DebateStarted(uuid.uuid4().hex, Request(""), terms, "direct", None, None, MEMORY)
+    if not Session(replica.router, terms).outlook.lanes:
+        raise RequestError(
+            400, "no_local_endpoint", "Local memories need a local endpoint, and there is none."
+        )
+    key = caller.key and replace(caller.key, per_minute=None, concurrent=None)  # those limits are on debates
+    row = {"tenant": caller.tenant, "key_id": caller.key_id, "replica": replica.id, "upkeep_for": debate_id}
+    async with replica.place_for(start.debate_id):
+        claim = quota.Claim(Decimal(0), cap, cap)
+        start = await replica.store.write(
+            _open, key, start, claim, row | {"has_text": False, "idempotency": None}
+        )
+        session = Session(replica.router, start.terms, cache_salt=cache_salt(caller.tenant))
+        return replica.launch(
+            Watched(start.debate_id, MEMORY, caller.tenant), [start], session, False, errand=work
+        )
 
 
 def _open(
-    connection: sa.Connection, order: Order, start: DebateStarted, claim: quota.Claim, row: dict[str, Any]
+    connection: sa.Connection, key: Key | None, start: DebateStarted, claim: quota.Claim, row: dict[str, Any]
 ) -> DebateStarted:
     if row["idempotency"] and (first := debates.with_idempotency(connection, row["idempotency"], lock=True)):
         raise Repeated(first)
-    granted = quota.reserve(connection, order.caller.key, claim) if order.caller.key else claim.most
+    granted = quota.reserve(connection, key, claim) if key else claim.most
     start = replace(start, terms=replace(start.terms, max_cost_usd=granted))
     kept, index = (start if row["has_text"] else without_text(start)), Index()
     assert kept is not None

@@ -4,7 +4,7 @@ An append names the length that it expects the log to have. So of two replicas t
 debate, only one can write, and so only one can spend.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -55,6 +55,7 @@ class Batch:
     first: int  # the number of its first event
     entries: Sequence[Entry]
     row: Mapping[str, Any]
+    also: Callable[[sa.Connection], object] | None = None  # to do in the same transaction
 
 
 def append(connection: sa.Connection, batch: Batch) -> None:
@@ -77,6 +78,8 @@ def append_all(connection: sa.Connection, batches: Sequence[Batch]) -> set[str]:
         ).rowcount:
             refused.add(batch.debate_id)
             continue
+        if batch.also:
+            batch.also(connection)
         if has_ended and key_id:
             bills.append((key_id, row["billed"] - billed))
         lines += [

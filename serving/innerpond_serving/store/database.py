@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import sqlalchemy as sa
 from filelock import FileLock
+from sqlalchemy.dialects import postgresql, sqlite
 
 from innerpond.documents import ConfigError
 from innerpond_serving.errors import RequestError
@@ -97,6 +98,10 @@ class Store:
             if self._is_sqlite:  # or what was read could be stale by the first write
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+
+def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from innerpond.documents import ConfigError
 from innerpond.events import Event
 from innerpond_serving.errors import RequestError
-from innerpond_serving.store import codec
+from innerpond_serving.store import codec, memories
 from innerpond_serving.store.tables import debates, events
 
 Entry = tuple[float, Event]  # with the time at which it happened
@@ -56,7 +56,11 @@ def recent(
 ) -> list[Row]:
     """Newest first, from just after the debate `after`, and with all the `words` in their titles."""
     columns = debates.c
-    query = ROWS.order_by(columns.created_at.desc(), columns.id.desc()).limit(limit)
+    query = (
+        ROWS.where(columns.upkeep_for.is_(None))
+        .order_by(columns.created_at.desc(), columns.id.desc())
+        .limit(limit)
+    )
     if tenant is not None:
         query = query.where(columns.tenant == tenant)
     if after:
@@ -65,6 +69,11 @@ def recent(
     for word in words.replace("\0", " ").split()[:10]:
         query = query.where(columns.title.icontains(word, autoescape=True))
     return [Row(*row) for row in connection.execute(query)]
+
+
+def upkeep_of(connection: sa.Connection, debate_id: str) -> list[str]:
+    query = sa.select(debates.c.id).where(debates.c.upkeep_for == debate_id).order_by(debates.c.created_at)
+    return list(connection.scalars(query))
 
 
 def ids_starting(connection: sa.Connection, prefix: str) -> list[str]:
@@ -92,11 +101,13 @@ def delete(connection: sa.Connection, debate_id: str) -> None:
     if not connection.execute(idle).rowcount:
         find(connection, debate_id)
         raise RequestError(409, "debate_running", "The debate is still running. Cancel it first.")
+    memories.forget(connection, memories.column.debate_id == debate_id)
 
 
 def expire(connection: sa.Connection, before: float) -> bool:
-    """Deletes some debates that began before this time. True if there may be more."""
+    """Deletes the memories and some of the debates that began before this time. True if there may be more."""
     old = sa.select(debates.c.id).where(debates.c.created_at < before, debates.c.status != "running")
     ids = list(connection.scalars(old.limit(_DELETED_AT_ONCE)))
     connection.execute(debates.delete().where(debates.c.id.in_(ids), debates.c.status != "running"))
+    memories.forget(connection, memories.column.debate_id.in_(ids) | (memories.column.created_at < before))
     return len(ids) == _DELETED_AT_ONCE

@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable
 
+import sqlalchemy as sa
+
 from innerpond import events
 from innerpond_serving.store.appending import Batch, Index, append_all
 from innerpond_serving.store.database import Store, StoreError
@@ -22,13 +24,16 @@ class Journal:
         self.on_conflict: Callable[[], None] = lambda: None
         self.is_lost = False  # another replica has taken the debate over
         self._index = Index()
+        self._also: Callable[[sa.Connection], object] | None = None
         self._pending: list[Entry] = []
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
         for event in stored:
             self._index.add(event if has_text else without_text(event) or event)
             self.written += 1
 
-    def append(self, event: events.Event) -> None:
+    def append(self, event: events.Event, also: Callable[[sa.Connection], object] | None = None) -> None:
+        """`also` is for the ending: it is done in the same transaction."""
+        self._also = also
         if not self.is_lost and (kept := event if self._has_text else without_text(event)):
             self._index.add(kept)
             self._pending.append((time.time(), kept))
@@ -43,7 +48,7 @@ class Journal:
         return self.written >= length and not self.is_lost
 
     def batch(self) -> Batch:
-        return Batch(self.id, self.written, list(self._pending), dict(self._index.row))
+        return Batch(self.id, self.written, list(self._pending), dict(self._index.row), self._also)
 
     def settle(self, count: int, is_refused: bool) -> bool:
         """True if more is pending."""

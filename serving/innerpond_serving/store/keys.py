@@ -52,6 +52,10 @@ def look_up(connection: sa.Connection, secret: str) -> Key | None:
     return Key(*found) if found else None
 
 
+def with_id(connection: sa.Connection, key_id: str) -> Key:
+    return Key(*connection.execute(_KEYS.where(keys.c.id == key_id)).one())
+
+
 def exist(connection: sa.Connection) -> bool:
     """Revoked ones count, or revoking the last key would open the server."""
     return connection.scalar(_ANY) is not None

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from innerpond_serving.errors import RequestError
+from innerpond_serving.store.database import upsert
 from innerpond_serving.store.keys import Key
 from innerpond_serving.store.tables import NANO, debates, keys, spend
 
@@ -68,8 +68,7 @@ def reserve(connection: sa.Connection, key: Key, claim: Claim) -> Decimal:
 
 
 def bill(connection: sa.Connection, key_id: str, amount: int) -> None:
-    insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(spend)
-    row = insert.values(key_id=key_id, day=datetime.now(UTC).date(), amount=amount)
+    row = upsert(connection, spend).values(key_id=key_id, day=datetime.now(UTC).date(), amount=amount)
     connection.execute(
         row.on_conflict_do_update(index_elements=["key_id", "day"], set_={"amount": spend.c.amount + amount})
     )
@@ -86,7 +85,10 @@ def spent(connection: sa.Connection, key_id: str) -> tuple[int, int]:
 
 
 def _running(connection: sa.Connection, key_id: str) -> tuple[int, int]:
-    totals = sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(debates.c.reserved), 0))
+    totals = sa.select(
+        sa.func.count().filter(debates.c.upkeep_for.is_(None)),
+        sa.func.coalesce(sa.func.sum(debates.c.reserved), 0),
+    )
     count, reserved = connection.execute(
         totals.where(debates.c.status == "running", debates.c.key_id == key_id)
     ).one()

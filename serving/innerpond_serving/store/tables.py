@@ -1,11 +1,18 @@
 """The tables as the latest migration leaves them."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
 metadata = sa.MetaData()
 
 # Money that SQL must add up is in whole billionths of a dollar.
 NANO = 10**9
+
+
+def _only(condition: str) -> dict[str, Any]:
+    return {"sqlite_where": sa.text(condition), "postgresql_where": sa.text(condition)}
+
 
 debates = sa.Table(
     "debates",
@@ -31,6 +38,9 @@ debates = sa.Table(
     sa.Column("is_background", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("must_cancel", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("has_text", sa.Boolean, nullable=False, server_default=sa.true()),
+    # Set if it is no debate but work on memory: to the debate that led to it, or else to "".
+    sa.Column("upkeep_for", sa.String(32)),
+    sa.Index("ix_debates_upkeep", "upkeep_for", **_only("upkeep_for IS NOT NULL")),
     # What it may be reused for.
     sa.Column("answer_key", sa.String(64), index=True),
     sa.Column("brief_key", sa.String(64), index=True),
@@ -90,4 +100,59 @@ spend = sa.Table(
     sa.Column("key_id", sa.String(16), primary_key=True),
     sa.Column("day", sa.Date, primary_key=True),
     sa.Column("amount", sa.BigInteger, nullable=False),
+)
+
+scopes = sa.Table(
+    "scopes",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("tenant", sa.String(64), nullable=False),
+    sa.Column("name", sa.String(128), nullable=False),
+    sa.Column("version", sa.BigInteger, nullable=False),  # counts changes to its memories
+    sa.Column("removals", sa.BigInteger, nullable=False),
+    sa.Column("writes", sa.BigInteger, nullable=False),  # that call for upkeep
+    sa.Column("kept", sa.BigInteger, nullable=False),  # how many of those have had it
+    sa.Column("key_id", sa.String(16)),  # the last writer, who pays for it
+    sa.Column("debate_id", sa.String(32), nullable=False),  # the last to write
+    sa.Column("keeper", sa.String(32)),  # the last run of upkeep
+    sa.UniqueConstraint("tenant", "name", name="one_scope"),
+)
+
+memories = sa.Table(
+    "memories",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("scope_id", sa.String(32), sa.ForeignKey("scopes.id", ondelete="CASCADE"), nullable=False),
+    sa.Column("version", sa.BigInteger, nullable=False),  # the scope's, when it last changed
+    sa.Column("kind", sa.String(16), nullable=False),
+    sa.Column("text", sa.Text, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("used_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double, index=True),
+    sa.Column("importance", sa.Integer),
+    sa.Column("role", sa.String(64), nullable=False),
+    sa.Column("is_local", sa.Boolean, nullable=False),
+    sa.Column("debate_id", sa.String(32), index=True),
+    sa.Column("details", sa.Text, nullable=False),  # JSON: its triple, keywords and slot
+    sa.Column("is_scored", sa.Boolean, nullable=False),
+    sa.Column("is_reflected", sa.Boolean, nullable=False),
+    sa.Column("is_considered", sa.Boolean, nullable=False),  # against the plan
+    sa.Column("embedder", sa.String(64)),
+    sa.Column("terms", sa.LargeBinary, nullable=False),
+    sa.Column("vector", sa.LargeBinary),
+    sa.Index("ix_memories_version", "scope_id", "version"),
+    sa.Index("ix_memories_kind", "scope_id", "kind", "created_at"),
+)
+
+evidence = sa.Table(
+    "evidence",
+    metadata,
+    sa.Column("memory_id", sa.String(32), sa.ForeignKey("memories.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column(
+        "source_id",
+        sa.String(32),
+        sa.ForeignKey("memories.id", ondelete="CASCADE"),
+        primary_key=True,
+        index=True,
+    ),
 )

@@ -35,6 +35,7 @@ def account(transcript: Transcript) -> dict[str, Any]:
         "all_large_cost_usd": float(sum(receipt.large_usd for receipt in transcript.receipts)),
         "deadline_s": start.terms.deadline_s,
         "cached": hit and {"part": hit.part, "debate_id": hit.debate_id},
+        "memories": [asdict(recalled) for recalled in transcript.recalled],
         "turns": [
             {"id": said.turn.id, "role": said.turn.role, "round": said.turn.round, "text": said.text}
             for said in transcript.finished

@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from innerpond.events import AnswerText, DebateCompleted, DebateFailed, DebateWaiting
+from innerpond.events import DebateCompleted, DebateFailed, DebateWaiting
+from innerpond_router.providers.chat import as_tool_call
 from innerpond_serving.errors import RequestError, failure
 from innerpond_serving.running.joining import Reply
 from innerpond_serving.views import narration
@@ -13,11 +14,13 @@ from innerpond_serving.views.account import account, usage
 def completion(run: Reply, model: str) -> dict[str, Any]:
     """For a run that has ended. Raises `RequestError` if it gave no answer."""
     end = completed(run)
-    message = {"role": "assistant", "content": end.answer}
+    message: dict[str, Any] = {"role": "assistant", "content": end.answer}
+    if end.tool_calls:
+        message |= {"content": end.answer or None, "tool_calls": list(map(as_tool_call, end.tool_calls))}
     if reasoning := narration.reasoning(run.transcript):
         message["reasoning_content"] = reasoning
     return _head(run, model, "chat.completion") | {
-        "choices": [{"index": 0, "message": message, "finish_reason": end.finish_reason}],
+        "choices": [{"index": 0, "message": message, "finish_reason": _finish(end)}],
         "usage": usage(run.transcript),
         "innerpond": account(run.transcript),
     }
@@ -27,19 +30,20 @@ async def chunks(run: Reply, model: str, include_usage: bool) -> AsyncIterator[l
     """As many chunks at a time as are ready. Nothing is yielded before there is text."""
     head = _head(run, model, "chat.completion.chunk")
 
-    def chunk(delta: dict[str, str], finish: str | None = None) -> dict[str, Any]:
+    def chunk(delta: dict[str, Any], finish: str | None = None) -> dict[str, Any]:
         return head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
-    narrator = narration.Narrator()
     opening = [chunk({"role": "assistant", "content": ""})]
-    async for batch in run.batches():
-        reasoning = "".join(map(narrator.tell, batch))
-        content = "".join(event.text for event in batch if isinstance(event, AnswerText))
+    async for reasoning, content in narration.texts(run.batches()):
         texts = (("reasoning_content", reasoning), ("content", content))
         if ready := [chunk({field: text}) for field, text in texts if text]:
             yield opening + ready
             opening = []
-    last = chunk({}, completed(run).finish_reason) | {"innerpond": account(run.transcript)}
+    if calls := (end := completed(run)).tool_calls:
+        opening.append(
+            chunk({"tool_calls": [as_tool_call(call) | {"index": n} for n, call in enumerate(calls)]})
+        )
+    last = chunk({}, _finish(end)) | {"innerpond": account(run.transcript)}
     yield [
         *opening,
         last,
@@ -58,6 +62,10 @@ def completed(run: Reply) -> DebateCompleted:
                 409, "waiting", "The debate now runs in the background, and waits for a ruling."
             )
     raise failure("cancelled", "The debate was cancelled.")
+
+
+def _finish(end: DebateCompleted) -> str:
+    return "tool_calls" if end.tool_calls and end.finish_reason == "stop" else end.finish_reason
 
 
 def _head(run: Reply, model: str, kind: str) -> dict[str, Any]:

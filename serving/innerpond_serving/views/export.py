@@ -19,24 +19,30 @@ def as_json(log: Sequence[Event]) -> dict[str, Any]:
 def as_markdown(log: Sequence[Event]) -> str:
     transcript = Transcript(log)
     assert transcript.start is not None
+    sections = {
+        "Question": transcript.start.request.question,
+        "Debate": narration.reasoning(transcript).strip(),
+        "Answer": outcome(transcript),
+        "Degraded": "\n".join(f"- {note}" for note in transcript.degraded),
+        "Receipt": receipt_table(transcript),
+    }
+    return "\n".join(f"# {title}\n\n{body}\n" for title, body in sections.items() if body)
+
+
+def outcome(transcript: Transcript) -> str:
     match end := transcript.end:
         case DebateCompleted():
-            outcome = end.answer
+            return end.answer
         case DebateFailed():
-            outcome = f"The debate failed. {end.message}"
-        case _:
-            outcome = f"There is none: the debate is {transcript.status}."
+            return f"The debate failed. {end.message}"
+    return f"There is none: the debate is {transcript.status}."
+
+
+def receipt_table(transcript: Transcript) -> str:
     rows = [
         f"| {r.turn} | {r.role} | {r.endpoint} | {r.status} | {r.usage.prompt_tokens} | "
         f"{r.usage.completion_tokens} | {r.cost_usd:.6f}{' (estimated)' * r.estimated} | {r.duration_s:.1f} |"
         for r in transcript.receipts
     ]
     table = ["| Turn | Role | Endpoint | Status | In | Out | USD | Seconds |", "|---" * 8 + "|", *rows]
-    sections = {
-        "Question": transcript.start.request.question,
-        "Debate": narration.reasoning(transcript).strip(),
-        "Answer": outcome,
-        "Degraded": "\n".join(f"- {note}" for note in transcript.degraded),
-        "Receipt": "\n".join(table) + f"\n\nTotal: ${transcript.cost_usd:.6f}",
-    }
-    return "\n".join(f"# {title}\n\n{body}\n" for title, body in sections.items() if body)
+    return "\n".join(table) + f"\n\nTotal: ${transcript.cost_usd:.6f}"

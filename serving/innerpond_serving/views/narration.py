@@ -1,5 +1,6 @@
 """The debate as readable text: the reasoning of a chat completion."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from innerpond import events
@@ -19,6 +20,14 @@ def reasoning(transcript: Transcript) -> str:
     if turns and turns[-1].turn.stage in ("report", "answer"):
         turns = turns[:-1]
     return "".join(f"{heading(said.turn)}{said.text}{_directive(said)}\n\n" for said in turns)
+
+
+async def texts(batches: AsyncIterator[list[events.Event]]) -> AsyncIterator[tuple[str, str]]:
+    """The reasoning and the answer, as they come."""
+    narrator = Narrator()
+    async for batch in batches:
+        answer = "".join(event.text for event in batch if isinstance(event, events.AnswerText))
+        yield "".join(map(narrator.tell, batch)), answer
 
 
 def _directive(said: events.TurnFinished) -> str:

@@ -1,0 +1,49 @@
+"""What a panel remembers."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from innerpond.moderation.similarity import contains
+
+Kind = Literal["observation", "reflection", "plan", "profile"]
+USUAL_IMPORTANCE = 5
+_ECHO = 0.4
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """When a plan, or one of its steps, takes place."""
+
+    start: datetime
+    end: datetime
+    place: str = ""
+    owner: str = ""
+    parent: str = ""  # empty for the plan itself
+    plan: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    kind: Kind
+    text: str
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    created_at: float = field(default_factory=time.time)
+    used_at: float = field(default_factory=time.time)
+    expires_at: float | None = None
+    importance: int | None = None  # from 1 to 10, once it is scored
+    triple: tuple[str, ...] = ()  # subject, predicate and object
+    keywords: tuple[str, ...] = ()
+    role: str = ""  # empty if it is the whole panel's
+    is_local: bool = False  # may be shown only to local endpoints
+    debate_id: str | None = None  # that it came from
+    evidence: tuple[str, ...] = ()  # the memories that it came from
+    slot: Slot | None = None
+
+
+def echoed(text: str, shown: Sequence[Memory]) -> list[str]:
+    """Memories whose words are in the text. They count as its sources, whether or not a model cites them."""
+    return [memory.id for memory in shown if contains(text, memory.text) >= _ECHO]

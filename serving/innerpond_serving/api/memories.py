@@ -1,0 +1,139 @@
+"""Routes for a tenant's memory."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field, StringConstraints
+
+from innerpond.documents import Document
+from innerpond.memory.records import Memory
+from innerpond.model import Privacy
+from innerpond.panels.schema import Name
+from innerpond_serving.api.body import read_document
+from innerpond_serving.api.gateway import caller_of, gateway_of
+from innerpond_serving.api.openapi import takes
+from innerpond_serving.api.replies import json_response
+from innerpond_serving.errors import RequestError
+from innerpond_serving.memory.service import MemoryService
+from innerpond_serving.options import Scope
+from innerpond_serving.views import memories as views
+
+routes = APIRouter(prefix="/v1/memories")
+ScopeName = Annotated[Scope, Query()]
+
+
+class InScope(Document):
+    scope: Scope
+    privacy: Privacy | None = None
+
+
+class Note(InScope):
+    text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=8000)]
+    importance: int | None = Field(None, ge=1, le=10)
+    role: Name | None = None
+    expires_at: datetime | None = None
+
+    def as_memory(self) -> Memory:
+        end = self.expires_at
+        expires_at = end.replace(tzinfo=end.tzinfo or UTC).timestamp() if end else None
+        return Memory(
+            "observation", self.text, importance=self.importance, role=self.role or "", expires_at=expires_at
+        )
+
+
+class Goal(InScope):
+    goal: str = Field("", max_length=2000)
+    debate_id: str = Field("", max_length=64)
+    start: datetime | None = None
+    end: datetime | None = None
+
+
+@routes.post("", openapi_extra=takes(Note))
+async def add_memory(request: Request) -> Response:
+    note = await read_document(request, Note)
+    return json_response(
+        views.as_json(
+            await _memory(request).add(caller_of(request), note.scope, note.as_memory(), note.privacy)
+        )
+    )
+
+
+@routes.get("")
+async def search_memories(
+    request: Request,
+    scope: ScopeName,
+    query: str = "",
+    limit: Annotated[int, Query(ge=1, le=1000)] = 20,
+    privacy: Privacy | None = None,
+) -> Response:
+    return _listed(await _memory(request).search(caller_of(request), scope, query, limit, privacy))
+
+
+@routes.delete("")
+async def forget_scope(request: Request, scope: ScopeName) -> Response:
+    return json_response(
+        {"deleted": True, "count": await _memory(request).forget_scope(caller_of(request), scope)}
+    )
+
+
+@routes.post("/reflections", openapi_extra=takes(InScope))
+async def reflect(request: Request) -> Response:
+    given = await read_document(request, InScope)
+    return _listed(await _memory(request).reflect(caller_of(request), given.scope, given.privacy))
+
+
+@routes.get("/reflections")
+async def reflection_tree(request: Request, scope: ScopeName) -> Response:
+    return _listed(await _memory(request).tree(caller_of(request), scope))
+
+
+@routes.post("/plan", openapi_extra=takes(Goal))
+async def draft_plan(request: Request) -> Response:
+    given = await read_document(request, Goal)
+    return _listed(
+        await _memory(request).draft(
+            caller_of(request),
+            given.scope,
+            given.goal,
+            given.debate_id,
+            given.start,
+            given.end,
+            given.privacy,
+        )
+    )
+
+
+@routes.get("/plan")
+async def get_plan(
+    request: Request, scope: ScopeName, format: Literal["json", "markdown", "ics"] = "json"
+) -> Response:
+    parts = await _memory(request).plan(caller_of(request), scope)
+    if format == "json":
+        return _listed(parts)
+    if not parts:
+        raise RequestError(404, "plan_not_found", f"The scope `{scope}` has no plan.")
+    if format == "ics":
+        return Response(views.plan_as_icalendar(parts), media_type="text/calendar")
+    return Response(views.plan_as_markdown(parts), media_type="text/markdown")
+
+
+@routes.post("/{memory_id}/refine")
+async def refine_step(request: Request, memory_id: str) -> Response:
+    return _listed(await _memory(request).refine(caller_of(request), memory_id))
+
+
+@routes.delete("/{memory_id}")
+async def forget_memory(request: Request, memory_id: str) -> Response:
+    return json_response(
+        {"deleted": True, "count": await _memory(request).forget(caller_of(request), memory_id)}
+    )
+
+
+def _memory(request: Request) -> MemoryService:
+    return gateway_of(request).service.memory
+
+
+def _listed(memories: Sequence[Memory]) -> Response:
+    return json_response({"object": "list", "data": list(map(views.as_json, memories))})

@@ -1,0 +1,32 @@
+"""Serves the web page. Its files hold no data, so they need no key."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, Request, Response
+
+routes = APIRouter(include_in_schema=False)
+FOLDER = Path(__file__).parents[1] / "web"
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+FILES = {
+    "/" if file.suffix == ".html" else f"/web/{file.name}": file
+    for file in FOLDER.iterdir()
+    if file.suffix in _TYPES
+}
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-cache",
+}
+
+
+def _serve(request: Request) -> Response:
+    file = FILES[request.scope["path"]]
+    return Response(file.read_bytes(), headers=_HEADERS, media_type=_TYPES[file.suffix])
+
+
+for path in FILES:
+    routes.add_api_route(path, _serve)

@@ -1,0 +1,161 @@
+"""`innerpond memory`: the operator's own scopes, which `ask --memory` uses too."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+
+import typer
+
+from innerpond_serving.cli.flags import ConfigFlag, read_config
+
+if TYPE_CHECKING:
+    from innerpond_serving.memory.service import MemoryService
+    from innerpond_serving.running.order import Caller
+
+app = typer.Typer(
+    help="Add to, search, reflect on, plan from and forget memories.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+T = TypeVar("T")
+
+
+def _checked(scope: str | None) -> str | None:
+    if scope is not None and not (0 < len(scope) <= 128 and scope.isprintable()):
+        raise typer.BadParameter("a scope is 1 to 128 printable characters")
+    return scope
+
+
+Scope = Annotated[str, typer.Option(help="The scope's name, such as project-x.", callback=_checked)]
+Local = Annotated[bool, typer.Option("--local", help="As `privacy: local`.")]
+Moment = Annotated[
+    datetime | None, typer.Option(formats=["%Y-%m-%d", "%Y-%m-%dT%H:%M"], help="In local time.")
+]
+
+
+@app.command()
+def add(
+    text: str,
+    scope: Scope,
+    config: ConfigFlag = None,
+    importance: Annotated[int | None, typer.Option(min=1, max=10, help="Default: a model scores it.")] = None,
+    local: Local = False,
+) -> None:
+    """Add a note or an outcome."""
+    from innerpond.documents import validate
+    from innerpond_serving.api.memories import Note
+
+    note = validate(Note, {"scope": scope, "text": text, "importance": importance}).as_memory()
+    print(_use(config, lambda memory, caller: memory.add(caller, scope, note, _privacy(local))).id)
+
+
+@app.command()
+def search(
+    scope: Scope,
+    query: Annotated[str, typer.Argument(help="With none, the newest are listed.")] = "",
+    config: ConfigFlag = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 10,
+) -> None:
+    """Find memories, the best first."""
+    from innerpond_serving.views.memories import as_line
+
+    async def work(memory: "MemoryService", caller: "Caller") -> str:
+        if query:
+            await memory.embed(caller, scope)
+        return "".join(f"{as_line(found)}\n" for found in await memory.search(caller, scope, query, limit))
+
+    _show(_use(config, work), "Nothing was found.")
+
+
+@app.command()
+def reflect(scope: Scope, config: ConfigFlag = None, local: Local = False) -> None:
+    """Draw insights from recent memories now, and print the tree."""
+    _use(config, lambda memory, caller: memory.reflect(caller, scope, _privacy(local)), with_engines=True)
+    tree(scope, config)
+
+
+@app.command()
+def tree(scope: Scope, config: ConfigFlag = None) -> None:
+    """Print the scope's profile, and its reflections above their evidence."""
+    from innerpond_serving.views.memories import as_tree
+
+    _show(
+        as_tree(_use(config, lambda memory, caller: memory.tree(caller, scope))), "There are no reflections."
+    )
+
+
+@app.command()
+def plan(
+    scope: Scope,
+    goal: Annotated[str, typer.Argument(help="Drafts a new plan. With none, the latest is printed.")] = "",
+    config: ConfigFlag = None,
+    debate: Annotated[str, typer.Option(metavar="ID", help="Draft from this debate's recommendation.")] = "",
+    start: Moment = None,
+    end: Moment = None,
+    refine: Annotated[str, typer.Option(metavar="ID", help="Break this step into smaller ones.")] = "",
+    form: Annotated[Literal["markdown", "ics"], typer.Option("--format")] = "markdown",
+    local: Local = False,
+) -> None:
+    """Draft, refine or print a plan."""
+    from innerpond_serving.cli.debates import full_id
+    from innerpond_serving.views.memories import plan_as_icalendar, plan_as_markdown
+
+    debate = debate and full_id(config, debate)
+
+    async def work(memory: "MemoryService", caller: "Caller") -> str:
+        if goal or debate:
+            await memory.draft(caller, scope, goal, debate, start, end, _privacy(local))
+        if refine:
+            await memory.refine(caller, refine)
+        parts = await memory.plan(caller, scope)
+        return (plan_as_icalendar if form == "ics" else plan_as_markdown)(parts) if parts else ""
+
+    _show(
+        _use(config, work, with_engines=bool(goal or debate or refine)),
+        "There is no plan. Give a goal to draft one.",
+    )
+
+
+@app.command()
+def forget(
+    memory_id: Annotated[str, typer.Argument(metavar="ID")] = "",
+    scope: Annotated[str | None, typer.Option(help="Forget this whole scope.", callback=_checked)] = None,
+    config: ConfigFlag = None,
+) -> None:
+    """Forget a memory or a scope, and all that was derived from it."""
+    if bool(memory_id) == bool(scope):
+        raise typer.BadParameter("give a memory's id or --scope, not both")
+    count = _use(
+        config, lambda memory, by: memory.forget_scope(by, scope) if scope else memory.forget(by, memory_id)
+    )
+    print(f"Forgot {count} {'memory' if count == 1 else 'memories'}")
+
+
+def _privacy(is_local: bool) -> Literal["local"] | None:
+    return "local" if is_local else None
+
+
+def _use(
+    config: Path | None, work: Callable[["MemoryService", "Caller"], Awaitable[T]], with_engines: bool = False
+) -> T:
+    import asyncio
+
+    from innerpond_serving.hosting.embedded import embedded_service
+    from innerpond_serving.running.order import Caller
+
+    async def main() -> T:
+        async with embedded_service(read_config(config), with_engines) as service:
+            return await work(service.memory, Caller())
+
+    return asyncio.run(main())
+
+
+def _show(text: str, if_empty: str) -> None:
+    from innerpond_serving.cli.failures import printable
+
+    if text:  # iCalendar's line ends must stay
+        print("\r\n".join(map(printable, text.split("\r\n"))), end="")
+    else:
+        print(if_empty, file=sys.stderr)

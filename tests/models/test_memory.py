@@ -1,0 +1,38 @@
+"""Memory with real models: the embedded embedder, and SmolLM2-135M."""
+
+import json
+import urllib.parse
+import urllib.request
+
+from innerpond_serving.store import debates
+from innerpond_serving.store.database import Store
+from tests.fetch_models import TINY
+from tests.memory.test_recall import FIRST, LATER, RULE, add_chatter
+from tests.models.server import serving
+from tests.models.test_ray_serve import wait_for
+
+
+def test_a_constraint_outlives_a_restart_and_is_found_across_languages(tmp_path):
+    config = {"endpoints": {"tiny": {"engine": "llamacpp", "model": TINY, "tier": "small"}}}
+    options = {"innerpond": {"memory": "x", "max_rounds": 1}}
+    with (
+        serving(tmp_path, config, flags=["--no-ray"]) as server,
+        Store.open(f"sqlite:///{tmp_path}/debates.db") as store,
+    ):
+        server.client.chat.completions.create(model="innerpond", messages=FIRST, extra_body=options)
+
+        def found_in_chinese():
+            query = urllib.parse.quote("发票可以存放在哪个地区？")
+            with urllib.request.urlopen(f"{server.url}/v1/memories?scope=x&query={query}") as reply:
+                return any(RULE in memory["text"] for memory in json.load(reply)["data"])
+
+        wait_for(found_in_chinese)
+        server.interrupt()
+        add_chatter(store, "")
+        with serving(tmp_path, config, flags=["--no-ray"]) as server:
+            account = server.client.chat.completions.create(
+                model="innerpond", messages=LATER, extra_body=options
+            ).innerpond
+        calls = [e for e in store.read_now(debates.log, account["debate_id"]) if e.type == "call.finished"]
+    assert RULE in calls[0].input[-1].text
+    assert "Frankfurt" in account["memories"][0]["text"]

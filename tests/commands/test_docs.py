@@ -1,7 +1,9 @@
 """The manual's examples, run as written."""
 
 import asyncio
+import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,31 +11,81 @@ import pytest
 
 from innerpond import load_panel
 from innerpond_serving.config import load_config
+from tests.harness import PROGRAM, prompt
 
 ROOT = Path(__file__).parents[2]
+NODE_PACKAGES = ROOT / "tests/clients"
 
 
-def example(page, language):
-    return re.search(f"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)[1]
+def examples(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
-async def test_python_examples(served, monkeypatch, page):
-    monkeypatch.setenv("INNERPOND_CONFIG", str(served.config))
-    code = example(page, "python").replace("http://127.0.0.1:8000", served.url)
-    process = await asyncio.create_subprocess_exec(sys.executable, "-c", code, stdout=asyncio.subprocess.PIPE)
-    assert b"## Recommendation" in (await process.communicate())[0]
+async def run(served, *command, cwd=None):
+    env = os.environ | {
+        "INNERPOND_CONFIG": str(served.config),
+        "PATH": f"{Path(PROGRAM).parent}:{os.environ['PATH']}",
+    }
+    env |= {"OPENAI_BASE_URL": f"{served.url}/v1", "OPENAI_API_KEY": "unused"}
+    *program, code = command
+    code = code.replace("http://127.0.0.1:8000", served.url)
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(*program, code, stdin=pipe, stdout=pipe, cwd=cwd, env=env)
+    output = (await process.communicate(b""))[0].decode()
     assert process.returncode == 0
+    return output
+
+
+def check_conversation(served, code, output):
+    if "half the team" in code:
+        follow_up = prompt(served.bodies[-1])
+        assert output.count("## Recommendation") == 2
+        assert all(
+            words in follow_up for words in ("billing", "Assistant: ## Recommendation", "half the team")
+        )
+    assert "## Recommendation" in output
+
+
+@pytest.mark.parametrize("code", examples("README.md", "python") + examples("docs/api.md", "python"), ids=len)
+async def test_python_examples(served, code):
+    check_conversation(served, code, await run(served, sys.executable, "-c", code))
+
+
+_NODE = examples("docs/api.md", "js")
+
+
+@pytest.mark.skipif(
+    not (shutil.which("node") and (NODE_PACKAGES / "node_modules").exists()), reason="see .ci/run"
+)
+@pytest.mark.parametrize("code", [*_NODE, _NODE[-1].replace('openai("', 'openai.chat("')], ids=len)
+async def test_node_examples(served, code):
+    check_conversation(
+        served, code, await run(served, "node", "--input-type=module", "-e", code, cwd=NODE_PACKAGES)
+    )
+
+
+async def test_the_memory_commands(served):
+    output = await run(served, "sh", "-ec", examples("docs/memory.md", "sh")[0])
+    assert "## From memory" in output
+    assert Path("plan.ics").read_text().startswith("BEGIN:VCALENDAR")
 
 
 def test_yaml_examples(tmp_path):
-    (tmp_path / "c.yaml").write_text(example("docs/configuration.md", "yaml"))
-    (tmp_path / "p.yaml").write_text(example("docs/panels.md", "yaml"))
-    assert list(load_config("c.yaml").endpoints) == ["qwen", "quick"]
-    assert load_panel("p.yaml").with_duty("argue") == ["builder", "buyer"]
+    for page in ("configuration", "memory", "panels"):
+        (tmp_path / f"{page}.yaml").write_text(examples(f"docs/{page}.md", "yaml")[0])
+    assert list(load_config("configuration.yaml").endpoints) == ["qwen", "quick"]
+    assert load_config("memory.yaml").memory.embedder.base_url
+    assert load_panel("panels.yaml").with_duty("argue") == ["builder", "buyer"]
 
 
 def test_links_between_pages():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for target, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            linked = page.parent / target if target else page
+            assert linked.exists(), f"{page.name} links to {target}"
+            titles = (
+                re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE) if anchor else []
+            )
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles
+            ], anchor

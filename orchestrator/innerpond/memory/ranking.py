@@ -15,7 +15,7 @@ Vector = NDArray[np.float32]
 Scores = NDArray[np.float64]
 
 # Chosen on ArgKP's training split: see benchmarks/recall.py.
-WORDS_WEIGHT = 0.3
+WORDS_WEIGHT = 0.2
 _BUCKETS = 1 << 20
 _LEAST_COVERAGE, _LEAST_COSINE = 0.05, 0.35  # a memory below both is not about the query at all
 _SHORTLIST = 50

@@ -23,7 +23,7 @@ async function start(values) {
 
 export async function askView(_, signal) {
   const models = (await call("models", { signal })).data.map(({ id }) => id).filter((id) => id.startsWith("innerpond"));
-  const label = (id) => ({ innerpond: "The default panel", "innerpond/auto": "Auto: only if it is worth it" })[id];
+  const label = (id) => ({ innerpond: "Default", "innerpond/auto": "Auto" })[id];
   const question = h("textarea", {
     name: "question", rows: 4, required: true, autofocus: true, placeholder: "Should we…",
     onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && question.form.requestSubmit(),

@@ -38,7 +38,7 @@ export function timeline(debate) {
     h("div.lanes", {},
       byEndpoint(debate).map(([name, calls]) => [h("span", {}, name), h("div", {}, tracks(calls))]),
       h("span"), h("div.row.apart.soft", {}, h("span", {}, "0 s"), h("span", {}, `${whole.toFixed(1)} s`))),
-    h("p.soft.small-print", {}, "The pale start of a bar is the wait for its first token. A red bar failed or was dropped. M is the moderator."),
+    h("p.soft.small-print", {}, "The faded start of a bar is the wait for its first token. A red bar failed or was dropped. M is the moderator."),
     moved.map((call) => h("p.small-print", {}, h("b", {}, `${call.turn}: ${call.choice} to ${call.endpoint}. `), call.reason)));
 }
 

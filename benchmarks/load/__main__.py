@@ -9,7 +9,7 @@ from benchmarks.load import gateway, growth, prefix_cache, scheduling
 from benchmarks.load.results import Result
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
-PARTS = ("gateway", "scheduling", "prefix-cache", "memory", "scale")
+PARTS = ("gateway", "peers", "scheduling", "prefix-cache", "memory", "scale")
 
 
 def publish(result: Result) -> None:
@@ -32,6 +32,7 @@ def main() -> None:
             folder = Path(name)
             results = {  # generators, so only the one that is asked for runs
                 "gateway": gateway.measure(folder, given.repeats, PAGE.with_suffix(".png")),
+                "peers": gateway.against_peers(folder, given.repeats),
                 "scheduling": scheduling.measure(given.repeats),
                 "prefix-cache": prefix_cache.measure(folder, given.repeats),
                 "memory": growth.memory(folder),

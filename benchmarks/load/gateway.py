@@ -48,19 +48,25 @@ class Wave:
 
 
 def measure(folder: Path, repeats: int, plot: Path) -> Iterator[Result]:
+    with rig.provider(folder) as upstream, rig.gateway(folder, upstream) as gateway:
+        rig.offer(gateway.url, "tier/small", 8)
+        alone = [Wave.of(gateway, upstream, 1) for _ in range(repeats)]
+        yield from _alone(
+            alone, median(r.first_token_s for r in rig.offer(upstream.url, "small", 1, repeats))
+        )
+        loaded = [Wave.of(gateway, upstream, CLIENTS) for _ in range(repeats)]
+        yield _loaded(loaded, median(wave.p95_s for wave in alone))
+        processes = _replicas(gateway)
+        flooded = [Wave.of(gateway, upstream, OFFERED) for _ in range(repeats)]
+        yield _flooded(flooded, has_restarted=_replicas(gateway) != processes)
+    draw({"1": alone, str(CLIENTS): loaded, f"{OFFERED} offered": flooded}, plot)
+
+
+def against_peers(folder: Path, repeats: int) -> Iterator[Result]:
     with rig.provider(folder) as upstream:
         with rig.gateway(folder, upstream) as gateway:
             rig.offer(gateway.url, "tier/small", 8)
-            alone = [Wave.of(gateway, upstream, 1) for _ in range(repeats)]
-            yield from _alone(
-                alone, median(r.first_token_s for r in rig.offer(upstream.url, "small", 1, repeats))
-            )
             loaded = [Wave.of(gateway, upstream, CLIENTS) for _ in range(repeats)]
-            yield _loaded(loaded, median(wave.p95_s for wave in alone))
-            processes = _replicas(gateway)
-            flooded = [Wave.of(gateway, upstream, OFFERED) for _ in range(repeats)]
-            yield _flooded(flooded, has_restarted=_replicas(gateway) != processes)
-        draw({"1": alone, str(CLIENTS): loaded, f"{OFFERED} offered": flooded}, plot)
         debate_s = median(wave.gateway_s / CLIENTS for wave in loaded)
         calls, tokens = loaded[0].per_debate(), loaded[0].per_debate("completion_tokens")
         theirs = peers.litellm_s_per_token(folder, upstream, CLIENTS, repeats)

@@ -96,7 +96,15 @@ spec:
                   periodSeconds: 5
                   failureThreshold: 2
                 lifecycle:
-                  preStop: {exec: {command: [python, -m, innerpond_serving.hosting.draining]}}
+                  preStop:  # Ray would cut the node's debates on SIGTERM, so Serve first moves its replicas away
+                    exec:
+                      command:
+                        - sh
+                        - -c
+                        - >-
+                          ray drain-node --reason DRAIN_NODE_REASON_PREEMPTION --reason-message preStop
+                          --deadline-remaining-seconds 330;
+                          while grep -qs '^ray::ServeReplica' /proc/[0-9]*/cmdline; do sleep 1; done
       - groupName: gpu
         replicas: 1
         minReplicas: 1
@@ -129,7 +137,15 @@ spec:
                   periodSeconds: 5
                   failureThreshold: 2
                 lifecycle:
-                  preStop: {exec: {command: [python, -m, innerpond_serving.hosting.draining]}}
+                  preStop:  # Ray would cut the node's debates on SIGTERM, so Serve first moves its replicas away
+                    exec:
+                      command:
+                        - sh
+                        - -c
+                        - >-
+                          ray drain-node --reason DRAIN_NODE_REASON_PREEMPTION --reason-message preStop
+                          --deadline-remaining-seconds 330;
+                          while grep -qs '^ray::ServeReplica' /proc/[0-9]*/cmdline; do sleep 1; done
                 volumeMounts:
                   - {name: models, mountPath: /models}
                   - {name: shared-memory, mountPath: /dev/shm}

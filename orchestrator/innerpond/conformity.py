@@ -6,15 +6,23 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+import orjson
+from jsonschema import (
+    Draft7Validator,
+    Draft202012Validator,
+    FormatChecker,
+    SchemaError,
+    ValidationError,
+    validators,
+)
 from jsonschema.exceptions import best_match
 from referencing import Registry
-from referencing.exceptions import Unresolvable
 
 _FENCE = re.compile(r"^```(?:json)?\s*|\s*```$")
-_MOST_STEPS = 20_000
+_MOST_STEPS, _MOST_PARTS, _LARGEST_CHECKED = 10_000, 100, 20_000
 # A caller's regular expression could hold the event loop for hours, so patterns are left to the provider.
-_UNCHECKED = ("pattern", "patternProperties", "unevaluatedProperties")
+# Without them, what depends on a branch failing cannot be judged either.
+_UNCHECKED = ("pattern", "patternProperties", "unevaluatedProperties", "not", "if")
 
 
 class _TooIntricate(Exception):
@@ -22,13 +30,22 @@ class _TooIntricate(Exception):
 
 
 def schema_fault(schema: Mapping[str, Any]) -> str:
-    try:
-        Draft202012Validator.check_schema(dict(schema))
-    except SchemaError as error:
-        return error.message[:200]
-    except (RecursionError, OverflowError):
-        return "it is too intricate"
-    return ""
+    """A large one is left to the provider, since checking takes a third of a millisecond for each part."""
+    text = json.dumps(schema)
+    if (
+        len(text) > _LARGEST_CHECKED
+        or text.count("{") + text.count("true") + text.count("false") > _MOST_PARTS
+    ):
+        return ""
+    faults = []
+    for dialect in (Draft202012Validator, Draft7Validator):
+        try:
+            dialect.check_schema(dict(schema), format_checker=FormatChecker(()))
+        except SchemaError as error:
+            faults.append(error.message[:200])
+        else:
+            return ""
+    return faults[0]
 
 
 def unfenced(answer: str) -> str:
@@ -39,8 +56,8 @@ def fault_in(answer: str, response_format: Mapping[str, Any]) -> str:
     """What is wrong with the answer, or "" if nothing that can be checked is."""
     schema = response_format.get("json_schema", {}).get("schema", {"type": "object"})
     try:
-        value = json.loads(answer)
-    except (ValueError, RecursionError):
+        value = orjson.loads(answer)
+    except ValueError:
         return "it is not valid JSON"
     steps = itertools.count()
 
@@ -51,7 +68,12 @@ def fault_in(answer: str, response_format: Mapping[str, Any]) -> str:
             if keyword not in _UNCHECKED and not (
                 keyword == "additionalProperties" and "patternProperties" in within
             ):
-                yield from Draft202012Validator.VALIDATORS[keyword](validator, rule, instance, within) or ()
+                yield from (
+                    Draft202012Validator.VALIDATORS["anyOf" if keyword == "oneOf" else keyword](
+                        validator, rule, instance, within
+                    )
+                    or ()
+                )
 
         return check
 
@@ -61,7 +83,7 @@ def fault_in(answer: str, response_format: Mapping[str, Any]) -> str:
     try:
         # An empty registry, or a `$ref` could make the server fetch a URL.
         error = best_match(kind(_without_dialects(schema), registry=Registry()).iter_errors(value))
-    except (_TooIntricate, Unresolvable, RecursionError):
+    except Exception:  # noqa: BLE001 - a strange schema can make the validator fail in any way
         return ""
     return f"at {error.json_path}, {error.message[:200]}" if error else ""
 

@@ -1,6 +1,7 @@
 """Everything that happens in a debate. All other views of it are derived from these."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Literal
 
 from innerpond.model import Finish, Message, Receipt, Terms, ToolCall
@@ -63,6 +64,7 @@ class DebateStarted:
     model: str = ""
     max_rounds: int | None = None  # as the request gave it
     memory: str = ""  # the scope
+    asked_usd: Decimal | None = None  # the cap, before a key's limit lowered it
     type: Literal["debate.started"] = "debate.started"
 
 

@@ -84,7 +84,7 @@ class Floor:
     async def abandon_head_starts(self, but_for: Sequence[Call] = ()) -> None:
         if unwanted := [early for early in self.head_starts if early.call not in but_for]:
             self.head_starts[:] = [early for early in self.head_starts if early not in unwanted]
-            await asyncio.gather(*(early.abandon() for early in unwanted))
+            await asyncio.gather(*(early.abandon() for early in unwanted), return_exceptions=True)
 
     async def _make(self, call: Call, on_text: OnText, on_restart: OnRestart) -> Reply:
         return await self.model.complete(self.allowed(call), _Listener(self, call, on_text, on_restart))

@@ -32,6 +32,7 @@ class HeadStart:
             on_text("".join(self._held))
         return await self._task
 
-    async def abandon(self) -> None:
+    def abandon(self) -> asyncio.Task[Reply]:
+        """Its receipt is recorded by the time that the task is done."""
         self._task.cancel()
-        await asyncio.gather(self._task, return_exceptions=True)
+        return self._task

@@ -118,6 +118,8 @@ async def test_a_schema_can_neither_fetch_a_url_nor_hold_the_server(served):
     }
     for schema in (
         {"$ref": vendor.url},
+        {"required": ["a"], "$ref": "#/required"},
+        {"oneOf": [{"pattern": "^\\p{L}+!$"}, {"pattern": "^1$"}], "items": [{}]},
         {"allOf": [dialect | {"pattern": "^(a+)+$"}]},
         fork | {"$ref": "#/$defs/n0"},
     ):

@@ -109,7 +109,7 @@ async def embedder(stack, size=8, **settings):
     vendor = await Vendor(reply).start(stack.exits)
     return vendor, {
         "embedder": {"base_url": vendor.url, "model": "e", "price": 1} | settings,
-        "reflect_at": 10,
+        "reflect_at": 3,
     }
 
 
@@ -209,3 +209,14 @@ async def test_the_commands(stack):
     ) == 5
     assert (await innerpond("memory", "forget", *flags)).out.startswith("Forgot")
     assert (await innerpond("memory", "forget", note, *flags[2:])).status == 2
+
+
+async def test_a_debates_words_are_forgotten_with_it_though_a_follow_up_replays_them(keeper, served):
+    asked = [{"role": "user", "content": f"{RULE}\0"}]
+    first = await served.ask("tier/small", asked, {"memory": "x"})
+    await served.ask(
+        "tier/small", [*asked, {"role": "assistant", "content": "Yes."}, *LATER], {"memory": "x"}
+    )
+    assert sum("Frankfurt" in text for text in await keeper.texts() if text.startswith("We said")) == 1
+    await served.call("DELETE", f"/v1/debates/{first.innerpond['debate_id']}")
+    assert not any("Frankfurt" in text for text in await keeper.texts())

@@ -105,7 +105,9 @@ async def test_enough_importance_brings_one_reflection_even_across_a_crash(keepe
     assert (await keeper.texts()).count("Fridays hurt.") == 1
 
 
-@pytest.mark.parametrize("garbage", ["{broken", '{"scores": [7], "questions": [1], "steps": [{"task": 1}]}'])
+@pytest.mark.parametrize(
+    "garbage", ["{broken", " ", '{"scores": [7], "questions": [1], "steps": [{"task": 1}]}']
+)
 async def test_bad_model_output_leaves_the_stream_intact(keeper, served, garbage):
     keeper.lines = dict.fromkeys(("scores", "questions", "insights", "profile", "steps"), garbage)
     await keeper.post(text=NOTES[0])

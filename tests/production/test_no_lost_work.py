@@ -10,7 +10,7 @@ import pytest
 
 from innerpond import events
 from innerpond.transcript import Transcript
-from innerpond_serving.store import leases, quota
+from innerpond_serving.store import codec, leases, quota
 from innerpond_serving.store.appending import Batch, Index, append
 from tests.debate.cast import kind_of, pond
 from tests.harness import (
@@ -206,6 +206,7 @@ async def test_an_escalated_debate_waits_off_the_clock_and_goes_on_with_the_ruli
     assert ruled["report"]["disagreements"]
     assert ruled["turns"][:-1] == waiting["turns"]
     assert "Move in May." in prompt(served.bodies[-1])
+    assert (await served.call("POST", f"/v1/debates/{debate}/resume", {"ruling": "Again."}))[0] == 409
 
     chat = (await served.ask(options=options)).innerpond
     await served.call("POST", f"/v1/debates/{chat['debate_id']}/resume", {"ruling": "Stay."})
@@ -267,3 +268,29 @@ async def test_while_the_store_is_down_nothing_is_spent_and_after_it_nothing_is_
     assert_each_turn_was_spoken_once(stack.log(debate))
     calls = [call for row in stack.rows() for call in (await stack.settled(row.id))["calls"]]
     assert sum(call["prompt_tokens"] > 0 for call in calls) == len(stack.bodies)
+
+
+async def test_a_failed_background_debate_is_resumed_by_its_key_with_the_cap_it_asked_for(served):
+    holder, served.behave = served.with_key(daily=10**9), lambda body: quick(failure="filtered")
+    first = await holder.settled(await holder.background(ONCE))
+    with served.store.engine.begin() as connection:
+        connection.exec_driver_sql("UPDATE keys SET daily = NULL")
+    served.behave = lambda body: quick()
+    second = await holder.settled(await holder.background(ONCE))
+    assert (first["status"], second["status"], second["id"]) == ("failed", "completed", first["id"])
+    assert first["max_cost_usd"] < second["max_cost_usd"] == 1
+
+
+async def test_one_debate_that_cannot_be_stored_holds_up_no_other(served, monkeypatch):
+    def encode(event, encode=codec.encode):
+        if isinstance(event, events.TurnFinished) and event.text == "Poison.":
+            raise ValueError
+        return encode(event)
+
+    monkeypatch.setattr(codec, "encode", encode)
+    served.behave = lambda body: quick(text="Poison." if len(served.bodies) == 1 else None)
+    stuck = await served.background()
+    await until(lambda: served.bodies)
+    assert (await served.ask()).innerpond["degraded"] == []
+    monkeypatch.setattr(codec, "encode", encode.__defaults__[0])
+    assert (await served.events(stuck))[-1]["type"] == "debate.completed"

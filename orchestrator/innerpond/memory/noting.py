@@ -29,7 +29,8 @@ _WORDS = {
 }
 
 
-def observations(transcript: Transcript, end: DebateCompleted) -> list[Memory]:
+def observations(transcript: Transcript, end: DebateCompleted) -> tuple[list[Memory], list[Memory]]:
+    """The debate's own, and those of its system message and history, which other requests will repeat."""
     start = transcript.start
     assert start is not None
     request, report = start.request, end.report
@@ -42,7 +43,7 @@ def observations(transcript: Transcript, end: DebateCompleted) -> list[Memory]:
         ]
         return Memory(
             "observation",
-            form.format(" ".join(CITATION.sub("", text).split())[:_LONGEST], topic),
+            form.format(" ".join(CITATION.sub("", text).split())[:_LONGEST], topic).replace("\0", " "),
             role=role,
             is_local=transcript.terms.privacy == "local",
             debate_id=start.debate_id,
@@ -50,8 +51,9 @@ def observations(transcript: Transcript, end: DebateCompleted) -> list[Memory]:
         )
 
     # A constraint is usually in the user's own words, and a report need not repeat it.
-    words = "\n".join([*(m.text for m in request.history if m.role == "user"), request.question])
-    found = [memory(said, piece, is_ours=False) for piece in (*_pieces(request.system), *_pieces(words))]
+    earlier = [request.system, *[m.text for m in request.history if m.role == "user"][-_MOST_PIECES:]]
+    context = [memory(said, piece, is_ours=False) for text in earlier for piece in _pieces(text)]
+    found = [memory(said, piece, is_ours=False) for piece in _pieces(request.question)]
     if answer := (report.recommendation if report else end.answer).strip():
         found.append(memory(decided, answer))
     if report and transcript.panel:
@@ -59,7 +61,7 @@ def observations(transcript: Transcript, end: DebateCompleted) -> list[Memory]:
         found += [memory(risk, text) for text in report.risks[:5]]
         stands = {s.turn.role: s.text for s in transcript.spoken if s.turn.stage == "opening"}
         found += [memory(argued, text, role) for role, text in stands.items()]
-    return found
+    return found, context
 
 
 def _pieces(text: str) -> Iterator[str]:

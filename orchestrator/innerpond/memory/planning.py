@@ -71,6 +71,7 @@ async def react(
     fresh = await _steps(
         mind, plan, now, news, f"{state}Plan the rest again, in the light of the records.", 2, 8
     )
+    fresh = [replace(step, evidence=(plan.id, *(cause.id for cause in news))) for step in fresh]
     begun = [
         replace(step, slot=replace(slot_of(step), end=now)) for step in ahead if slot_of(step).start < now
     ]

@@ -39,7 +39,9 @@ def answer(gateway: Gateway, order: Order, dialect: Dialect, stream: bool) -> Re
                 await reply.wait()
                 await json_response(dialect.whole(reply), 200, headers)(scope, receive, send)
         except RequestError as error:  # money may have been spent, and the openai SDK would spend it again
-            await error_response(error, headers | {"x-should-retry": "false"})(scope, receive, send)
+            if error.status != 429 and error.code != "draining":  # those refuse a repeat before it spends
+                headers["x-should-retry"] = "false"
+            await error_response(error, headers)(scope, receive, send)
         finally:
             reply.cancel()
 

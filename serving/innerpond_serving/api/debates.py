@@ -21,6 +21,7 @@ from innerpond_serving.api.openapi import takes
 from innerpond_serving.api.replies import EventStream, WhileConnected, data_line, json_response
 from innerpond_serving.errors import RequestError, error_body
 from innerpond_serving.running.following import Numbered, follow
+from innerpond_serving.running.joining import Joined
 from innerpond_serving.store import codec, debates
 from innerpond_serving.store.feedback import Feedback, add_feedback
 from innerpond_serving.views.account import call, state
@@ -37,7 +38,14 @@ class Resumption(Document):
 @routes.post("", status_code=202, openapi_extra=takes(ChatBody))
 async def start_debate(request: Request) -> Response:
     order = order_of(request, parse_chat(await read_json(request)), is_background=True)
-    reply = await gateway_of(request).service.start_once(order)
+    service = gateway_of(request).service
+    reply = await service.start_once(order)
+    if isinstance(reply, Joined) and reply.had_failed:
+        try:
+            await service.resume(reply.id, order.caller, "", is_background=True)
+        except RequestError as error:
+            if error.code != "not_resumable":  # as when another repeat got there first
+                raise
     return await _state(request, reply.id, 202)
 
 

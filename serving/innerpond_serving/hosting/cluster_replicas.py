@@ -19,7 +19,6 @@ from innerpond_serving.config import STORE_VARIABLE, Config, resolved
 from innerpond_serving.engines.plan import EnginePlan, check_engines, fetched
 from innerpond_serving.engines.relay import Address, relay
 from innerpond_serving.hosting.deployments import EngineReplica
-from innerpond_serving.hosting.draining import NODE_FOLDERS
 from innerpond_serving.hosting.seats import SeatedTransport
 from innerpond_serving.store.database import SQLITE
 from innerpond_serving.telemetry.logs import log_as_json
@@ -62,7 +61,7 @@ class ClusterEngine(EngineReplica):
 
 def _node_folder() -> Path:
     """It lasts as long as the node, so that a replica's counts outlive it."""
-    folder = Path(f"{NODE_FOLDERS}{ray.get_runtime_context().get_node_id()[:16]}")
+    folder = Path(f"/tmp/innerpond-node-{ray.get_runtime_context().get_node_id()[:16]}")
     folder.mkdir(mode=0o700, exist_ok=True)
     if (status := folder.lstat()).st_uid != os.getuid() or status.st_mode & 0o077:
         raise ConfigError(f"{folder} is not private to this user. Remove it.")

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,7 +11,6 @@ import psutil
 from innerpond_serving.running.custody import drain
 from innerpond_serving.running.replica import Replica
 
-NODE_FOLDERS = Path("/tmp/innerpond-node-")  # and the start of a Ray node's id
 _FLAG = "draining"
 
 
@@ -42,9 +40,3 @@ def is_drained(folder: Path) -> bool:
     """Asks every replica to drain, and says whether all have."""
     (folder / _FLAG).touch()
     return not any(psutil.pid_exists(int(mark.stem)) for mark in folder.glob("*.serving"))
-
-
-if __name__ == "__main__":  # a pod's preStop hook: Ray itself would cut the node's debates on SIGTERM
-    while not all(is_drained(folder) for folder in NODE_FOLDERS.parent.glob(f"{NODE_FOLDERS.name}*")):
-        time.sleep(0.2)
-    time.sleep(1)  # for the last replies to leave

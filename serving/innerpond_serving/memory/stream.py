@@ -124,20 +124,23 @@ def remember(tenant: str, transcript: Transcript, end: Ending) -> Callable[[sa.C
     start = transcript.start
     if not (start and start.memory and isinstance(end, DebateCompleted)):
         return None
-    new = observations(transcript, end)
+    own, context = observations(transcript, end)
+    column = memories.column
 
     def store(connection: sa.Connection) -> None:
         key_id = connection.scalar(
             sa.select(tables.debates.c.key_id).where(tables.debates.c.id == start.debate_id)
         )
         scope_id = scopes.written_to(connection, tenant, start.memory, key_id, start.debate_id)
-        memories.forget(connection, memories.column.debate_id == start.debate_id)  # from before a ruling
-        # An app sends the same system message, and a chat the same history, every time.
-        same = memories.visible(scope_id, new[0].is_local) & memories.column.text.in_([m.text for m in new])
-        known = {
-            memory.text
-            for memory in memories.select(connection, same & (memories.column.kind == "observation"))
-        }
-        memories.add(connection, scope_id, [memory for memory in new if memory.text not in known])
+        seen = memories.visible(scope_id, transcript.terms.privacy == "local") & (
+            column.kind == "observation"
+        )
+        if transcript.ruling:  # these replace what it left before
+            memories.retire(connection, scope_id, seen & (column.debate_id == start.debate_id))
+        same = (
+            memories.select(connection, seen & column.text.in_([m.text for m in context])) if context else []
+        )
+        known = {memory.text for memory in same}
+        memories.add(connection, scope_id, own + [memory for memory in context if memory.text not in known])
 
-    return store if new else None
+    return store

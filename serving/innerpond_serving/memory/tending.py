@@ -6,6 +6,7 @@ Each piece is stored in the transaction that marks it as done, so repeating the 
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -15,6 +16,7 @@ from innerpond.floor import Floor
 from innerpond.memory import planning, reflection, scoring
 from innerpond.memory.asking import Mind
 from innerpond.memory.records import Memory
+from innerpond.model import ModelError
 from innerpond_serving.memory.backlog import Backlog
 from innerpond_serving.memory.embedder import Unavailable
 from innerpond_serving.running.replica import Replica
@@ -32,6 +34,7 @@ class Tending:
         # A local run sees every memory and makes only local ones. Any other run sees no local one.
         self._is_local = floor.transcript.terms.privacy == "local"
         self._backlog = Backlog(replica, scope.id, self._is_local)
+        self._embedder = replica.memory.embedder_for(self._is_local)
         self._mind = Mind(floor, self._recall, replica.catalog.compact)
 
     async def catch_up(self) -> None:
@@ -43,14 +46,16 @@ class Tending:
             await self.reflect()
 
     async def embed(self) -> None:
-        embedder = self._replica.memory.embedder_for(self._is_local)
-        while embedder and (batch := await self._store.read(memories.select, self._backlog.unembedded, 16)):
+        while self._embedder and (
+            batch := await self._store.read(memories.select, self._backlog.unembedded, 16)
+        ):
             try:
-                vectors = await embedder.embed([memory.text for memory in batch], self._floor, 600)
+                vectors = await self._embedder.embed([memory.text for memory in batch], self._floor, 120)
             except Unavailable:
+                self._embedder = None  # until the next run
                 return
             changes = {
-                m.id: {"embedder": embedder.name, "vector": v.tobytes()}
+                m.id: {"embedder": self._embedder.name, "vector": v.tobytes()}
                 for m, v in zip(batch, vectors, strict=True)
             }
             await self._store.write(memories.update, self._scope.id, changes)
@@ -70,9 +75,9 @@ class Tending:
             return kept
 
         if insights := await self._store.write(store):
-            await self._revise_profile()
-            await self.embed()
-            await self._score()
+            with suppress(ModelError):  # the insights are stored, and the next profile will have them
+                await self._revise_profile()
+                await self._score(column.id.in_([insight.id for insight in insights]))
         return await self._store.read(memories.with_ids, [insight.id for insight in insights])
 
     async def draft(self, plan: Memory) -> None:
@@ -94,8 +99,9 @@ class Tending:
 
         await self._store.write(store)
 
-    async def _score(self) -> None:
-        while batch := await self._store.read(memories.select, self._backlog.unscored, 8):
+    async def _score(self, only: memories.Condition | None = None) -> None:
+        unscored = self._backlog.unscored if only is None else self._backlog.unscored & only
+        while batch := await self._store.read(memories.select, unscored, 8):
             await self._give_way()
             changes = {
                 memory.id: {
@@ -169,7 +175,7 @@ class Tending:
 
     async def _give_way(self) -> None:
         """On a CPU, a call beside a debate would halve its speed."""
-        while self._mind.compact and self._replica.has_debates:
+        while self._mind.compact and self._replica.has_debates and self._floor.model.seconds_left > 0:
             await asyncio.sleep(0.2)
 
     @property

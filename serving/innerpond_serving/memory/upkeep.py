@@ -26,6 +26,7 @@ _AT_ONCE = 4
 class Upkeep:
     def __init__(self, replica: Replica) -> None:
         self._replica, self._store = replica, replica.store
+        self._resting: set[str] = set()  # still due after a try; others go first
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     async def errand(
@@ -56,12 +57,15 @@ class Upkeep:
     async def sweep(self) -> None:
         """Starts on the scopes that are due."""
         admission = self._replica.admission
-        for scope in await self._store.read(scopes.due):
+        due = await self._store.read(scopes.due)
+        self._resting &= {scope.id for scope in due}
+        for scope in sorted(due, key=lambda scope: scope.id in self._resting):
             if (
                 scope.id not in self._tasks
                 and len(self._tasks) < _AT_ONCE
                 and not (admission.is_full or admission.is_closed)
             ):
+                self._resting.add(scope.id)
                 task = self._tasks[scope.id] = asyncio.create_task(self.catch_up(scope))
                 task.add_done_callback(partial(self._tasks.pop, scope.id))
 

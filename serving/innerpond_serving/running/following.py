@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from innerpond import events
 from innerpond_serving.running.replica import Replica
-from innerpond_serving.running.run import Piece, Run
+from innerpond_serving.running.run import UNSAVED, Piece, Run
 from innerpond_serving.store import debates
 
 Numbered = tuple[int | None, events.Event]  # a piece of text is not stored, so it has no number
@@ -36,10 +36,13 @@ async def _live(run: Run, first: int) -> AsyncIterator[list[Numbered]]:
     async for batch in run.batches():
         # Of what is already past, only the text of turns that are still being spoken is news.
         speaking = set(run.transcript.speaking) if is_catching_up else None
-        if not all(isinstance(event, Piece) for event in batch):
-            await run.journal.flush(1)
+        while not (all(isinstance(event, Piece) for event in batch) or await run.journal.flush(1)):
+            if run.finished.done():
+                break
         numbered: list[Numbered] = []
         for event in batch:
+            if event is UNSAVED:
+                continue
             if not isinstance(event, Piece):
                 if count >= run.journal.written:  # a number is given out only once no crash can reuse it
                     yield numbered

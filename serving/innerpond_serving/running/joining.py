@@ -20,7 +20,7 @@ class Joined:
     def __init__(self, replica: Replica, row: debates.Row, caller: Caller) -> None:
         self.id, self.created = row.id, int(row.created_at)
         self.transcript = Transcript()
-        self._replica, self._caller, self._may_retry = replica, caller, row.status == "failed"
+        self._replica, self._caller, self.had_failed = replica, caller, row.status == "failed"
         self._own: Run | None = None
 
     def cancel(self) -> None:
@@ -57,7 +57,7 @@ class Joined:
             case events.DebateCancelled():
                 return self._own is None and not end.on_request
             case events.DebateFailed():
-                return self._own is None and (self._may_retry or end.code == "interrupted")
+                return self._own is None and (self.had_failed or end.code == "interrupted")
         return False
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 import sqlalchemy as sa
@@ -62,7 +63,8 @@ async def take_over(replica: Replica, row: Row) -> None:
     stored = await _load(replica, row)
     news = stored.loose_ends
     terms = _terms(stored, is_fresh=False)
-    if len(stored.transcript.resumptions) >= _MOST_RESUMPTIONS:
+    since_it_last_ended = takewhile(lambda event: not isinstance(event, events.Ending), reversed(stored.log))
+    if sum(isinstance(event, events.DebateResumed) for event in since_it_last_ended) >= _MOST_RESUMPTIONS:
         return await close(replica, row, events.DebateFailed("It was interrupted too often.", "interrupted"))
     if not Session(replica.router, terms).outlook.lanes:
         return await close(
@@ -80,7 +82,8 @@ async def resume(replica: Replica, row: Row, caller: Caller, ruling: str, is_bac
         raise RequestError(409, "text_not_stored", "No text is stored here, so a debate cannot be resumed.")
     stored = await _load(replica, row)
     end = stored.transcript.end
-    may_be_ruled_on = isinstance(end, events.DebateCompleted) and end.stop_reason == "escalated" and ruling
+    is_open = isinstance(end, events.DebateCompleted) and end.stop_reason == "escalated"
+    may_be_ruled_on = is_open and ruling and not (stored.transcript.was_escalated or stored.transcript.ruling)
     if end is None or (isinstance(end, events.DebateCompleted) and not may_be_ruled_on):
         raise RequestError(
             409, "not_resumable", f"The debate is {row.status}, so there is nothing to resume."
@@ -88,6 +91,8 @@ async def resume(replica: Replica, row: Row, caller: Caller, ruling: str, is_bac
     if ruling and stored.transcript.panel is None:
         raise RequestError(400, "invalid_value", "A direct answer has no dispute to rule on.", "ruling")
     terms = _terms(stored, is_fresh=not isinstance(end, events.DebateWaiting))
+    assert stored.transcript.start is not None
+    terms = replace(terms, max_cost_usd=stored.transcript.start.asked_usd or terms.max_cost_usd)
     terms = replace(terms, privacy="local") if caller.key and caller.key.is_local else terms
     resumed = events.DebateResumed(terms, stored.elapsed_s, ruling)
     async with replica.place_for(row.id):

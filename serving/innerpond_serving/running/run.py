@@ -22,6 +22,7 @@ log = logging.getLogger("innerpond")
 Work = Callable[[Floor], Awaitable[events.Ending]]
 Piece = events.TurnText | events.AnswerText
 INTERRUPTED = events.DebateFailed("The debate was interrupted, and can be resumed by its id.", "interrupted")
+UNSAVED = events.Degraded("The store is failing or busy, so its record may be incomplete.")
 _UNRECORDED = events.DebateFailed(
     "The debate store cannot be written, so the debate was stopped.", "store_error"
 )
@@ -120,7 +121,7 @@ class Run:
         wait_s = min(max(self._session.seconds_left, 0), self._setting.patience_s) + 0.3
         is_stored = await self.journal.flush(0.3 if ending is _UNRECORDED else wait_s)
         if not is_stored and isinstance(ending, events.DebateCompleted):
-            self._announce(events.Degraded("The store is failing or busy, so its record may be incomplete."))
+            self._announce(UNSAVED)
         self._announce(ending)
         for observer in self._setting.observers:
             if not (is_handed_over or self.journal.is_lost):

@@ -169,7 +169,7 @@ def _open(
     if row["idempotency"] and (first := debates.with_idempotency(connection, row["idempotency"], lock=True)):
         raise Repeated(first)
     granted = quota.reserve(connection, key, claim) if key else claim.most
-    start = replace(start, terms=replace(start.terms, max_cost_usd=granted))
+    start = replace(start, terms=replace(start.terms, max_cost_usd=granted), asked_usd=claim.most)
     kept, index = (start if row["has_text"] else without_text(start)), Index()
     assert kept is not None
     index.add(kept)

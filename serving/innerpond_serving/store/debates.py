@@ -109,5 +109,7 @@ def expire(connection: sa.Connection, before: float) -> bool:
     old = sa.select(debates.c.id).where(debates.c.created_at < before, debates.c.status != "running")
     ids = list(connection.scalars(old.limit(_DELETED_AT_ONCE)))
     connection.execute(debates.delete().where(debates.c.id.in_(ids), debates.c.status != "running"))
-    memories.forget(connection, memories.column.debate_id.in_(ids) | (memories.column.created_at < before))
+    memories.forget(
+        connection, memories.column.created_at < before, with_derived=False
+    )  # each has its own age
     return len(ids) == _DELETED_AT_ONCE

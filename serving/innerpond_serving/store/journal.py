@@ -1,6 +1,7 @@
 """Writes debates' events as they happen. What all debates have pending goes into one transaction."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Iterable
 
@@ -12,6 +13,7 @@ from innerpond_serving.store.database import Store, StoreError
 from innerpond_serving.store.debates import Entry
 from innerpond_serving.store.redaction import without_text
 
+log = logging.getLogger("innerpond")
 _RETRY_S = 0.5
 
 
@@ -80,20 +82,25 @@ class Scribe:
             self._task.cancel()
 
     async def _write_all(self) -> None:
-        while journals := list(self.behind.values()):
-            if await self._write(journals):
-                continue
-            await asyncio.sleep(_RETRY_S)
-            for journal in journals:  # one by one, in case a single debate is the cause
-                if not await self._write([journal]):
-                    self.behind[journal.id] = self.behind.pop(journal.id)
-                    break
+        """A debate whose write has failed is tried by itself, so that it cannot hold up the rest."""
+        now, failing, retry_at = asyncio.get_running_loop().time, list[Journal](), 0.0
+        while self.behind:
+            if journals := [journal for journal in self.behind.values() if journal not in failing]:
+                failing += () if await self._write(journals) else journals
+            if failing and now() >= retry_at:
+                if not await self._write([journal := failing.pop(0)]):
+                    failing.append(journal)
+                    retry_at = now() + _RETRY_S
+            elif not journals:
+                await asyncio.sleep(0.01)
 
     async def _write(self, journals: list[Journal]) -> bool:
         batches = [journal.batch() for journal in journals]
         try:
             refused = await self._store.write(append_all, batches)
-        except StoreError:
+        except Exception as error:
+            if not isinstance(error, StoreError):
+                log.exception("events could not be written")
             return False
         for journal, batch in zip(journals, batches, strict=True):
             if not journal.settle(len(batch.entries), journal.id in refused):

@@ -116,12 +116,12 @@ def total_importance(connection: sa.Connection, where: Condition) -> int:
     return int(connection.scalar(sa.select(sa.func.sum(column.importance)).where(where)) or 0)
 
 
-def forget(connection: sa.Connection, where: Condition) -> int:
+def forget(connection: sa.Connection, where: Condition, with_derived: bool = True) -> int:
     """Deletes these and all that was derived from them, and counts both."""
     for scope_id in sorted(connection.scalars(sa.select(column.scope_id).where(where).distinct())):
         scopes.change(connection, scope_id, is_removal=True)
     doomed = set(latest := list(connection.scalars(sa.select(column.id).where(where))))
-    while latest:
+    while latest and with_derived:
         derived = sa.select(evidence.c.memory_id)
         found = (
             id

@@ -4,6 +4,8 @@ import json
 import sqlite3
 from pathlib import Path
 
+import alembic.command
+import alembic.config
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -13,7 +15,7 @@ from innerpond import ConfigError, events
 from innerpond.transcript import Transcript
 from innerpond_serving import RequestError, open_pond
 from innerpond_serving.config import load_config
-from innerpond_serving.store import codec
+from innerpond_serving.store import codec, debates
 from innerpond_serving.store.database import Store
 from innerpond_serving.store.tables import metadata
 from innerpond_serving.views.account import account
@@ -112,3 +114,19 @@ def test_events_stored_in_format_1_still_open_whole():
     # A frozen sample of every stored event. It is never edited; a later format gets a file of its own.
     for line in Path(__file__).with_name("events_v1.jsonl").read_text(encoding="utf-8").splitlines():
         assert holds(json.loads(codec.encode(codec.decode(line))), json.loads(line))
+
+
+def test_a_debate_stored_under_the_first_schema_opens_whole(either_store):
+    lines = Path(__file__).with_name("events_v1.jsonl").read_text(encoding="utf-8").splitlines()
+    with Store.open(load_config().store) as store, store.engine.begin() as connection:
+        metadata.drop_all(connection)
+        connection.exec_driver_sql("DROP TABLE alembic_version")
+        settings = alembic.config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", "innerpond_serving.store:migrations")
+        alembic.command.upgrade(settings, "0001")
+        connection.exec_driver_sql("INSERT INTO debates VALUES ('a', 1, 'completed', 'pond', 'Q?', '0.1', 9)")
+        rows = [{"debate_id": "a", "seq": n, "at": 1, "version": 1, "data": d} for n, d in enumerate(lines)]
+        connection.execute(metadata.tables["events"].insert(), rows)
+    with Store.open(load_config().store) as store:
+        assert store.read_now(debates.find, "a").length == len(lines)
+        assert store.read_now(debates.log, "a") == list(map(codec.decode, lines))

@@ -23,7 +23,7 @@ from innerpond_serving.store import debates
 from innerpond_serving.store.database import Store
 from tests.deploy.test_manifests import DEPLOY
 from tests.fetch_models import TINY
-from tests.harness import Stack, postgres_database, quick, until
+from tests.harness import Stack, innerpond, postgres_database, quick, until
 from tests.production.test_no_lost_work import assert_each_turn_was_spoken_once
 
 HEAD, WORKER = "10.213.0.1", "10.213.0.2"
@@ -32,6 +32,11 @@ pytestmark = [
     pytest.mark.skipif(not os.environ.get("INNERPOND_TEST_CLUSTER"), reason="set INNERPOND_TEST_CLUSTER"),
     pytest.mark.timeout(1200),
 ]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def only_loopback():
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this through tests/offline"
 
 
 def sh(command):
@@ -74,7 +79,6 @@ async def eventually(check, seconds=240):
 
 
 async def test_two_nodes_lose_nothing_to_a_redeploy_a_killed_replica_or_a_killed_node(tmp_path, monkeypatch):
-    assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this through tests/offline"
     async with AsyncExitStack() as exits:
         folder, log = (
             exits.enter_context(private_folder()),
@@ -171,3 +175,22 @@ async def test_two_nodes_lose_nothing_to_a_redeploy_a_killed_replica_or_a_killed
         await eventually(lambda: gateways(2))
         await survives(worker.kill)
         await eventually(lambda: small_tier_is("quick"))
+
+
+async def test_serve_joins_a_running_cluster(stack, tmp_path, monkeypatch):
+    folder = stack.exits.enter_context(private_folder())
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    for name, value in {"HOME": folder, "RAY_AUTH_TOKEN": "t", "RAY_USAGE_STATS_ENABLED": 0}.items():
+        monkeypatch.setenv(name, str(value))
+    flags = ("--head", "--include-dashboard=false", f"--temp-dir={folder}/r")
+    node(stack.exits, stack.exits.enter_context((tmp_path / "ray.log").open("w")), "127.0.0.1", *flags)
+    await until(lambda: "Ray runtime started" in (tmp_path / "ray.log").read_text(), 120)
+    config = ("--config", stack.configure())
+    key = (await innerpond("keys", "create", *config)).out.strip()
+    done = await innerpond("serve", "--ray-address", "127.0.0.1:6379", *config)
+    assert done.status == 0, done.err
+    stack.url = "http://127.0.0.1:8000"
+    assert [(await stack.post(sent)).status for sent in ({}, {"Authorization": f"Bearer {key}"})] == [
+        401,
+        200,
+    ]

@@ -72,13 +72,15 @@ def test_few_results_give_a_wide_interval():
 def behave(body):
     text = prompt(body)
     if "You judge two answers" in text:  # likes a report, and otherwise whatever comes first
-        return quick(text=json.dumps({"winner": "B" if "Answer B: ## Rec" in text else "A"}))
+        return quick(text=json.dumps({"why": "", "winner": "B" if "Answer B: ## Rec" in text else "A"}))
     if (
         "only the short `answer`" in text
         and "response_format" in body
         and body["response_format"]["json_schema"]["name"] == "answer"
     ):
-        return quick(text=json.dumps({"answer": "4" if "The panel reported" in text else "<script>5"}))
+        return quick(
+            text=json.dumps({"reasoning": "", "answer": "4" if "The panel reported" in text else "<script>5"})
+        )
     return quick()
 
 

@@ -128,6 +128,14 @@ def test_a_client_that_leaves_cancels_upstream(server, provider, monkeypatch, st
     wait_for(lambda: provider.totals["cancelled"] == before + 1, seconds=3)
 
 
+def test_a_replica_finds_the_embedder_in_the_users_own_cache(server):
+    for _ in range(2):  # the first makes the scope
+        options = {"innerpond": {"memory": "x"}}
+        reply = server.client.chat.completions.create(model="tier/large", messages=ASK, extra_body=options)
+    assert (bool(reply.innerpond["memories"]), reply.innerpond["degraded"]) == (True, [])
+    server.client.delete("memories?scope=x", cast_to=object)
+
+
 def test_an_oversized_body_is_refused(server):
     with pytest.raises(openai.APIStatusError) as raised:
         server.client.chat.completions.create(

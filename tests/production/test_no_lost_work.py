@@ -133,7 +133,7 @@ async def start_process(stack, port):
     )
     stack.exits.push_async_callback(process.wait)
     stack.exits.callback(lambda: process.returncode is None and process.kill())
-    assert b"is serving" in await process.stderr.readline()
+    await process.stderr.readuntil(b"stops it)\n")
     stack.url = f"http://127.0.0.1:{port}"
     return process
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -33,5 +34,6 @@ def simulate(port: int, usual: Behaviour, error_rate: float, errors: Sequence[st
             )
             await asyncio.Event().wait()
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it for a job in the background
     with suppress(KeyboardInterrupt):
         asyncio.run(main())

@@ -62,7 +62,6 @@ def plan_engines(config: Config, sockets: Path) -> dict[str, EnginePlan]:
 
 
 def plan_engine(name: str, entry: EndpointConfig) -> EnginePlan:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from innerpond_serving.engines import weights
 
     kind = engine_kind(entry)

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
+from huggingface_hub.constants import HF_HOME
 
 from innerpond_serving.api.gateway import Site
 from innerpond_serving.config import Config, home
@@ -61,6 +62,7 @@ def _isolate(folder: Path) -> None:
     os.environ[REAL_HOME] = str(Path.home())
     os.environ.update(
         INNERPOND_HOME=str(home()),
+        HF_HOME=HF_HOME,  # or replicas would look for models in the temporary home
         HOME=str(folder),
         PYTHONWARNINGS="ignore:This API is deprecated",  # Ray warns of its own calls
         PROMETHEUS_MULTIPROC_DIR=str(folder / "metrics"),
@@ -125,7 +127,8 @@ def _deploy(config: Config, plans: Mapping[str, EnginePlan], site: Site, port: i
     from innerpond_serving.hosting.deployments import QUIET, engine_app, gateway_app
 
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
-    serve.start(http_options={"host": site.host, "port": port}, logging_config=QUIET)
+    # The controller would warn that other nodes cannot reach a loopback address.
+    serve.start(http_options={"host": site.host, "port": port}, logging_config=QUIET | {"log_level": "ERROR"})
     if is_early := notices.can_open_early(config):
         serve.run(gateway_app(config, plans, site), name=GATEWAY, logging_config=QUIET)
         notices.opened_early(url)

@@ -22,7 +22,7 @@ export const problem = (message) => h("p.notice.bad", { role: "alert" }, message
 export const empty = (...words) => h("p.empty", {}, ...words);
 
 export function usd(amount) {
-  const digits = amount >= 0.1 || amount === 0 ? 2 : amount >= 0.001 ? 4 : 5;
+  const digits = amount >= 0.1 || amount === Number(amount.toFixed(2)) ? 2 : amount >= 0.001 ? 4 : 5;
   return `$${amount.toFixed(digits)}`;
 }
 

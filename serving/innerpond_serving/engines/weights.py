@@ -8,12 +8,13 @@ from pathlib import Path
 
 import huggingface_hub as hub
 from filelock import FileLock
+from huggingface_hub import constants
 from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 from rich.console import Console
 
 from innerpond.documents import ConfigError
 
-hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+constants.HF_HUB_DISABLE_TELEMETRY = True
 GPU_MODEL = "Qwen/Qwen2.5-7B-Instruct"
 CPU_MODEL = "Qwen/Qwen2.5-1.5B-Instruct-GGUF"
 CPU_FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"

@@ -98,7 +98,6 @@ class ServeConfig(Document):
     allow_anonymous: bool = False
     cors_origins: tuple[str, ...] = ()
     metrics_port: int | None = Field(None, ge=1, le=65535)
-    haproxy: bool = True  # where Ray has it
     drain_s: float = Field(300, ge=0)
     lease_s: float = Field(10, ge=1)
 

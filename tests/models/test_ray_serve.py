@@ -121,6 +121,7 @@ def test_prometheus_agrees_with_the_store_and_fills_every_dashboard(server, prov
 def test_a_client_that_leaves_cancels_upstream(server, provider, monkeypatch, stream):
     monkeypatch.setattr(provider, "behave", lambda body: quick(failure="freeze"))
     before = provider.totals["cancelled"]
+    server.client.models.list()  # so that the client would reuse its connection
     with pytest.raises(Exception, match=r"(?i)timed? ?out"):
         list(
             server.client.chat.completions.create(model="tier/large", messages=ASK, stream=stream, timeout=1)

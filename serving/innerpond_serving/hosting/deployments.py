@@ -12,18 +12,21 @@ from innerpond_serving.api.gateway import Site
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.engines.process import Engine
+from innerpond_serving.hosting.listener import listen_directly
 from innerpond_serving.telemetry.logs import log_as_json
 
 QUIET = {"log_level": "WARNING", "enable_access_log": False}
 
 
 class GatewayReplica:
-    def __init__(self, config: Config, plans: Mapping[str, EnginePlan], site: Site) -> None:
-        self._config, self._plans, self._site = config, plans, site
+    def __init__(self, config: Config, plans: Mapping[str, EnginePlan], site: Site, port: int) -> None:
+        self._config, self._plans, self._site, self._port = config, plans, site, port
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         log_as_json()
-        return build_app(self._config, self._plans, self._site)
+        app = build_app(self._config, self._plans, self._site)
+        listen_directly(app, self._site.host, self._port)
+        return app
 
 
 class EngineReplica:
@@ -69,8 +72,8 @@ def engine_deployment(replica: type, plan: EnginePlan) -> Any:
     )(replica)
 
 
-def gateway_app(config: Config, plans: Mapping[str, EnginePlan], site: Site) -> Any:
-    return gateway_deployment(GatewayReplica, config).bind(config, plans, site)
+def gateway_app(config: Config, plans: Mapping[str, EnginePlan], site: Site, port: int) -> Any:
+    return gateway_deployment(GatewayReplica, config).bind(config, plans, site, port)
 
 
 def engine_app(plan: EnginePlan) -> Any:

@@ -2,8 +2,8 @@
 
 import asyncio
 import signal
-from collections.abc import Iterator, Mapping
-from contextlib import AsyncExitStack, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
 
 import uvicorn
 
@@ -14,12 +14,7 @@ from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.hosting import notices
 from innerpond_serving.hosting.draining import is_drained
 from innerpond_serving.hosting.embedded import running_engines
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # uvicorn would stop listening at once, and probes could not see the drain
+from innerpond_serving.hosting.listener import Server
 
 
 def serve_on_uvicorn(
@@ -29,7 +24,7 @@ def serve_on_uvicorn(
     settings = uvicorn.Config(
         app, site.host, port, log_level="warning", timeout_keep_alive=90, timeout_graceful_shutdown=1
     )
-    server = _Server(settings)
+    server = Server(settings)
 
     async def main() -> None:
         task = asyncio.current_task()

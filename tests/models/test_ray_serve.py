@@ -63,7 +63,7 @@ def test_a_real_model_debates(server):
             messages=ASK,
             stream=True,
             stream_options={"include_usage": True},
-            extra_body={"innerpond": {"privacy": "local"}},
+            extra_body={"innerpond": {"privacy": "local", "max_rounds": 1}},
         )
     )
     account = chunks[-2].innerpond
@@ -93,9 +93,13 @@ def test_metrics_add_up_across_replicas(server):
 
 def test_prometheus_agrees_with_the_store_and_fills_every_dashboard(server, provider, monkeypatch, tmp_path):
     def ask(model):
+        options = {"innerpond": {"panel": panel, "prefer": "latency"} if model == "innerpond" else {}}
         with suppress(openai.APIStatusError):
-            server.client.chat.completions.create(model=model, messages=ASK, max_tokens=16)
+            server.client.chat.completions.create(model=model, messages=ASK, max_tokens=8, extra_body=options)
 
+    # Brief, since a failover lands on the real model, which is slow under strace.
+    role = {"mission": "Speak.", "tier": "large", "max_tokens": 16}
+    panel = {"name": "brief", "rounds": 1, "roles": {"a": role, "z": role | {"duty": "report"}}}
     rng = random.Random(0)
     monkeypatch.setattr(
         provider, "behave", lambda body: quick(failure=rng.choice([None] * 6 + ["500", "cut"]))

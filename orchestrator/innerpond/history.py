@@ -46,9 +46,13 @@ def newest_that_fit(turns: list[TurnFinished], tokens: int) -> list[TurnFinished
     return turns
 
 
+def quoted(call: Call) -> int:
+    """How many turns its prompt holds."""
+    return max(0, len(call.messages[1].parts) - 3)  # all but the question, a heading and the task
+
+
 def own_up_to_gaps(floor: Floor, call: Call, hears: Sequence[str] | None, step: int = 1 << 30) -> None:
-    quoted = max(0, len(call.messages[1].parts) - 3)  # all but the question, a heading and the task
-    if quoted < len(heard_by(floor.transcript.before(step), call.role, hears)):
+    if quoted(call) < len(heard_by(floor.transcript.before(step), call.role, hears)):
         floor.degrade("Some early turns were left out of later prompts, for want of room or money.")
 
 

@@ -35,7 +35,7 @@ async def speak(
         while next_call:
             said, endpoint = await _hear(floor, panel, turn, next_call)
             reason = await rule_on(
-                floor, panel, turn, said.text, known, may_consult and is_first, partial(on_spoken, said)
+                floor, panel, said, known, may_consult and is_first, partial(on_spoken, said)
             )
             floor.model.rate(turn.role, endpoint, is_good=not reason)
             if not reason:

@@ -49,8 +49,8 @@ def kind_of(body):
 class Cast(World):
     """Each line is a value, or a function of the request body. Speakers make a new point every turn."""
 
-    def __init__(self, **lines):
-        super().__init__("s1", "m1", "l1")
+    def __init__(self, endpoints=("s1", "m1", "l1"), **lines):
+        super().__init__(*endpoints)
         fresh = iter(POINTS * 3)
         self.asked = []
         self.lines = {

@@ -58,7 +58,9 @@ async def test_openings_overlap_and_do_not_hear_each_other(served):
 
 async def test_each_prompt_extends_the_last_ones_shared_part(served):
     await served.ask()
-    shared = [prompt(body).rpartition("\n\n")[0] for body in served.bodies]
+    prompts = list(map(prompt, served.bodies))
+    # T3 is ruled on without T2, which was spoken beside it.
+    shared = [text.rpartition("\n\n")[0] for text in prompts if "Rule on T3" not in text]
     assert len(shared[-1]) > 2000
     assert all(shared[-1].startswith(part) for part in shared)
 

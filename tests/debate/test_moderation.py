@@ -14,7 +14,7 @@ from innerpond.request import Request
 from tests.debate.cast import BRIEF, NO_VERDICT, POINTS, Cast, heard, pond
 from tests.debate.test_draft import REPORT
 from tests.harness import prompt
-from tests.routing.world import USUAL, World, in_simulated_time, served
+from tests.routing.world import USUAL, World, endpoint, in_simulated_time, served
 
 on_and_off = pytest.mark.parametrize("on", [True, False])
 DISPUTE = NO_VERDICT | {"disputes": [{"point": "Whether auditors will allow it", "suggestion": "Ask them"}]}
@@ -22,6 +22,10 @@ DISPUTE = NO_VERDICT | {"disputes": [{"point": "Whether auditors will allow it",
 
 def arguments(transcript):
     return [said for said in transcript.spoken if said.turn.stage in ("opening", "rebuttal", "evidence")]
+
+
+def last_turn(body):
+    return prompt(body).rpartition("\n[T")[2]
 
 
 def is_critic(body):
@@ -67,7 +71,7 @@ async def test_rotation_shares_out_the_last_word(order, last_words):
 @in_simulated_time
 async def test_a_flatterer_is_made_to_challenge(on):
     def ruling(body):
-        is_flattery = "wonderful" in prompt(body).rpartition("The speaker said")[2]
+        is_flattery = "wonderful" in last_turn(body)
         return {"ruling": "no_challenge" if is_flattery else "fine"}
 
     cast = Cast(ruling=ruling)
@@ -93,7 +97,7 @@ async def test_a_devils_advocate_breaks_a_cosy_panel(on):
 @on_and_off
 @in_simulated_time
 async def test_a_drifting_turn_is_ruled_out_and_the_router_learns(on):
-    cast = Cast(ruling=lambda body: {"ruling": "off_topic" if "said: My cat" in prompt(body) else "fine"})
+    cast = Cast(ruling=lambda body: {"ruling": "off_topic" if "My cat" in last_turn(body) else "fine"})
     usual = cast.lines["speaker"]
     cast.lines["speaker"] = lambda body: (
         "My cat enjoys sunny windowsills." if is_critic(body) and body["model"] == "m1" else usual(body)
@@ -103,6 +107,29 @@ async def test_a_drifting_turn_is_ruled_out_and_the_router_learns(on):
         assert any("My cat" in said.text for said in arguments(transcript)) != on
     assert served(transcript, "critic")[0] == ("l1" if on else "m1")
     assert served(transcript, "advocate")[0] == "m1"
+
+
+@in_simulated_time
+async def test_a_ruling_is_on_the_last_turn_quoted_and_adds_no_copy_of_it():
+    cast = Cast()
+    transcript = await cast.debate(pond())
+    texts = {said.turn.id: said.text for said in transcript.spoken}
+    assert len(cast.prompts("ruling")) > 3
+    for text in cast.prompts("ruling"):
+        assert f"Rule on {(turn := heard(text)[-1])} " in text
+        assert text.count(texts[turn]) == 1
+
+
+@in_simulated_time
+async def test_a_turn_too_long_for_the_moderator_to_read_stands():
+    long = " ".join(f"Penguin{n} huddles." for n in range(200))
+    cast = Cast(
+        [endpoint("s1", context_window=900), "m1", "l1"], speaker=long, ruling={"ruling": "off_topic"}
+    )
+    roles = {name: {"max_tokens": 2000} for name in ("advocate", "critic")}
+    transcript = await cast.debate(pond(roles=roles, rounds=1, optional_turns=False))
+    assert arguments(transcript)[0].text == long
+    assert not cast.prompts("ruling")
 
 
 @in_simulated_time

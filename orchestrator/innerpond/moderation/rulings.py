@@ -1,10 +1,12 @@
 """Whether a speaker's turn stands. Cheap checks come first, and a model is asked only on suspicion."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from innerpond import prompts, structured
-from innerpond.events import Turn
+from innerpond import history, prompts, structured
+from innerpond.events import Turn, TurnFinished
 from innerpond.floor import Floor
+from innerpond.model import Call
 from innerpond.moderation import steering
 from innerpond.moderation.agenda import agenda_of
 from innerpond.moderation.moderator import consult, question
@@ -26,13 +28,13 @@ _ECHO = 0.3  # so little novelty suggests a speaker has gone over to the others
 async def rule_on(
     floor: Floor,
     panel: Panel,
-    turn: Turn,
-    text: str,
+    said: TurnFinished,
     known: int,
     may_consult: bool,
     on_consult: Callable[[], None],
 ) -> str:
     """Why the turn is ruled out, or "" if it stands. Its speaker had heard the first `known` points."""
+    turn, text = said.turn, said.text
     if not any(map(str.isalnum, text)):
         return EMPTY
     is_argument = turn.stage in ("opening", "rebuttal", "evidence") and panel.kind == "debate"
@@ -44,25 +46,31 @@ async def rule_on(
     must_challenge = turn.stage != "opening" and panel.moderation.challenges and not panel.compact
     if not (may_consult and _is_suspect(floor, panel, turn, text, reading, must_challenge)):
         return ""
-    on_consult()
     rulings = ["fine", "off_topic", "out_of_role", *["no_challenge"] * must_challenge]
-    orders = steering.standing_orders(floor, panel) if turn.stage != "opening" else []
-    task = "\n".join(
-        [
-            f"A speaker was told: {prompts.indent(prompts.card(panel.roles[turn.role]))}",
-            *orders,
-            f"The speaker said: {prompts.indent(text)}",
-            "Rule on it in JSON with the key `ruling`: fine, unless it is off_topic or out_of_role"
-            + (
-                ", or no_challenge: it neither disputes a specific point nor says why it cannot."
-                if must_challenge
-                else "."
-            ),
-        ]
-    )
-    call = question(floor, panel, task, "ruling", {"ruling": structured.choice(rulings)}, 24)
+    call = _call_for(floor, panel, said, rulings)
+    if not history.quoted(call):  # the turn is too long for the moderator to read
+        return ""
+    on_consult()
     ruling = (await consult(floor, call)).get("ruling")
     return _RULINGS.get(ruling, "") if ruling in rulings else ""
+
+
+def _call_for(floor: Floor, panel: Panel, said: TurnFinished, rulings: Sequence[str]) -> Call:
+    """The turn is quoted as later prompts will quote it, so that an engine reads it only once."""
+    turn = said.turn
+    lines = [
+        f"The speaker of the last turn, {turn.id}, was told: "
+        + prompts.indent(prompts.card(panel.roles[turn.role])),
+        *(steering.standing_orders(floor, panel) if turn.stage != "opening" else []),
+        f"Rule on {turn.id} in JSON with the key `ruling`: fine, unless it is off_topic or out_of_role"
+        + (
+            ", or no_challenge: it neither disputes a specific point nor says why it cannot."
+            if "no_challenge" in rulings
+            else "."
+        ),
+    ]
+    supposed = replace(floor, transcript=floor.transcript.before(turn.step).supposing([said]))
+    return question(supposed, panel, "\n".join(lines), "ruling", {"ruling": structured.choice(rulings)}, 24)
 
 
 def _is_suspect(

@@ -49,9 +49,7 @@ class Outlook:
 
     def __post_init__(self) -> None:
         # The one place where privacy is enforced: nothing else ever sees the other lanes.
-        self.lanes = [
-            lane for lane in self.router.lanes if lane.endpoint.local or self.terms.privacy == "any"
-        ]
+        self.lanes = self.router.lanes_for(self.terms.privacy)
         # Lowered when an endpoint overflows. Kept per debate, since odd text can fool the estimate.
         self.windows = {lane: lane.endpoint.context_window for lane in self.lanes}
         self._ranks = {lane.rank for lane in self.lanes}

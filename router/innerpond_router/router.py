@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 
+from innerpond.model import Privacy
 from innerpond_router.endpoint import Endpoint
 from innerpond_router.lane import Lane
 from innerpond_router.learning.lengths import Lengths
@@ -26,3 +27,6 @@ class Router:
         self.lengths = Lengths()
         # What a saving is measured against: the cheapest endpoint of the highest tier.
         self.large = min(self.lanes, key=lambda lane: (-lane.rank, lane.usd_in + lane.usd_out)).endpoint
+
+    def lanes_for(self, privacy: Privacy) -> list[Lane]:
+        return [lane for lane in self.lanes if lane.endpoint.local or privacy == "any"]

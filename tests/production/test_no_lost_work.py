@@ -85,11 +85,9 @@ async def test_a_crash_after_any_write_repeats_no_turn_and_keeps_the_cap(served,
     # Turns that open together are written together.
     cuts = [n for n in range(1, len(log)) if not log[n - 1].type == log[n].type == "turn.started"]
     for length in cuts:
-        index, past = Index(), [replace(log[0], debate_id=f"crash{length}"), *log[1:length]]
-        for event in past:
-            index.add(event)
+        past = [replace(log[0], debate_id=f"crash{length}"), *log[1:length]]
         entries = [(time.time() - 9999, event) for event in past]
-        row = index.row | {"is_background": True, "replica": "gone"}
+        row = Index.of(past).row | {"is_background": True, "replica": "gone"}
         served.store.write_now(append, Batch(f"crash{length}", 0, entries, row))
     for length in cuts:
         await served.settled(f"crash{length}")

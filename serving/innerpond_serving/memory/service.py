@@ -158,10 +158,7 @@ class MemoryService:
         return await self._store.write(delete, (await self._scope(caller, name)).id)
 
     def _is_local(self, caller: Caller, privacy: Privacy | None) -> bool:
-        return (
-            bool(caller.key and caller.key.is_local)
-            or (privacy or self._replica.config.defaults.privacy) == "local"
-        )
+        return caller.privacy(privacy or self._replica.config.defaults.privacy) == "local"
 
     async def _scope(self, caller: Caller, name: str) -> Scope:
         if (scope := await self._store.read(scopes.find, caller.tenant, name)) is None:

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 
+from innerpond.model import Privacy
 from innerpond.request import Request
 from innerpond_serving.options import Options
 from innerpond_serving.store.keys import Key
@@ -26,6 +27,9 @@ class Caller:
     def sees(self) -> str | None:
         """The tenant whose debates it may see; None for all."""
         return self.key.tenant if self.key else None
+
+    def privacy(self, asked: Privacy) -> Privacy:
+        return "local" if self.key and self.key.is_local else asked
 
 
 def cache_salt(tenant: str) -> str:

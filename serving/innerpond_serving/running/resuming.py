@@ -41,12 +41,8 @@ class _Stored:
         return [*calls, *(events.TurnLost(turn, "It was interrupted.") for turn in turns)]
 
     def batch(self, news: Sequence[events.Event], changes: dict[str, Any]) -> Batch:
-        index = Index()
-        for event in (*self.log, *news):
-            index.add(event)
-        return Batch(
-            self.row.id, len(self.log), [(time.time(), event) for event in news], index.row | changes
-        )
+        row = Index.of([*self.log, *news]).row | changes
+        return Batch(self.row.id, len(self.log), [(time.time(), event) for event in news], row)
 
 
 async def close(replica: Replica, row: Row, ending: events.Ending) -> None:
@@ -66,7 +62,7 @@ async def take_over(replica: Replica, row: Row) -> None:
     since_it_last_ended = takewhile(lambda event: not isinstance(event, events.Ending), reversed(stored.log))
     if sum(isinstance(event, events.DebateResumed) for event in since_it_last_ended) >= _MOST_RESUMPTIONS:
         return await close(replica, row, events.DebateFailed("It was interrupted too often.", "interrupted"))
-    if not Session(replica.router, terms).outlook.lanes:
+    if not replica.router.lanes_for(terms.privacy):
         return await close(
             replica, row, events.DebateFailed("No local endpoint is left.", "no_local_endpoint")
         )
@@ -92,8 +88,8 @@ async def resume(replica: Replica, row: Row, caller: Caller, ruling: str, is_bac
         raise RequestError(400, "invalid_value", "A direct answer has no dispute to rule on.", "ruling")
     terms = _terms(stored, is_fresh=not isinstance(end, events.DebateWaiting))
     assert stored.transcript.start is not None
-    terms = replace(terms, max_cost_usd=stored.transcript.start.asked_usd or terms.max_cost_usd)
-    terms = replace(terms, privacy="local") if caller.key and caller.key.is_local else terms
+    cap = stored.transcript.start.asked_usd or terms.max_cost_usd
+    terms = replace(terms, max_cost_usd=cap, privacy=caller.privacy(terms.privacy))
     resumed = events.DebateResumed(terms, stored.elapsed_s, ruling)
     async with replica.place_for(row.id):
         news = [*stored.loose_ends, resumed]

@@ -57,12 +57,11 @@ class Service:
     async def resume(self, debate_id: str, caller: Caller, ruling: str, is_background: bool) -> Run:
         row = await self.store.read(debates.find, debate_id, caller.sees)
         try:
-            if row.status == "running" and row in await self.store.read(
-                leases.orphans, self.replica.id, self.replica.active
-            ):
-                with suppress(Conflict):
-                    await resuming.close(self.replica, row, INTERRUPTED)
-            row = await self.store.read(debates.find, debate_id)
+            if row.status == "running":
+                if row in await self.store.read(leases.orphans, self.replica.id, self.replica.active):
+                    with suppress(Conflict):
+                        await resuming.close(self.replica, row, INTERRUPTED)
+                row = await self.store.read(debates.find, debate_id)
             return await resuming.resume(self.replica, row, caller, ruling, is_background)
         except Conflict:
             raise RequestError(409, "not_resumable", "The debate is already running again.") from None

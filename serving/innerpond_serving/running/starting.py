@@ -72,7 +72,7 @@ class Starter:
             self._waiting[key_id] -= 1
 
     def _first_event(self, order: Order) -> DebateStarted:
-        catalog, options, key = self._replica.catalog, order.options, order.caller.key
+        catalog, options = self._replica.catalog, order.options
         panel, terms = catalog.panel_for(order.model, options), catalog.terms_for(options)
         if order.is_background and not self._replica.config.retention.text:
             message = "This server stores no text, so it cannot run debates in the background."
@@ -82,7 +82,7 @@ class Starter:
         return DebateStarted(
             uuid.uuid4().hex,
             order.request,
-            replace(terms, privacy="local") if key and key.is_local else terms,
+            replace(terms, privacy=order.caller.privacy(terms.privacy)),
             "debate" if panel else "direct",
             panel,
             panel.version if panel else None,
@@ -146,7 +146,7 @@ async def start_errand(replica: Replica, caller: Caller, privacy: Privacy, work:
     cap = replica.config.memory.max_cost_usd
     terms = Terms(cap, replica.config.limits.deadline_s, "cost", privacy)
     start = DebateStarted(uuid.uuid4().hex, Request(""), terms, "direct", None, None, MEMORY)
-    if not Session(replica.router, terms).outlook.lanes:
+    if not replica.router.lanes_for(privacy):
         raise RequestError(
             400, "no_local_endpoint", "Local memories need a local endpoint, and there is none."
         )
@@ -170,9 +170,8 @@ def _open(
         raise Repeated(first)
     granted = quota.reserve(connection, key, claim) if key else claim.most
     start = replace(start, terms=replace(start.terms, max_cost_usd=granted), asked_usd=claim.most)
-    kept, index = (start if row["has_text"] else without_text(start)), Index()
+    kept = start if row["has_text"] else without_text(start)
     assert kept is not None
-    index.add(kept)
-    row = index.row | row | {"reserved": quota.nano(granted)}
+    row = Index.of([kept]).row | row | {"reserved": quota.nano(granted)}
     append(connection, Batch(start.debate_id, 0, [(time.time(), kept)], row))
     return start

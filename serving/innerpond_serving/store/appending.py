@@ -4,7 +4,7 @@ An append names the length that it expects the log to have. So of two replicas t
 debate, only one can write, and so only one can spend.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -33,6 +33,13 @@ class Index:
     """The part of a debate's row that follows from its events."""
 
     row: dict[str, Any] = field(default_factory=lambda: {"status": "running", "cost_usd": "0", "tokens": 0})
+
+    @classmethod
+    def of(cls, log: Iterable[events.Event]) -> "Index":
+        index = cls()
+        for event in log:
+            index.add(event)
+        return index
 
     def add(self, event: events.Event) -> None:
         row = self.row

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 
@@ -19,19 +19,16 @@ _RETRY_S = 0.5
 
 class Journal:
     def __init__(
-        self, scribe: "Scribe", debate_id: str, stored: Iterable[events.Event], has_text: bool
+        self, scribe: "Scribe", debate_id: str, stored: Sequence[events.Event], has_text: bool
     ) -> None:
         self.id, self._scribe, self._has_text = debate_id, scribe, has_text
-        self.written = 0
+        self.written = len(stored)
         self.on_conflict: Callable[[], None] = lambda: None
         self.is_lost = False  # another replica has taken the debate over
-        self._index = Index()
+        self._index = Index.of(event if has_text else without_text(event) or event for event in stored)
         self._also: Callable[[sa.Connection], object] | None = None
         self._pending: list[Entry] = []
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
-        for event in stored:
-            self._index.add(event if has_text else without_text(event) or event)
-            self.written += 1
 
     def append(self, event: events.Event, also: Callable[[sa.Connection], object] | None = None) -> None:
         """`also` is for the ending: it is done in the same transaction."""

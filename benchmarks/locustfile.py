@@ -2,24 +2,29 @@
 
     locust -f benchmarks/locustfile.py --host http://127.0.0.1:8000 --headless --users 50 --run-time 5m
 
-The key is taken from INNERPOND_API_KEY. `--help` lists this file's options.
+The key is taken from INNERPOND_API_KEY. `--help` lists this file's options. It is one file, and imports
+nothing of InnerPond, so that it can be copied anywhere and Locust can hand it to its workers.
 """
 
 import csv
 import json
+import math
 import os
 import random
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import gevent
+import flask
+from gevent.pool import Group
 from locust import LoadTestShape, User, constant, events, task
 from locust.env import Environment
+from locust.runners import WorkerRunner
 from requests import RequestException, Response, Session
 
 _ASKS = (
@@ -37,23 +42,29 @@ _PLANS = (
     "freeze features to pay down debt",
 )
 _IN_CHINESE = ("我们{n}个人的团队应该改用四天工作制吗？", "还剩{n}周，我们应该重写移动应用吗？")
-_TOTALS = ("streamed", "unstreamed", "background")
-accounts: list[tuple[float, bool]] = []  # each answered debate's cost, and whether it was degraded
+_MIX = {"streamed": 60, "unstreamed": 20, "background": 15, "abandoned": 5}
+_TRACE_ENDED = "trace ended"
+# Of answered debates alone. Locust's own times are rounded, and quick refusals would flatter them.
+samples: defaultdict[str, list[float]] = defaultdict(list)
 
 
 @events.init_command_line_parser.add_listener
 def add_options(parser: Any) -> None:
-    add = parser.add_argument_group("InnerPond").add_argument
-    add("--model", default="innerpond")
+    add = parser.add_argument  # those in a group would be left off the web page
+    add("--model", default="innerpond", help="the model to ask for")
     add("--options", default="{}", help='the `innerpond` field, such as {"deadline_s": 45}')
     add("--shape", default="steady", choices=["steady", "step", "spike", "trace"], help="how users arrive")
     add("--trace", default="", help="a CSV whose first column is each request's time, for --shape trace")
     add("--trace-every", type=int, default=1, help="replay every n-th arrival")
-    add("--max-failure-rate", type=float, default=0.01, help="objective")
-    add("--max-degraded-rate", type=float, default=1.0, help="objective")
-    add("--max-p95-s", type=float, default=0.0, help="objective for a whole debate; 0 is none")
-    add("--max-first-token-p95-s", type=float, default=0.0, help="objective; 0 is none")
+    add("--max-failure-rate", type=float, default=0.01, help="objective, from 0 to 1")
+    add("--max-degraded-rate", type=float, default=1.0, help="objective, from 0 to 1")
     add("--max-mean-cost-usd", type=float, default=0.0, help="objective; 0 is none")
+    # The web page loses an option whose name has a digit.
+    for flag, name in (
+        ("--max-p95-s", "max_seconds"),
+        ("--max-first-token-p95-s", "max_first_token_seconds"),
+    ):
+        add(flag, dest=name, type=float, default=0.0, help="objective for the p95; 0 is none")
 
 
 class Failure(Exception):
@@ -63,46 +74,70 @@ class Failure(Exception):
 class Client(User):
     wait_time = constant(1)
 
-    def on_start(self) -> None:
-        self.options: Any = self.environment.parsed_options
+    def __init__(self, environment: Environment) -> None:
+        super().__init__(environment)
+        self.options: Any = environment.parsed_options
         self.client = Session()  # Locust's own would time a stream only as far as its headers
         self.client.headers["Authorization"] = f"Bearer {os.environ.get('INNERPOND_API_KEY', 'none')}"
 
-    @task(12)
-    def streamed(self) -> None:
-        with (
-            self._timed("streamed") as began,
-            self._send("POST", "/v1/chat/completions", stream=True) as reply,
-        ):
-            account, waiting = None, {"reasoning_content": "first token", "content": "first answer token"}
+    @task
+    def work(self) -> None:
+        if self.options.shape == "trace":
+            self._replay()
+        else:
+            self.debate()
+
+    def debate(self) -> None:
+        [kind] = random.choices(list(_MIX), list(_MIX.values()))
+        with self._timed(kind) as began:
+            if account := getattr(self, kind)(began):
+                samples["cost"].append(account["cost_usd"])
+                samples["degraded"].append(bool(account["degraded"]))
+                samples["seconds"].append(time.perf_counter() - began)
+
+    def streamed(self, began: float) -> Any:
+        account, waiting = None, {"reasoning_content": "first token", "content": "first answer token"}
+        with self._send("POST", "/v1/chat/completions", stream=True) as reply:
             for chunk in _chunks(reply):
                 account = chunk.get("innerpond", account)
                 for field, text in chunk["choices"][0]["delta"].items():
                     if text and field in waiting:
-                        for seen in [f for f in waiting if field == "content" or f == field]:
-                            self._report("wait", waiting.pop(seen), began)
-            self._count(account)
+                        for name in [waiting.pop(f) for f in list(waiting) if field in (f, "content")]:
+                            samples[name].append(self._report("wait", name, began))
+        if account is None:
+            raise Failure("the reply was cut off")
+        return account
 
-    @task(4)
-    def unstreamed(self) -> None:
-        with self._timed("unstreamed"):
-            self._count(self._send("POST", "/v1/chat/completions").json().get("innerpond"))
+    def unstreamed(self, _: float) -> Any:
+        return self._send("POST", "/v1/chat/completions").json()["innerpond"]
 
-    @task(3)
-    def background(self) -> None:
-        with self._timed("background"):
-            path = f"/v1/debates/{self._send('POST', '/v1/debates').json()['id']}"
-            while (debate := self._send("GET", path).json())["status"] == "running":
-                time.sleep(0.5)
-            if debate["status"] not in ("completed", "waiting"):
-                raise Failure(f"{debate['status']}: {(debate['error'] or {}).get('code')}")
-            self._count(debate)
+    def background(self, _: float) -> Any:
+        path = f"/v1/debates/{self._send('POST', '/v1/debates').json()['id']}"
+        while (debate := self._send("GET", path).json())["status"] == "running":
+            time.sleep(0.5)
+        if debate["status"] not in ("completed", "waiting"):
+            raise Failure(f"{debate['status']}: {(debate['error'] or {}).get('code')}")
+        return debate
 
-    @task(1)
-    def abandoned(self) -> None:
-        with self._timed("abandoned"), self._send("POST", "/v1/chat/completions", stream=True) as reply:
-            for _ in zip(range(random.randint(1, 100)), _chunks(reply), strict=False):
+    def abandoned(self, _: float) -> None:
+        with self._send("POST", "/v1/chat/completions", stream=True) as reply:
+            for _chunk in zip(range(random.randint(1, 100)), _chunks(reply), strict=False):
                 pass
+
+    def _replay(self) -> None:
+        """Debates start when the trace says so, however slow the server is."""
+        began, debates = time.perf_counter(), Group()
+        try:
+            for at in _arrivals(self.options):
+                time.sleep(max(0, began + at - time.perf_counter()))
+                debates.spawn(Client(self.environment).debate)
+            debates.join()
+        except Failure as error:
+            self._report("debate", "trace", began, error)
+        finally:
+            debates.kill()
+        self.environment.runner.send_message(_TRACE_ENDED)
+        time.sleep(3600)  # until the shape stops it
 
     def _send(self, method: str, path: str, stream: bool = False) -> Response:
         question = random.choice([f"{ask} {plan}?" for ask in _ASKS for plan in _PLANS] + [*_IN_CHINESE])
@@ -110,14 +145,17 @@ class Client(User):
             "model": self.options.model,
             "messages": [{"role": "user", "content": question.format(n=random.randint(2, 400))}],
             "stream": stream,
-            "innerpond": json.loads(self.options.options),
+            "innerpond": _terms(self.options),
         }
-        url = f"{(self.host or '').rstrip('/').removesuffix('/v1')}{path}"
+        url = f"{(self.environment.host or '').rstrip('/').removesuffix('/v1')}{path}"
         given = body if method == "POST" else None
         reply = self.client.request(method, url, json=given, stream=stream, timeout=(10, 3600))
         if not reply.ok:
-            is_json = reply.headers.get("content-type") == "application/json"
-            raise Failure(f"HTTP {reply.status_code} {reply.json()['error']['code'] if is_json else ''}")
+            try:
+                cause = "{code}: {message}".format(**reply.json()["error"])
+            except (ValueError, LookupError, TypeError):  # from a load balancer
+                cause = reply.reason
+            raise Failure(f"HTTP {reply.status_code} {cause}")
         return reply
 
     @contextmanager
@@ -127,19 +165,17 @@ class Client(User):
             yield began
         except (Failure, RequestException) as error:
             self._report("debate", name, began, error)
+        except (ValueError, LookupError, TypeError):
+            self._report("debate", name, began, Failure("the reply is not in InnerPond's shape"))
         else:
             self._report("debate", name, began)
 
-    def _report(self, kind: str, name: str, began: float, error: Exception | None = None) -> None:
-        took_ms = (time.perf_counter() - began) * 1000
+    def _report(self, kind: str, name: str, began: float, error: Exception | None = None) -> float:
+        seconds = time.perf_counter() - began
         events.request.fire(
-            request_type=kind, name=name, response_time=took_ms, response_length=0, exception=error
+            request_type=kind, name=name, response_time=seconds * 1000, response_length=0, exception=error
         )
-
-    def _count(self, account: dict[str, Any] | None) -> None:
-        if account is None:
-            raise Failure("the reply was cut off")
-        accounts.append((account["cost_usd"], bool(account["degraded"])))
+        return seconds
 
 
 def _chunks(reply: Response) -> Iterator[dict[str, Any]]:
@@ -150,39 +186,14 @@ def _chunks(reply: Response) -> Iterator[dict[str, Any]]:
             yield chunk
 
 
-class _Shape(LoadTestShape):
-    """Reaches --users within --run-time: in five steps, or for the middle fifth from a tenth of them."""
-
-    abstract = True
-    use_common_options = True
-
-    def __init__(self, options: Any) -> None:
-        super().__init__()
-        self._shape, self._users, self._seconds = (
-            options.shape,
-            options.num_users or 1,
-            options.run_time or 300,
-        )
-
-    def tick(self) -> tuple[int, float] | None:
-        if (fifth := int(5 * self.get_run_time() / self._seconds)) >= 5:
-            return None
-        share = (fifth + 1) / 5 if self._shape == "step" else 1 if fifth == 2 else 0.1
-        return max(1, round(self._users * share)), self._users
+def _terms(options: Any) -> Any:
+    try:
+        return json.loads(options.options)
+    except ValueError as error:
+        raise Failure(f"--options must be a JSON object: {error}") from None
 
 
-@events.init.add_listener
-def choose_shape(environment: Environment, **_: object) -> None:
-    options: Any = environment.parsed_options
-    if options.shape in ("step", "spike"):
-        environment.shape_class = _Shape(options)
-        environment.shape_class.runner = environment.runner
-    elif options.shape == "trace":
-        Client.tasks = [_replayer(_arrivals(options.trace)[:: options.trace_every], Client.tasks)]
-        options.num_users = 1
-
-
-def _arrivals(path: str) -> list[float]:
+def _arrivals(options: Any) -> list[float]:
     def seconds(cell: str) -> float:
         try:
             return float(cell)
@@ -190,66 +201,121 @@ def _arrivals(path: str) -> list[float]:
             return datetime.fromisoformat(cell.strip()).timestamp()
 
     try:
-        with Path(path).open(encoding="utf-8-sig", newline="") as file:
-            times = sorted(
-                seconds(row[0]) for row in csv.reader(file) if row and row[0].strip()[:1].isdigit()
-            )
-    except (OSError, ValueError) as error:
-        raise SystemExit(
-            f"--trace must be a CSV that starts each row with seconds or an ISO time: {error}"
+        with Path(options.trace).open(encoding="utf-8-sig", newline="") as file:
+            times = [seconds(row[0]) for row in csv.reader(file) if row and row[0].strip()[:1].isdigit()]
+        if not times:
+            raise ValueError("no row does")
+    except (OSError, ValueError, csv.Error) as error:
+        raise Failure(
+            f"--trace must be a CSV whose rows start with seconds or an ISO time: {error}"
         ) from None
-    return [at - times[0] for at in times]
+    first = min(times)
+    return sorted(at - first for at in times)[:: max(1, options.trace_every)]
 
 
-def _replayer(arrivals: list[float], tasks: list[Any]) -> Any:
-    def replay(user: Client) -> None:
-        """Debates start when the trace says so, however slow the server is."""
-        began, debates = time.perf_counter(), []
-        for at in arrivals:
-            time.sleep(max(0, began + at - time.perf_counter()))
-            debates.append(gevent.spawn(random.choice(tasks), user))
-        gevent.joinall(debates)
-        gevent.spawn(user.environment.runner.quit)
-        time.sleep(60)
+class Shape(LoadTestShape):
+    """Reads the options at every tick, since the web page can change them."""
 
-    return replay
+    use_common_options = True
+    has_trace_ended = False
+
+    def reset_time(self) -> None:
+        super().reset_time()
+        self.has_trace_ended = False
+
+    def tick(self) -> tuple[int, float] | None:
+        assert self.runner is not None
+        options: Any = self.runner.environment.parsed_options
+        users = options.num_users or 1
+        seconds = options.run_time or (300 if options.shape in ("step", "spike") else math.inf)
+        if (fifth := int(5 * self.get_run_time() / seconds)) >= 5 or self.has_trace_ended:
+            return None
+        if options.shape == "trace":
+            return 1, 1
+        if options.shape == "steady":
+            return users, options.spawn_rate or 1
+        share = (fifth + 1) / 5 if options.shape == "step" else 1 if fifth == 2 else 0.1
+        return max(1, round(users * share)), users
+
+
+@events.init.add_listener
+def prepare(environment: Environment, **_: object) -> None:
+    options: Any = environment.parsed_options
+    if environment.runner is None or isinstance(environment.runner, WorkerRunner):
+        return
+    try:
+        _terms(options)
+        if options.shape == "trace":
+            _arrivals(options)
+    except Failure as error:
+        raise SystemExit(str(error)) from None
+    environment.runner.register_message(
+        _TRACE_ENDED, lambda **_: setattr(environment.shape_class, "has_trace_ended", True)
+    )
+    if environment.web_ui:
+        _add_tab(environment, environment.web_ui)
+
+
+@events.test_start.add_listener
+@events.reset_stats.add_listener
+def start_afresh(**_: object) -> None:
+    samples.clear()
 
 
 @events.report_to_master.add_listener
 def hand_in(data: dict[str, Any], **_: object) -> None:
-    data["accounts"], accounts[:] = list(accounts), []
+    data["samples"] = dict(samples)
+    samples.clear()
 
 
 @events.worker_report.add_listener
 def take_in(data: dict[str, Any], **_: object) -> None:
-    accounts.extend(data["accounts"])
+    for name, values in data["samples"].items():
+        samples[name] += values
+
+
+def _findings(environment: Environment) -> list[dict[str, str]]:
+    def mean(name: str) -> float:
+        return statistics.fmean(samples[name] or [0])
+
+    def p95(name: str) -> float:
+        return sorted(samples[name] or [0])[math.ceil(len(samples[name]) * 0.95) - 1]
+
+    options: Any = environment.parsed_options
+    debates = [entry for entry in environment.stats.entries.values() if entry.method == "debate"]
+    failure_rate = sum(e.num_failures for e in debates) / (sum(e.num_requests for e in debates) or 1)
+    figures = {
+        "failure rate": (failure_rate, options.max_failure_rate),
+        "degraded rate": (mean("degraded"), options.max_degraded_rate),
+        "p95 seconds": (p95("seconds"), options.max_seconds or math.inf),
+        "first token p95 seconds": (p95("first token"), options.max_first_token_seconds or math.inf),
+        "first answer token p95 seconds": (p95("first answer token"), math.inf),
+        "mean cost in USD": (mean("cost"), options.max_mean_cost_usd or math.inf),
+    }
+    count = len(samples["cost"])
+    return [{"measure": "debates answered", "found": str(count), "verdict": "" if count else "MISSED"}] + [
+        {"measure": name, "found": f"{found:.4g}", "verdict": f"MISSED (at most {most})" * (found > most)}
+        for name, (found, most) in figures.items()
+    ]
+
+
+def _add_tab(environment: Environment, page: Any) -> None:
+    columns = [{"key": key, "title": key.capitalize()} for key in ("measure", "found", "verdict")]
+    page.template_args["extended_tabs"] = [{"key": "debates", "title": "Debates"}]
+    page.template_args["extended_tables"] = [{"key": "debates", "structure": columns}]
+
+    def with_findings(reply: flask.Response) -> flask.Response:
+        if flask.request.path.endswith("/stats/requests") and (stats := reply.get_json(silent=True)):
+            table = {"key": "debates", "data": _findings(environment)}
+            reply.set_data(json.dumps(stats | {"extended_stats": [table]}))
+        return reply
+
+    page.app.after_request(with_findings)
 
 
 @events.quitting.add_listener
 def judge(environment: Environment, **_: object) -> None:
-    options: Any = environment.parsed_options
-    if options.worker:
-        return
-    entries = environment.stats.entries
-    debates = [entry for (name, kind), entry in entries.items() if kind == "debate"]
-    totals = [entry.get_response_time_percentile(0.95) for entry in debates if entry.name in _TOTALS]
-    first = entries.get(("first token", "wait"))
-    costs, degraded = zip(*accounts, strict=True) if accounts else ((0,), (0,))
-    objectives = {
-        "failure rate": (
-            sum(e.num_failures for e in debates) / (sum(e.num_requests for e in debates) or 1),
-            options.max_failure_rate,
-        ),
-        "degraded rate": (statistics.mean(degraded), options.max_degraded_rate),
-        "p95 seconds": (max(totals, default=0) / 1000, options.max_p95_s or None),
-        "first token p95 seconds": (
-            first.get_response_time_percentile(0.95) / 1000 if first else 0,
-            options.max_first_token_p95_s or None,
-        ),
-        "mean cost in USD": (statistics.mean(costs), options.max_mean_cost_usd or None),
-    }
-    missed = [name for name, (found, most) in objectives.items() if most is not None and found > most]
-    print(f"{len(accounts)} debates were answered.")
-    for name, (found, most) in objectives.items():
-        print(f"{name}: {found:.4g}" + f" MISSED (at most {most})" * (name in missed))
-    environment.process_exit_code = int(bool(missed or not accounts))
+    if not isinstance(environment.runner, WorkerRunner):
+        findings = _findings(environment)
+        print("\n".join("{measure}: {found} {verdict}".format(**row).strip() for row in findings))
+        environment.process_exit_code = int(any(row["verdict"] for row in findings))

@@ -1,22 +1,48 @@
 import asyncio
+import re
+import shutil
 import sys
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
+from playwright.async_api import async_playwright, expect
 
-from tests.harness import is_report, quick
+from tests.harness import free_port, is_report, quick
 
 LOCUSTFILE = Path(__file__).parents[2] / "benchmarks/locustfile.py"
 
 
-async def locust(served, *flags):
-    command = (Path(sys.executable).with_name("locust"), "-f", LOCUSTFILE, "--headless", "--only-summary")
-    options = ("--host", served.url, "--options", '{"max_rounds": 1}', *map(str, flags))
+@asynccontextmanager
+async def running(*flags):
+    command = (Path(sys.executable).with_name("locust"), "-f", LOCUSTFILE, "--only-summary", *map(str, flags))
     pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(*command, *options, stdin=pipe, stdout=pipe, stderr=pipe)
+    process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=pipe)
+    try:
+        yield process
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+
+
+async def ended(process):
     output = b"".join(await process.communicate()).decode()
     assert "Traceback" not in output, output
     return process.returncode, output
+
+
+async def locust(served, *flags):
+    async with running(
+        "--headless", "--host", served.url, "--options", '{"max_rounds": 1}', *flags
+    ) as process:
+        return await ended(process)
+
+
+def write_trace(rows):
+    Path("trace.csv").write_text(
+        "TIMESTAMP,n\n" + "".join(f"2023-11-16 18:15:46.{n:02}00000,1\n" for n in range(rows))
+    )
 
 
 @pytest.mark.parametrize("shape", ["step", "spike"])
@@ -28,13 +54,61 @@ async def test_a_shape_ends_by_itself_and_an_objective_can_be_missed(served, sha
     assert "Ramping to 5 users" in output
 
 
-async def test_a_trace_starts_one_debate_for_each_arrival(served):
-    Path("trace.csv").write_text(
-        "TIMESTAMP,n\n" + "".join(f"2023-11-16 18:15:46.{n:02}00000,1\n" for n in range(24))
+async def test_a_trace_starts_one_debate_for_each_arrival_with_any_number_of_workers(served):
+    write_trace(24)
+    port = free_port()
+    worker = ("--worker", "--master-port", port)
+    master = (
+        "--master",
+        "--master-bind-host",
+        "127.0.0.1",
+        "--master-bind-port",
+        port,
+        "--expect-workers",
+        2,
     )
-    status, output = await locust(served, "--shape", "trace", "--trace", "trace.csv")
+    async with running(*worker), running(*worker):
+        status, output = await locust(served, *master, "--shape", "trace", "--trace", "trace.csv")
     assert (status, len(served.rows())) == (0, 24)
+    assert int(re.search(r"debates answered: (\d+)", output)[1]) > 12  # the rest are abandoned
     assert all(name in output for name in ("first token", "first answer token", "mean cost in USD: 0.0"))
+
+
+@pytest.mark.parametrize(
+    "flags", [("--options", "{deadline_s: 5}"), ("--shape", "trace", "--trace", "a.csv")]
+)
+async def test_a_bad_option_is_named_before_any_debate(served, flags):
+    Path("a.csv").write_text("TIMESTAMP\n")
+    status, output = await locust(served, *flags)
+    assert (status, served.rows()) == (1, [])
+    assert f"{flags[-2]} must be" in output
+
+
+async def test_the_web_page_picks_a_shape_and_an_objective_and_shows_the_cost(served):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs Chromium")
+    write_trace(6)
+    flags = ("--host", served.url, "--trace", "trace.csv", "--web-host", "127.0.0.1")
+    async with (
+        running(*flags, "--web-port", port := free_port()) as process,
+        async_playwright() as playwright,
+    ):
+        page = await (await playwright.chromium.launch(executable_path=chromium)).new_page()
+        async with asyncio.timeout(60):
+            while b"Starting web interface" not in await process.stderr.readline():
+                assert process.returncode is None
+        await page.goto(f"http://127.0.0.1:{port}")
+        await page.get_by_text("Custom parameters").click()
+        await page.locator("select[name=shape]").select_option("trace")
+        await page.get_by_label("Max Seconds").fill("0.001")
+        await page.get_by_role("button", name="Start").click()
+        await page.get_by_role("tab", name="Debates").click()
+        await expect(page.get_by_text("stopped", exact=True)).to_be_visible(timeout=30_000)
+        await expect(page.get_by_role("row", name="mean cost in USD 0.0")).to_be_visible(timeout=30_000)
+        await expect(page.get_by_role("row", name="MISSED")).to_contain_text("p95 seconds")
+        assert len(served.rows()) == 6
+        process.terminate()
+        assert (await ended(process))[0] == 1
 
 
 async def test_an_error_inside_a_200_is_a_failure(served):

@@ -10,42 +10,47 @@ import yaml
 
 from benchmarks.load import rig
 from benchmarks.load.results import Result
+from innerpond.calls import MODERATOR_TURN
 from innerpond.panels.library import load_panels
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# A full-length debate on the larger model would take a quarter of an hour.
+MODELS = {True: "HuggingFaceTB/SmolLM2-1.7B-Instruct", False: "HuggingFaceTB/SmolLM2-135M-Instruct"}
 
 
 def measure(folder: Path, repeats: int) -> Iterator[Result]:
     """Each debate gets a new engine, so none finds an earlier one's prompts."""
-    engine = {"engine": "llamacpp", "model": MODEL, "tier": "small", "context_window": 8192}
     panel = load_panels()["pond"].model_dump(mode="json")
-    panel["moderation"]["stop_early"] = False  # a model this small soon runs out of things to say
+    panel["moderation"]["stop_early"] = False  # models this small soon run out of things to say
     (folder / "panel.yaml").write_text(yaml.safe_dump(panel, sort_keys=False))
-    shares = {}
-    for compact in (False, True):
+    for compact, model in MODELS.items():
+        engine = {"engine": "llamacpp", "model": model, "tier": "small", "context_window": 8192}
         config = {"endpoints": {"local": engine}, "defaults": {"compact": compact, "deadline_s": 3600}}
         (folder / "engine.yaml").write_text(yaml.safe_dump(config | {"store": "sqlite:///engine.db"}))
-        shares[compact] = median(_cached_share(folder) for _ in range(repeats))
-    name = "Prompt tokens from the engine's cache, in 3 rounds"
-    detail = (
-        f"**Real** SmolLM2-135M on llama.cpp. A compact debate, whose turns are short: {shares[True]:.0%}"
-    )
-    yield Result(name, "≥ 65%", f"{shares[False]:.0%}", shares[False] >= 0.65, detail)
+        shares = sorted(_cached_share(folder) for _ in range(repeats))
+        yield Result(
+            f"Prompt tokens from the engine's cache, in 3 {'compact' if compact else 'full-length'} rounds",
+            "≥ 65%",
+            f"{median(shares):.0%}",
+            median(shares) >= 0.65,
+            f"**Real** {model.partition('/')[2]} on llama.cpp; from {shares[0]:.0%} to {shares[-1]:.0%}",
+        )
 
 
 def _cached_share(folder: Path) -> float:
-    command = [
-        rig.PROGRAM,
-        "ask",
-        rig.QUESTION,
-        "--config",
-        "engine.yaml",
-        "--panel",
-        "panel.yaml",
-        "--rounds",
-        "3",
-        "--json",
-    ]
-    done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=True)
-    usage = orjson.loads(done.stdout)["usage"]
-    return float(usage["prompt_tokens_details"]["cached_tokens"] / usage["prompt_tokens"])
+    """A turn's second try is left out: nearly all of it is cached, which would reward a bad model."""
+    flags = ("--config", "engine.yaml", "--panel", "panel.yaml", "--rounds", "3", "--json")
+    done = subprocess.run(
+        [rig.PROGRAM, "ask", rig.QUESTION, *flags],
+        cwd=folder,
+        env=rig.environment(folder),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        check=True,
+    )
+    calls = [call for call in orjson.loads(done.stdout)["innerpond"]["calls"] if call["status"] == "ok"]
+    firsts = {
+        n if call["turn"] == MODERATOR_TURN else call["turn"]: call for n, call in enumerate(calls[::-1])
+    }
+    cached, whole = (sum(call[key] for call in firsts.values()) for key in ("cached_tokens", "prompt_tokens"))
+    return float(cached / whole)

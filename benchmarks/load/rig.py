@@ -46,21 +46,25 @@ class Server:
             return orjson.loads(reply.read())
 
 
+def environment(folder: Path) -> dict[str, str]:
+    """Nothing here may reach the operator's own store or providers."""
+    ours = {k: v for k, v in os.environ.items() if not (k.startswith("INNERPOND_") or k.endswith("_API_KEY"))}
+    return ours | {"INNERPOND_HOME": str(folder)}
+
+
 @contextmanager
 def running(
     command: Sequence[object], probe: str, folder: Path, env: Mapping[str, str] | None = None
 ) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    # Nothing here may reach the operator's own store or providers.
-    ours = {k: v for k, v in os.environ.items() if not (k.startswith("INNERPOND_") or k.endswith("_API_KEY"))}
     with (folder / f"{port}.log").open("w") as log:
         process = subprocess.Popen(
             [*map(str, command), "--port", str(port)],
             stdout=log,
             stderr=log,
             cwd=folder,
-            env=ours | {"INNERPOND_HOME": str(folder), **(env or {})},
+            env=environment(folder) | dict(env or {}),
         )
     try:
         server = Server(f"http://127.0.0.1:{port}", psutil.Process(process.pid))

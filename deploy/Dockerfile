@@ -12,7 +12,12 @@ RUN apt-get update \
 RUN useradd --uid 10001 --create-home innerpond \
     && echo '{}' > /home/innerpond/ray_bootstrap_config.yaml \
     && install -d -o innerpond /data /models
-ENV INNERPOND_HOME=/data HF_HOME=/models RAY_USAGE_STATS_ENABLED=0 RAY_worker_niceness=0
+ENV INNERPOND_HOME=/data HF_HOME=/models RAY_USAGE_STATS_ENABLED=0
+# These keep a loaded gateway quick: no lowered priority, no hops between threads, and less for the collector.
+ENV RAY_worker_niceness=0 \
+    RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD=0 \
+    RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP=0 \
+    RAY_SERVE_FREEZE_GC_ON_STARTUP=1
 WORKDIR /data
 EXPOSE 8000 9464
 HEALTHCHECK --start-period=30m CMD ["wget", "-qO-", "http://127.0.0.1:8000/readyz"]

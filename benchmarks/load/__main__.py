@@ -9,7 +9,7 @@ from benchmarks.load import gateway, growth, prefix_cache, scheduling
 from benchmarks.load.results import Result
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
-PARTS = ("gateway", "peers", "scheduling", "prefix-cache", "memory", "scale")
+PARTS = ("gateway", "cluster", "peers", "scheduling", "prefix-cache", "memory", "scale")
 
 
 def publish(result: Result) -> None:
@@ -32,10 +32,11 @@ def main() -> None:
             folder = Path(name)
             results = {  # generators, so only the one that is asked for runs
                 "gateway": gateway.measure(folder, given.repeats, PAGE.with_suffix(".png")),
+                "cluster": gateway.behind_proxy(folder, given.repeats),
                 "peers": gateway.against_peers(folder, given.repeats),
                 "scheduling": scheduling.measure(given.repeats),
                 "prefix-cache": prefix_cache.measure(folder, given.repeats),
-                "memory": growth.memory(folder),
+                "memory": growth.memory(folder, given.repeats),
                 "scale": growth.scale(folder, given.repeats),
             }
             for result in results[part]:

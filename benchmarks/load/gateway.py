@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import mean, median
 
@@ -48,18 +48,32 @@ class Wave:
 
 
 def measure(folder: Path, repeats: int, plot: Path) -> Iterator[Result]:
-    with rig.provider(folder) as upstream, rig.gateway(folder, upstream) as gateway:
+    results, waves = _under_load(folder, repeats, rig.SERVE)
+    draw(waves, plot)
+    yield from results
+
+
+def behind_proxy(folder: Path, repeats: int) -> Iterator[Result]:
+    for result in _under_load(folder, repeats, rig.BEHIND_PROXY)[0]:
+        yield replace(result, measure=f"On a cluster: {result.measure[0].lower()}{result.measure[1:]}")
+
+
+def _under_load(
+    folder: Path, repeats: int, command: Sequence[object]
+) -> tuple[list[Result], dict[str, list[Wave]]]:
+    with rig.provider(folder) as upstream, rig.gateway(folder, upstream, command) as gateway:
         rig.offer(gateway.url, "tier/small", 8)
         alone = [Wave.of(gateway, upstream, 1) for _ in range(repeats)]
-        yield from _alone(
-            alone, median(r.first_token_s for r in rig.offer(upstream.url, "small", 1, repeats))
-        )
-        loaded = [Wave.of(gateway, upstream, CLIENTS) for _ in range(repeats)]
-        yield _loaded(loaded, median(wave.p95_s for wave in alone))
+        providers_s = median(reply.first_token_s for reply in rig.offer(upstream.url, "small", 1, repeats))
         processes = _replicas(gateway)
+        loaded = [Wave.of(gateway, upstream, CLIENTS) for _ in range(repeats)]
         flooded = [Wave.of(gateway, upstream, OFFERED) for _ in range(repeats)]
-        yield _flooded(flooded, has_restarted=_replicas(gateway) != processes)
-    draw({"1": alone, str(CLIENTS): loaded, f"{OFFERED} offered": flooded}, plot)
+        results = [
+            *_alone(alone, providers_s),
+            _loaded(loaded, median(wave.p95_s for wave in alone)),
+            _flooded(flooded, has_restarted=_replicas(gateway) != processes),
+        ]
+    return results, {"1": alone, str(CLIENTS): loaded, f"{OFFERED} offered": flooded}
 
 
 def against_peers(folder: Path, repeats: int) -> Iterator[Result]:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import sqlalchemy as sa
 
 from benchmarks.load import rig
@@ -20,29 +21,32 @@ from innerpond_serving.store.database import Store
 _STORED = 100_000
 
 
-def memory(folder: Path) -> Iterator[Result]:
-    """Short, instant turns, so that 5,000 debates take minutes."""
+def memory(folder: Path, repeats: int) -> Iterator[Result]:
+    before, after = np.median([_sizes(folder / str(number)) for number in range(repeats)], axis=0)
+    detail = f"The replica: {after[0]:.0f} MiB against {before[0]:.0f}. All of Ray: {after[1]:.0f} against {before[1]:.0f}"
+    yield at_most("Memory after 5,000 debates, against after 500", max(after / before), 1.1, detail)
+
+
+def _sizes(folder: Path) -> list[tuple[float, float]]:
+    """MiB of the replica and of all Ray. Turns are short and instant, so that 5,000 debates take minutes."""
+    folder.mkdir()
     sizes = []
     with rig.provider(folder, 0, 1e6, 20) as upstream, rig.gateway(folder, upstream) as gateway:
         for count in (500, 4500):
             assert all(reply.is_whole for reply in rig.offer(gateway.url, "innerpond", 50, count // 50))
-            by_name = {" ".join(p.cmdline()): p.memory_full_info().pss for p in gateway.family()}
-            replica = sum(size for name, size in by_name.items() if "ServeReplica" in name)
-            sizes.append((sum(by_name.values()) >> 20, replica >> 20))
-    (ray_before, before), (ray_after, after) = sizes
-    detail = f"The replica: {after} MiB against {before}. All of Ray: {ray_after} against {ray_before}"
-    yield at_most(
-        "Memory after 5,000 debates, against after 500",
-        max(after / before, ray_after / ray_before),
-        1.1,
-        detail,
-    )
+            family = [(" ".join(p.cmdline()), p.memory_full_info().pss / 2**20) for p in gateway.family()]
+            replica = sum(size for name, size in family if "ServeReplica" in name)
+            sizes.append((replica, sum(size for _, size in family)))
+    return sizes
 
 
 def scale(folder: Path, repeats: int) -> Iterator[Result]:
     with Store.open(f"sqlite:///{folder}/debates.db") as store:
         store.write_now(_fill)
-    with rig.provider(folder, 0, 1e6) as upstream, rig.gateway(folder, upstream, "--no-ray") as gateway:
+    with (
+        rig.provider(folder, 0, 1e6) as upstream,
+        rig.gateway(folder, upstream, (*rig.SERVE, "--no-ray")) as gateway,
+    ):
         pages = ("", f"?after={_STORED // 2:032}")
         slowest_ms = max(_median_s(partial(gateway.get, f"/v1/debates{page}"), 20) for page in pages) * 1000
         short, long = (asyncio.run(_one_debate(folder, words, repeats)) for words in (1000, 10_000))

@@ -35,7 +35,7 @@ def litellm_s_per_token(folder: Path, upstream: rig.Server, clients: int, repeat
     config = {
         "model_list": [{"model_name": "large", "litellm_params": model}],
         "litellm_settings": {"telemetry": False},
-        "general_settings": {"master_key": rig.PEER_KEY},
+        "general_settings": {"master_key": rig.KEY},
     }
     (folder / "litellm.yaml").write_text(yaml.safe_dump(config))
     command = (install("litellm") / "litellm", "--config", "litellm.yaml", "--host", "127.0.0.1")

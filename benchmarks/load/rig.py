@@ -19,9 +19,12 @@ import psutil
 import yaml
 
 PROGRAM = str(Path(sys.executable).with_name("innerpond"))
+SERVE = (PROGRAM, "serve")
+BEHIND_PROXY = (sys.executable, "-P", Path(__file__).with_name("behind_proxy.py"))
 TTFT_S, SPEED, TOKENS = 0.3, 50, 150
 QUESTION = "Should we move the billing service to Postgres?"
-PEER_KEY = "sk-only-for-this-benchmark-on-loopback"  # a server with no keys ignores it
+KEY = "sk-only-for-this-benchmark-on-loopback"
+_HEADERS = {"Authorization": f"Bearer {KEY}"}
 _PRICES = {"small": (0, 0), "medium": (0.15, 0.6), "large": (2.5, 10)}
 
 
@@ -42,7 +45,9 @@ class Server:
         return total
 
     def get(self, path: str) -> Any:
-        with urllib.request.urlopen(self.url + path, timeout=60) as reply:
+        with urllib.request.urlopen(
+            urllib.request.Request(self.url + path, None, _HEADERS), timeout=60
+        ) as reply:
             return orjson.loads(reply.read())
 
 
@@ -91,7 +96,7 @@ def provider(
 
 
 @contextmanager
-def gateway(folder: Path, upstream: Server, *flags: str) -> Iterator[Server]:
+def gateway(folder: Path, upstream: Server, command: Sequence[object] = SERVE) -> Iterator[Server]:
     """With the default settings, so storage and metrics are on."""
     common = {"provider": "openai-compatible", "base_url": f"{upstream.url}/v1", "max_concurrency": 1024}
     endpoints = {
@@ -99,7 +104,7 @@ def gateway(folder: Path, upstream: Server, *flags: str) -> Iterator[Server]:
         for tier, (usd_in, usd_out) in _PRICES.items()
     }
     (folder / "innerpond.yaml").write_text(yaml.safe_dump({"endpoints": endpoints}))
-    with running((PROGRAM, "serve", *flags), "/readyz", folder) as server:
+    with running(command, "/readyz", folder, {"INNERPOND_API_KEY": KEY}) as server:
         yield server
 
 
@@ -135,9 +140,7 @@ def offer(url: str, model: str, clients: int, each: int = 1, question: str = QUE
 
     async def main() -> list[Streamed]:
         connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=900)
-        async with aiohttp.ClientSession(
-            connector=connector, timeout=timeout, headers={"Authorization": f"Bearer {PEER_KEY}"}
-        ) as http:
+        async with aiohttp.ClientSession(connector=connector, timeout=timeout, headers=_HEADERS) as http:
 
             async def client() -> list[Streamed]:
                 return [await stream(http, url, model, question) for _ in range(each)]

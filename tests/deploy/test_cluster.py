@@ -18,6 +18,7 @@ import pytest
 import yaml
 from huggingface_hub.constants import HF_HOME
 
+from benchmarks.load.behind_proxy import image_settings
 from innerpond_serving.hosting.embedded import private_folder
 from innerpond_serving.store import debates
 from innerpond_serving.store.database import Store
@@ -87,9 +88,7 @@ async def test_two_nodes_lose_nothing_to_a_redeploy_a_killed_replica_or_a_killed
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
         url = exits.enter_context(postgres_database())
         settings = {"HOME": folder, "HF_HOME": HF_HOME, "INNERPOND_STORE": url, "INNERPOND_API_KEY": "admin"}
-        for name, value in (
-            settings | {"RAY_USAGE_STATS_ENABLED": 0, "RAY_worker_niceness": 0, "RAY_AUTH_TOKEN": "admin"}
-        ).items():
+        for name, value in (settings | image_settings() | {"RAY_AUTH_TOKEN": "admin"}).items():
             monkeypatch.setenv(name, str(value))
         holder = exits.enter_context(subprocess.Popen(["unshare", "--net", "sleep", "1200"]))
         exits.callback(holder.kill)

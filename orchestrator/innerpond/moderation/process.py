@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from itertools import combinations
-from statistics import mean
+from statistics import fmean
 from typing import Literal
 
 from innerpond.events import PointFate, Process, TurnFinished
@@ -66,4 +66,4 @@ def _targets(floor: Floor, said: TurnFinished) -> list[int]:
 
 def _likeness(floor: Floor, turns: list[TurnFinished]) -> float:
     pairs = [(a.text, b.text) for a, b in combinations(turns[:6], 2) if a.turn.role != b.turn.role]
-    return round(mean(likeness(*pair, floor.request.question) for pair in pairs), 3) if pairs else 0.0
+    return round(fmean(likeness(*pair, floor.request.question) for pair in pairs), 3) if pairs else 0.0

@@ -1,6 +1,6 @@
 """Judges a round: what is agreed, what is disputed, and whether to go on."""
 
-from statistics import mean
+from statistics import fmean
 from typing import Any
 
 from innerpond import structured
@@ -31,7 +31,7 @@ def novelty_of(floor: Floor, round: int) -> float | None:
         if t.round == round and t.stage in ("opening", "rebuttal", "evidence")
     ]
     counted = [scores.get(turn, 0.0) for turn in turns if turn in scores or turn in repeats]
-    return mean(counted) if counted else None
+    return fmean(counted) if counted else None
 
 
 def may_stop(floor: Floor, round: int) -> bool:

@@ -48,6 +48,8 @@ def build_app(
             if port := config.serve.metrics_port:
                 await exits.enter_async_context(own_port(site.host, port, metrics.registry, site.folder))
             service = await exits.enter_async_context(open_service(config, engines, watchers, transport()))
+            if site.is_behind_proxy:
+                service.replica.writes_per_s //= 2
             metrics.declare(service.replica)
             exits.callback(repeat(lambda: metrics.sample(service.replica), 1).cancel)
             await exits.enter_async_context(heeding_the_launcher(service.replica, site.folder))

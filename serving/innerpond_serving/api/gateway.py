@@ -20,6 +20,7 @@ class Site:
     host: str = "127.0.0.1"
     is_public: bool = False
     folder: Path | None = None  # private, and shared by the replicas and engines of one node
+    is_behind_proxy: bool = False  # Ray Serve's, through which a write costs about 1 ms of CPU
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,9 @@ class ClusterGateway:
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         log_as_json()
-        site = Site(ray.util.get_node_ip_address(), is_public=True, folder=_node_folder())
+        site = Site(
+            ray.util.get_node_ip_address(), is_public=True, folder=_node_folder(), is_behind_proxy=True
+        )
         return build_app(self._config, self._plans, site, lambda: SeatedTransport(self._plans))
 
 

@@ -35,6 +35,7 @@ class Replica:
         self.scribe = Scribe(store)
         self.now = asyncio.get_running_loop().time
         self.watchers: list[Watcher] = []
+        self.writes_per_s = 500
         self.runs: dict[str, Run] = {}
         self._starting: Counter[str] = Counter()
 
@@ -103,8 +104,8 @@ class Replica:
         return run
 
     def _pause_s(self) -> float:
-        """50 ms, and longer as the replica fills, so that it makes about 500 writes a second at most."""
-        return min(0.5, max(0.05, len(self.runs) / 500))
+        """50 ms, and longer as the replica fills, so that its writes to readers stay affordable."""
+        return min(0.5, max(0.05, len(self.runs) / self.writes_per_s))
 
     def _forget(self, run: Run, _: asyncio.Task[None]) -> None:
         self.admission.leave()

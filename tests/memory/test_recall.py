@@ -14,7 +14,7 @@ from tests.debate.cast import POINTS, kind_of
 from tests.debate.test_draft import REPORT
 from tests.harness import innerpond, prompt, quick
 from tests.production.test_access import everything_stored
-from tests.routing.vendor import Vendor
+from tests.routing.vendor import Vendor, error
 
 RULE = "Our invoices must never leave the Frankfurt region."
 FIRST = [{"role": "user", "content": f"{RULE} Should we adopt a new queue?"}]
@@ -158,6 +158,22 @@ async def test_an_embedder_is_metered_and_another_ones_vectors_are_never_used(ke
     await keeper.post(text="Any write brings the vectors up to date.")
     await keeper.caught_up()
     assert "发票不能离开这个地区。" in await keeper.texts(query="region")
+
+
+async def test_a_text_that_the_embedder_refuses_holds_up_no_other(keeper, stack):
+    await stack.serve()
+    for text in ("发票不能离开这个地区。", "Poison."):
+        await keeper.post(text=text)
+    await keeper.caught_up()
+    await stack.stop()
+    vendor, settings = await embedder(stack)
+    usual = vendor.reply
+    vendor.reply = lambda body: error(400) if "Poison." in body["input"] else usual(body)
+    await stack.serve(memory=settings)
+    await keeper.post(text="Any write brings the vectors up to date.")
+    await keeper.caught_up()
+    assert "发票不能离开这个地区。" in await keeper.texts(query="region")
+    assert "Poison." in await keeper.texts(query="poison")
 
 
 async def test_with_the_embedder_down_words_still_work_in_chinese(keeper, stack):

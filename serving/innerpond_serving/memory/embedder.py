@@ -34,6 +34,10 @@ class Unavailable(Exception):
     pass
 
 
+class Refused(Unavailable):
+    """The endpoint works, but will not take one of these texts."""
+
+
 class Embedder:
     def __init__(self, config: EmbedderConfig) -> None:
         self._config, self._key = config, api_key("embedder", config.api_key_env)
@@ -107,18 +111,11 @@ class Embedder:
         try:
             await floor.stored()
             vectors, counted = await self._post(texts)
-            receipt = replace(receipt, status="ok")
-            if counted:
-                cost = price * counted
-                receipt = replace(
-                    receipt,
-                    usage=Usage(counted),
-                    estimated=False,
-                    cost_usd=cost,
-                    held_usd=cost,
-                    large_usd=cost,
-                )
+            receipt = replace(_charged(receipt, counted, price) if counted else receipt, status="ok")
             return vectors
+        except Refused:
+            receipt = replace(_charged(receipt, 0, price), status="rejected")
+            raise
         except Unavailable:
             receipt = replace(receipt, status="server_error")
             raise
@@ -140,7 +137,8 @@ class Embedder:
                 ) as reply,
             ):
                 if reply.status != 200:
-                    raise Unavailable(f"it answered HTTP {reply.status}")
+                    kind = Refused if reply.status in (400, 413, 422) else Unavailable
+                    raise kind(f"it answered HTTP {reply.status}")
                 body = await reply.json(content_type=None)
             vectors = np.array(
                 [row["embedding"] for row in sorted(body["data"], key=lambda row: row.get("index", 0))], "<f4"
@@ -156,3 +154,10 @@ class Embedder:
             raise Unavailable("it cannot be reached") from None
         except (ValueError, TypeError, KeyError, AttributeError):
             raise Unavailable("its reply was malformed") from None
+
+
+def _charged(receipt: Receipt, tokens: int, price: Decimal) -> Receipt:
+    cost = price * tokens
+    return replace(
+        receipt, usage=Usage(tokens), estimated=False, cost_usd=cost, held_usd=cost, large_usd=cost
+    )

@@ -18,13 +18,14 @@ from innerpond.memory.asking import Mind
 from innerpond.memory.records import Memory
 from innerpond.model import ModelError
 from innerpond_serving.memory.backlog import Backlog
-from innerpond_serving.memory.embedder import Unavailable
+from innerpond_serving.memory.embedder import Refused, Unavailable
 from innerpond_serving.running.replica import Replica
 from innerpond_serving.store import memories, scopes
 from innerpond_serving.store.memories import column
 from innerpond_serving.store.scopes import Scope
 
 _RECENT = 100
+_BATCH = 16
 _LEAST_TO_REACT = 4  # importance
 
 
@@ -35,6 +36,7 @@ class Tending:
         self._is_local = floor.transcript.terms.privacy == "local"
         self._backlog = Backlog(replica, scope.id, self._is_local)
         self._embedder = replica.memory.embedder_for(self._is_local)
+        self._refused: list[str] = []
         self._mind = Mind(floor, self._recall, replica.catalog.compact)
 
     async def catch_up(self) -> None:
@@ -46,11 +48,17 @@ class Tending:
             await self.reflect()
 
     async def embed(self) -> None:
-        while self._embedder and (
-            batch := await self._store.read(memories.select, self._backlog.unembedded, 16)
-        ):
+        size = _BATCH
+        while self._embedder and len(self._refused) < _BATCH:
+            wanted = self._backlog.unembedded & column.id.not_in(self._refused)
+            if not (batch := await self._store.read(memories.select, wanted, size)):
+                return
             try:
                 vectors = await self._embedder.embed([memory.text for memory in batch], self._floor, 120)
+            except Refused:  # one at a time finds the cause, which must not hold up the rest
+                self._refused += [batch[0].id] * (len(batch) == 1)
+                size = _BATCH if len(batch) == 1 else 1
+                continue
             except Unavailable:
                 self._embedder = None  # until the next run
                 return

@@ -23,7 +23,8 @@ _STORED = 100_000
 
 def memory(folder: Path, repeats: int) -> Iterator[Result]:
     before, after = np.median([_sizes(folder / str(number)) for number in range(repeats)], axis=0)
-    detail = f"The replica: {after[0]:.0f} MiB against {before[0]:.0f}. All of Ray: {after[1]:.0f} against {before[1]:.0f}"
+    replica, whole = (f"{now:.0f} MiB against {then:.0f}" for now, then in zip(after, before, strict=True))
+    detail = f"The replica: {replica}. All of Ray: {whole}"
     yield at_most("Memory after 5,000 debates, against after 500", max(after / before), 1.1, detail)
 
 

@@ -136,6 +136,13 @@ async def test_two_nodes_lose_nothing_to_a_redeploy_a_killed_replica_or_a_killed
         await eventually(lambda: small_tier_is("qwen"))
         assert "llamacpp:" in await (await stack.http.get(f"http://{WORKER}:9464/metrics")).text()
 
+        # A client that leaves, which only the proxy sees.
+        stack.behave, sent = lambda body: quick(failure="freeze"), len(stack.bodies)
+        request = asyncio.create_task(stack.post(model="tier/large", stream=True))
+        await until(lambda: len(stack.bodies) > sent)
+        request.cancel()
+        await until(lambda: stack.rows()[0].status == "cancelled", 3)
+
         # A redeploy under load.
         stack.behave = lambda body: quick(tokens_per_s=30)
         is_loaded, streams = True, []

@@ -39,16 +39,21 @@ def litellm_s_per_token(folder: Path, upstream: rig.Server, clients: int, repeat
     }
     (folder / "litellm.yaml").write_text(yaml.safe_dump(config))
     command = (install("litellm") / "litellm", "--config", "litellm.yaml", "--host", "127.0.0.1")
-    costs = []
-    with rig.running(command, "/health/liveliness", folder, _QUIET) as proxy:
-        rig.offer(proxy.url, "large", 4)
-        for _ in range(repeats):
-            before = proxy.cpu_s()
-            replies = rig.offer(proxy.url, "large", clients, each=2)
-            if not all(reply.is_whole for reply in replies):
-                raise RuntimeError(f"LiteLLM answered {[reply.status for reply in replies]}")
-            costs.append((proxy.cpu_s() - before) / (len(replies) * rig.TOKENS))
-    return median(costs)
+    costs: list[float] = []
+    for _ in range(2):  # it has been seen to crash under this load
+        with rig.running(command, "/health/liveliness", folder, _QUIET) as proxy:
+            rig.offer(proxy.url, "large", 4)
+            while len(costs) < repeats:
+                before = proxy.cpu_s()
+                replies = rig.offer(proxy.url, "large", clients, each=2)
+                if not all(reply.is_whole for reply in replies):
+                    break
+                costs.append((proxy.cpu_s() - before) / (len(replies) * rig.TOKENS))
+            else:
+                return median(costs)
+    raise RuntimeError(
+        f"LiteLLM failed twice, lastly with the statuses {sorted({r.status for r in replies})}."
+    )
 
 
 def autogen_s_per_debate(upstream: rig.Server, calls: int, tokens: int, clients: int, repeats: int) -> float:

@@ -11,6 +11,7 @@ import json
 import math
 import os
 import random
+import re
 import statistics
 import time
 from collections import defaultdict
@@ -194,15 +195,8 @@ def _terms(options: Any) -> Any:
 
 
 def _arrivals(options: Any) -> list[float]:
-    def seconds(cell: str) -> float:
-        try:
-            return float(cell)
-        except ValueError:
-            return datetime.fromisoformat(cell.strip()).timestamp()
-
     try:
-        with Path(options.trace).open(encoding="utf-8-sig", newline="") as file:
-            times = [seconds(row[0]) for row in csv.reader(file) if row and row[0].strip()[:1].isdigit()]
+        times = list(_times(Path(options.trace).read_text(encoding="utf-8-sig", errors="replace")))
         if not times:
             raise ValueError("no row does")
     except (OSError, ValueError, csv.Error) as error:
@@ -211,6 +205,22 @@ def _arrivals(options: Any) -> list[float]:
         ) from None
     first = min(times)
     return sorted(at - first for at in times)[:: max(1, options.trace_every)]
+
+
+def _times(text: str) -> Iterator[float]:
+    """Titles and headers may come before the first time. A later row without one would be lost load."""
+    last_line = text.strip().rpartition("\n")[2]
+    delimiter = next((mark for mark in "\t;" if mark in last_line), ",")
+    rows, has_begun = csv.reader(text.splitlines(), delimiter=delimiter, skipinitialspace=True), False
+    for row in rows:
+        cell = row[0].strip() if row else ""
+        has_begun = has_begun or re.match(r"[-.]?\d", cell) is not None
+        if has_begun and "".join(row).strip():
+            try:
+                is_number = re.fullmatch(r"-?\d*\.?\d*([eE][-+]?\d+)?", cell)
+                yield float(cell) if is_number else datetime.fromisoformat(cell).timestamp()
+            except ValueError:
+                raise ValueError(f"line {rows.line_num} starts with {cell!r}") from None
 
 
 class Shape(LoadTestShape):

@@ -84,6 +84,17 @@ async def test_a_bad_option_is_named_before_any_debate(served, flags):
     assert f"{flags[-2]} must be" in output
 
 
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [("at;n\n0;1\n0,5;1\n", "line 3 starts with '0,5'"), ("0\t1\n\n#N/A\t1\n", "line 3 starts with '#N/A'")],
+)
+async def test_a_row_of_a_trace_is_never_misread_or_skipped(text, named):
+    Path("a.csv").write_text(text)
+    async with running("--headless", "--shape", "trace", "--trace", "a.csv") as process:
+        status, output = await ended(process)
+    assert (status, named in output) == (1, True)
+
+
 async def test_the_web_page_picks_a_shape_and_an_objective_and_shows_the_cost(served):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs Chromium")

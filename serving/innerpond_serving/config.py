@@ -18,7 +18,7 @@ from innerpond_router.providers.presets import PRESETS, RELAYED_BY_OLLAMA
 DEFAULT_FILE = "innerpond.yaml"
 STORE_VARIABLE = "INNERPOND_STORE"
 _POSTGRES_URL = re.compile(r"postgres(ql)?(\+psycopg)?://([^/@]*@)?(\[[^]]+]|[^/:@?]*)(:\d+)?([/?]\S*)?")
-_ENGINE_KEYS = ("gpus", "tensor_parallel", "extra_args", "replicas")
+_ENGINE_KEYS = ("threads", "gpus", "tensor_parallel", "extra_args", "replicas")
 _PROVIDER_KEYS = ("base_url", "api_key_env")
 
 Argument = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)]
@@ -68,6 +68,7 @@ class EndpointConfig(Document):
     context_window: int | None = Field(None, ge=256)
     max_concurrency: int | None = Field(None, ge=1)
     reasoning_tokens: int | None = Field(None, ge=0)
+    threads: int | None = Field(None, ge=1)
     gpus: int | None = Field(None, ge=0)
     tensor_parallel: int = Field(1, ge=1)
     extra_args: tuple[Argument, ...] = ()

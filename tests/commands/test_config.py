@@ -50,6 +50,7 @@ def test_other_spellings_mean_the_same(tmp_path, variant):
         ("http://", "", r"line 4: .*expected a URL"),
         ("    price: {input: 0.10, output: 0.50}\n", "", r"`quick` has no price"),
         ("model: m", "model: m\n    engine: vllm", r"line 2: .*either `engine`"),
+        ("model: m", "model: m\n    threads: 2", r"`threads` does not go with `provider`"),
         (
             "model: m",
             "model: m\n    api_key_env: QUICK_API_KEY",

@@ -11,7 +11,11 @@ import openai
 import psutil
 import yaml
 
+from tests.fetch_models import TINY
 from tests.harness import PROGRAM, free_port
+
+# With more than one thread, llama.cpp is many times slower under strace or beside other work.
+TINY_ENGINE = {"engine": "llamacpp", "model": TINY, "tier": "small", "threads": 1}
 
 
 def can_trace():

@@ -6,15 +6,16 @@ import urllib.request
 
 from innerpond_serving.store import debates
 from innerpond_serving.store.database import Store
-from tests.fetch_models import TINY
 from tests.memory.test_recall import FIRST, LATER, RULE, add_chatter
-from tests.models.server import serving
+from tests.models.server import TINY_ENGINE, serving
 from tests.models.test_ray_serve import wait_for
 
 
 def test_a_constraint_outlives_a_restart_and_is_found_across_languages(tmp_path):
-    config = {"endpoints": {"tiny": {"engine": "llamacpp", "model": TINY, "tier": "small"}}}
-    options = {"innerpond": {"memory": "x", "max_rounds": 1}}
+    config = {"endpoints": {"tiny": TINY_ENGINE}}
+    role = {"mission": "Speak.", "max_tokens": 32}
+    roles = {"opener": role | {"duty": "brief"}, "speaker": role, "reporter": role | {"duty": "report"}}
+    options = {"innerpond": {"memory": "x", "panel": {"name": "short", "rounds": 1, "roles": roles}}}
     with (
         serving(tmp_path, config, flags=["--no-ray"]) as server,
         Store.open(f"sqlite:///{tmp_path}/debates.db") as store,

@@ -17,9 +17,8 @@ from innerpond_router.simulator.server import serve
 from innerpond_serving.store import debates
 from innerpond_serving.store.database import Store
 from tests.deploy.prometheus import QUERIES, prometheus
-from tests.fetch_models import TINY
 from tests.harness import ASK, ROLES, quick
-from tests.models.server import can_trace, serving
+from tests.models.server import TINY_ENGINE, can_trace, serving
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +38,7 @@ def server(tmp_path_factory, provider):
     hosted = {"provider": "openai-compatible", "base_url": f"{provider.url}/v1", "model": "m"}
     config = {
         "endpoints": {
-            "tiny": {"engine": "llamacpp", "model": TINY, "tier": "small"},
+            "tiny": TINY_ENGINE,
             "sim": hosted | {"tier": "large", "price": {"input": 1, "output": 1}},
         },
         "defaults": {"compact": True},
@@ -97,7 +96,7 @@ def test_prometheus_agrees_with_the_store_and_fills_every_dashboard(server, prov
         with suppress(openai.APIStatusError):
             server.client.chat.completions.create(model=model, messages=ASK, max_tokens=8, extra_body=options)
 
-    # Brief, since a failover lands on the real model, which is slow under strace.
+    # Brief, since a failover lands on the real model, which is slow.
     role = {"mission": "Speak.", "tier": "large", "max_tokens": 16}
     panel = {"name": "brief", "rounds": 1, "roles": {"a": role, "z": role | {"duty": "report"}}}
     rng = random.Random(0)
@@ -134,10 +133,13 @@ def test_a_client_that_leaves_cancels_upstream(server, provider, monkeypatch, st
 
 
 def test_a_replica_finds_the_embedder_in_the_users_own_cache(server):
-    for _ in range(2):  # the first makes the scope
+    def recalls_with_it():  # not at first: the scope is new, and the embedder takes a while to load
         options = {"innerpond": {"memory": "x"}}
         reply = server.client.chat.completions.create(model="tier/large", messages=ASK, extra_body=options)
-    assert (bool(reply.innerpond["memories"]), reply.innerpond["degraded"]) == (True, [])
+        assert "cannot be loaded" not in " ".join(reply.innerpond["degraded"])
+        return reply.innerpond["memories"] and not reply.innerpond["degraded"]
+
+    wait_for(recalls_with_it)
     server.client.delete("memories?scope=x", cast_to=object)
 
 

@@ -1,4 +1,4 @@
-"""llama.cpp's own OpenAI server, as a program: MODEL SOCKET CONTEXT SLOTS."""
+"""llama.cpp's own OpenAI server, as a program: MODEL SOCKET CONTEXT SLOTS THREADS (0 for all cores)."""
 
 import os
 import signal
@@ -8,14 +8,14 @@ import psutil
 import xllamacpp
 
 
-def main(model: str, socket: str, context: str, slots: str) -> None:
+def main(model: str, socket: str, context: str, slots: str, threads: str) -> None:
     params = xllamacpp.CommonParams()
     params.model.path = model
     params.hostnames = [socket]
     params.n_parallel = int(slots)
     # Each slot gets a whole window: in a shared one, parallel long prompts evict each other.
     params.n_ctx = int(context) * int(slots)
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = int(threads) or _threads()
     params.flash_attn_type = 0  # on a CPU it writes a quarter faster without
     params.cache_ram_mib = 0
     params.cache_idle_slots = False

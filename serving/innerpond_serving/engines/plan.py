@@ -139,5 +139,5 @@ def _llamacpp(plan: EnginePlan) -> EnginePlan:
     from innerpond_serving.engines import weights
 
     program = (sys.executable, "-P", "-m", "innerpond_serving.engines.llamacpp_server")
-    sizes = (str(plan.context_window), str(plan.max_concurrency))
+    sizes = (str(plan.context_window), str(plan.max_concurrency), str(plan.entry.threads or 0))
     return replace(plan, command=(*program, str(weights.gguf_file(plan.model)), plan.socket, *sizes))

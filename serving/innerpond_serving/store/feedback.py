@@ -43,5 +43,8 @@ def feedback_on(connection: sa.Connection, debate_id: str) -> list[dict[str, Any
         columns.debate_id == debate_id
     )
     winners = connection.scalars(sa.select(columns.debate_id).where(columns.better_than == debate_id)).all()
-    given = [dict(row) for row in connection.execute(own.order_by(columns.id)).mappings()]
+    given = [
+        {"rating": row.rating, "better_than": row.better_than, "comment": row.comment}
+        for row in connection.execute(own.order_by(columns.id))
+    ]
     return given + [{"worse_than": winner} for winner in winners]

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from innerpond.moderation.points import SAME_POINT, Points
-from innerpond.moderation.similarity import Index
+from innerpond.text.points import SAME_POINT, Points
+from innerpond.text.similarity import Index
 
 TARGET_PRECISION = 0.8
 

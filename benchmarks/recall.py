@@ -15,8 +15,8 @@ from benchmarks.novelty import read
 from innerpond.memory.ranking import WORDS_WEIGHT, Catalogue, Entry, Query, Vector, terms_of
 from innerpond.memory.records import Memory
 from innerpond_serving.config import EmbedderConfig, MemoryConfig
-from innerpond_serving.memory.embedder import Embedder
-from innerpond_serving.memory.stream import Stream
+from innerpond_serving.recall.embedder import Embedder
+from innerpond_serving.recall.retriever import Stream
 from innerpond_serving.store import memories, scopes
 from innerpond_serving.store.database import Store
 

@@ -7,15 +7,15 @@ from decimal import Decimal
 from pathlib import Path
 
 from benchmarks import virtual
-from innerpond import structured
 from innerpond.auto.cascade import run_auto
-from innerpond.debate import answer_directly
+from innerpond.debate.loop import answer_directly
 from innerpond.events import DebateCompleted
-from innerpond.floor import Floor
 from innerpond.model import TIERS, Terms
 from innerpond.request import Request
-from innerpond_router.endpoint import Endpoint
-from innerpond_router.prices import Price
+from innerpond.runtime.context import Floor
+from innerpond.text import structured
+from innerpond_router.endpoints.endpoint import Endpoint
+from innerpond_router.endpoints.prices import Price
 from innerpond_router.router import Router
 from innerpond_router.session import Session
 from innerpond_router.simulator.provider import Behaviour, Body, SimulatedProvider

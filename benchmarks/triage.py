@@ -7,12 +7,12 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from innerpond.auto.triage import triage
-from innerpond.floor import Floor
 from innerpond.request import Request
+from innerpond.runtime.context import Floor
 from innerpond_router.session import Session
 from innerpond_serving.config import load_config
 from innerpond_serving.hosting.embedded import embedded_service
-from innerpond_serving.options import Options
+from innerpond_serving.request import Options
 
 CASES = Path(__file__).with_name("triage_cases.jsonl")
 ROUTES = {

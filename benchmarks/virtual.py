@@ -6,11 +6,11 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from innerpond import events
-from innerpond.debate import run_debate
-from innerpond.floor import Floor
+from innerpond.debate.loop import run_debate
 from innerpond.model import ModelError
 from innerpond.panels.schema import Panel
 from innerpond.request import Request
+from innerpond.runtime.context import Floor
 from innerpond.transcript import Transcript
 from innerpond_router.providers import chat, faults
 from innerpond_router.providers.attempt import Attempt

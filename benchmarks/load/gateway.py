@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.load import peers, rig
 from benchmarks.load.results import Result, at_most
 from innerpond.panels.library import load_panels
-from innerpond.schedule import schedule
+from innerpond.planning.schedule import schedule
 
 CLIENTS, OFFERED = 100, 500
 # Every step and then the report, with no moderator's call: the models' own time along the chain of turns.

@@ -10,8 +10,8 @@ import yaml
 
 from benchmarks.load import rig
 from benchmarks.load.results import Result
-from innerpond.calls import MODERATOR_TURN
 from innerpond.panels.library import load_panels
+from innerpond.prompting.calls import MODERATOR_TURN
 
 # A full-length debate on the larger model would take a quarter of an hour.
 MODELS = {True: "HuggingFaceTB/SmolLM2-1.7B-Instruct", False: "HuggingFaceTB/SmolLM2-135M-Instruct"}

@@ -12,11 +12,11 @@ from benchmarks.load.results import Result, at_most
 from innerpond.model import Terms
 from innerpond.panels.library import load_panels
 from innerpond.request import Request
-from innerpond_router.endpoint import Endpoint
+from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_router.router import Router
 from innerpond_router.session import Session
 from innerpond_router.simulator.provider import Behaviour, SimulatedProvider
-from innerpond_router.slots import Urgency, due_at
+from innerpond_router.state.slots import Urgency, due_at
 
 SLOTS, DEBATES, GAP_S = 8, 60, 2.0
 

@@ -7,12 +7,12 @@ from decimal import Decimal
 
 from benchmarks import virtual
 from benchmarks.routing.scenarios import Member
-from innerpond import calls
-from innerpond.floor import Floor
 from innerpond.model import TIERS, Terms
 from innerpond.panels.library import load_panels
+from innerpond.prompting import calls
 from innerpond.request import Request
-from innerpond_router.outlook import Measured
+from innerpond.runtime.context import Floor
+from innerpond_router.forecast import Measured
 from innerpond_router.router import Router
 from innerpond_router.session import Session
 from innerpond_router.simulator.provider import Behaviour, SimulatedProvider

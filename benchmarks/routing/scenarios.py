@@ -11,8 +11,8 @@ from decimal import Decimal
 from pathlib import Path
 
 from innerpond.model import Tier
-from innerpond_router.endpoint import Endpoint
-from innerpond_router.prices import Price
+from innerpond_router.endpoints.endpoint import Endpoint
+from innerpond_router.endpoints.prices import Price
 from innerpond_router.simulator.provider import Behaviour, Body
 
 PRICES: dict[Tier, tuple[Decimal, Decimal]] = {

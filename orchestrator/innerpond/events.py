@@ -6,7 +6,7 @@ from typing import Literal
 
 from innerpond.model import Finish, Message, Receipt, Terms, ToolCall
 from innerpond.panels.schema import Panel
-from innerpond.report.sections import Disagreement, Finding, Report
+from innerpond.report_schema import Disagreement, Finding, Report
 from innerpond.request import Recalled, Request
 
 Stage = Literal[

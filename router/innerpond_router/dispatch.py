@@ -10,12 +10,12 @@ from dataclasses import replace
 from decimal import Decimal
 
 from innerpond.model import TIERS, Listener, ModelError, Reply, estimate_tokens
-from innerpond_router.account import Account, Ticket
-from innerpond_router.lane import Lane
-from innerpond_router.outlook import MOST_STRIKES, Measured
+from innerpond_router.forecast import MOST_STRIKES, Measured
+from innerpond_router.meter import Account, Ticket
 from innerpond_router.policy import Decision
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import OF_THE_REQUEST, Fault
+from innerpond_router.state.endpoint_state import Lane
 
 _MOST_ATTEMPTS = 8
 _MOST_AT_ONCE = 3

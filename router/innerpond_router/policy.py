@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Literal
 
 from innerpond.model import TIERS, Prefer
-from innerpond_router.lane import Lane
+from innerpond_router.state.endpoint_state import Lane
 
 Choice = Literal["best", "explore", "diversity", "promotion", "demotion", "last_resort", "failover", "hedge"]
 

@@ -4,12 +4,12 @@ import random
 from collections.abc import Sequence
 
 from innerpond.model import Privacy
-from innerpond_router.endpoint import Endpoint
-from innerpond_router.lane import Lane
-from innerpond_router.learning.lengths import Lengths
+from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_router.policy import Policy, choose
 from innerpond_router.providers.attempt import Transport
-from innerpond_router.slots import Urgency, due_at
+from innerpond_router.state.endpoint_state import Lane
+from innerpond_router.state.lengths import Lengths
+from innerpond_router.state.slots import Urgency, due_at
 
 
 class Router:

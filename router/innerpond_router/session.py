@@ -5,14 +5,14 @@ import math
 from decimal import Decimal
 
 from innerpond.model import Call, Listener, Quote, Reply, Terms, Tier
-from innerpond_router.account import Account
+from innerpond_router.budget import Purse
 from innerpond_router.dispatch import Dispatch
-from innerpond_router.learning.pace import SHORTEST_PAUSE_S
-from innerpond_router.outlook import Measured, Outlook
+from innerpond_router.forecast import Measured, Outlook
+from innerpond_router.meter import Account
 from innerpond_router.policy import score
-from innerpond_router.purse import Purse
+from innerpond_router.providers.affinity import Visit
 from innerpond_router.router import Router
-from innerpond_router.visit import Visit
+from innerpond_router.state.latency import SHORTEST_PAUSE_S
 
 _REPLY_S = 0.05  # to store the ending and send it
 

@@ -1,14 +1,14 @@
 """What a request may name, and the panel and terms that it then gets."""
 
-from innerpond.documents import ConfigError, suggest
 from innerpond.events import DebateStarted
 from innerpond.model import TIERS, Terms, Tier
 from innerpond.panels.library import load_panels
 from innerpond.panels.schema import Panel
+from innerpond.validation import ConfigError, suggest
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import engine_kind
 from innerpond_serving.errors import RequestError
-from innerpond_serving.options import Options
+from innerpond_serving.request import Options
 
 AUTO = "innerpond/auto"
 MEMORY = "memory"  # stands for the model in a run that works on memory

@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import Field
 
-from innerpond.documents import ConfigError, Document, validate
 from innerpond.panels.schema import Name
+from innerpond.validation import ConfigError, Document, validate
 from innerpond_serving.config import Config, EndpointConfig
 from innerpond_serving.engines.plan import EnginePlan, plan_engine
 from innerpond_serving.hosting.cluster_replicas import ClusterEngine, ClusterGateway

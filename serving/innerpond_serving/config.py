@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 import platformdirs
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from innerpond.documents import Document, load_yaml, read_text, suggest, validate
 from innerpond.model import Prefer, Privacy, Tier
 from innerpond.panels.schema import MOST_ROUNDS, Name
-from innerpond_router.providers.presets import PRESETS, RELAYED_BY_OLLAMA
+from innerpond.validation import Document, load_yaml, read_text, suggest, validate
+from innerpond_router.endpoints.presets import PRESETS, RELAYED_BY_OLLAMA
 
 DEFAULT_FILE = "innerpond.yaml"
 STORE_VARIABLE = "INNERPOND_STORE"

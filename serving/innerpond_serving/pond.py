@@ -5,17 +5,16 @@ from contextlib import asynccontextmanager
 from decimal import Decimal
 from pathlib import Path
 
-from innerpond.documents import ConfigError, validate
 from innerpond.events import DebateFailed, Event
 from innerpond.model import Prefer, Privacy
 from innerpond.panels.schema import Panel
 from innerpond.request import Request
+from innerpond.validation import ConfigError, validate
 from innerpond_serving.config import load_config
 from innerpond_serving.errors import RequestError, failure
 from innerpond_serving.hosting.embedded import embedded_service
-from innerpond_serving.options import Options
-from innerpond_serving.running.order import Caller, Order
-from innerpond_serving.running.service import Service
+from innerpond_serving.request import Caller, Options, Order
+from innerpond_serving.service import Service
 
 __all__ = ["Pond", "RequestError", "open_pond"]
 

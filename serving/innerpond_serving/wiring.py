@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
-from innerpond.documents import ConfigError
-from innerpond_router.endpoint import Endpoint
-from innerpond_router.prices import Price, listed_price
-from innerpond_router.providers.presets import PRESETS, Preset
+from innerpond.validation import ConfigError
+from innerpond_router.endpoints.endpoint import Endpoint
+from innerpond_router.endpoints.presets import PRESETS, Preset
+from innerpond_router.endpoints.prices import Price, listed_price
 from innerpond_serving.catalog import Catalog
 from innerpond_serving.config import Config, EndpointConfig
 from innerpond_serving.engines.plan import EnginePlan

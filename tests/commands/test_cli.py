@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from innerpond_router.providers.presets import PRESETS
+from innerpond_router.endpoints.presets import PRESETS
 from innerpond_serving.config import load_config
 from innerpond_serving.wiring import endpoints_of
 from tests.harness import PROGRAM, QUESTION, ROLES, free_port, innerpond, prompt, quick

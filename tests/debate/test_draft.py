@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerpond.language import language_of
 from innerpond.report.citations import Citations
 from innerpond.report.draft import Draft
 from innerpond.report.frame import Frame
-from innerpond.report.sections import SECTIONS
+from innerpond.report_schema import SECTIONS
+from innerpond.text.language import language_of
 
 REPORT = {
     "recommendation": 'Move, but "slowly".',

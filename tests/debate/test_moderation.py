@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks import virtual
 from innerpond.events import DebateCompleted
-from innerpond.moderation.points import Points
 from innerpond.panels.library import load_panels
 from innerpond.request import Request
+from innerpond.text.points import Points
 from tests.debate.cast import BRIEF, NO_VERDICT, POINTS, Cast, heard, pond
 from tests.debate.test_draft import REPORT
 from tests.harness import prompt

@@ -1,6 +1,6 @@
 from innerpond.panels.library import load_panels
+from innerpond.prompting.review.listing import as_seen_by, places
 from innerpond.request import Request
-from innerpond.review.listing import as_seen_by, places
 from tests.debate.cast import Cast
 from tests.harness import prompt
 from tests.routing.world import in_simulated_time

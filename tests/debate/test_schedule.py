@@ -1,7 +1,7 @@
 import pytest
 
 from innerpond.panels.library import load_panels
-from innerpond.schedule import schedule
+from innerpond.planning.schedule import schedule
 
 POND = load_panels()["pond"]
 

@@ -95,7 +95,8 @@ def names():
             yield from members(f"innerpond.events.{name}", value)
     for union in ("Event", "Ending"):
         for kind in typing.get_args(getattr(events, union)):
-            yield f"name innerpond.events.{union} has {kind.__name__} as {kind.__dataclass_fields__['type'].default}"
+            tag = kind.__dataclass_fields__["type"].default
+            yield f"name innerpond.events.{union} has {kind.__name__} as {tag}"
 
 
 def members(path, value):

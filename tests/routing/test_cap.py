@@ -8,14 +8,14 @@ from decimal import Decimal
 import pytest
 
 from benchmarks import virtual
-from innerpond import calls
 from innerpond.events import DebateCompleted
-from innerpond.floor import Floor
 from innerpond.model import TIERS
 from innerpond.panels.schema import Panel
+from innerpond.planning.schedule import schedule
+from innerpond.prompting import calls
 from innerpond.request import Earlier, Request
-from innerpond.schedule import schedule
-from innerpond_router.prices import Price
+from innerpond.runtime.context import Floor
+from innerpond_router.endpoints.prices import Price
 from innerpond_router.simulator.provider import FAILURES, Behaviour
 from innerpond_router.simulator.text import count_tokens
 from tests.routing.world import POND, World, endpoint, in_simulated_time

@@ -4,10 +4,10 @@ from decimal import Decimal
 
 import pytest
 
-from innerpond import calls
-from innerpond.floor import Floor
+from innerpond.prompting import calls
 from innerpond.request import Request
-from innerpond_router.prices import Price
+from innerpond.runtime.context import Floor
+from innerpond_router.endpoints.prices import Price
 from tests.routing.world import POND, USUAL, World, endpoint, in_simulated_time, served
 
 SLOW = replace(USUAL, ttft_s=1, tokens_per_s=15)

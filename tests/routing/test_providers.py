@@ -8,8 +8,8 @@ from itertools import chain, repeat
 import pytest
 from aiohttp import web
 
+from innerpond_router.endpoints.presets import Preset
 from innerpond_router.providers import faults
-from innerpond_router.providers.presets import Preset
 from tests.debate.test_draft import MARKDOWN, REPORT, without_carried
 from tests.harness import is_report, prompt
 from tests.routing.vendor import DONE, delta, error, front, says, usage

@@ -7,7 +7,7 @@ from statistics import mean
 from benchmarks.load import scheduling
 from benchmarks.load.gateway import CRITICAL_PATH_S
 from innerpond.model import Call
-from innerpond_router.slots import Slots, due_at
+from innerpond_router.state.slots import Slots, due_at
 from tests.debate.cast import Cast, pond
 from tests.routing.world import POND, World, endpoint, in_simulated_time, now
 

@@ -9,8 +9,8 @@ from benchmarks import virtual
 from innerpond.model import Terms
 from innerpond.panels.library import load_panels
 from innerpond.request import Request
-from innerpond_router.endpoint import Endpoint
-from innerpond_router.prices import Price
+from innerpond_router.endpoints.endpoint import Endpoint
+from innerpond_router.endpoints.prices import Price
 from innerpond_router.router import Router
 from innerpond_router.session import Session
 from innerpond_router.simulator.provider import Behaviour, SimulatedProvider

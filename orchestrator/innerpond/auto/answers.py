@@ -7,7 +7,7 @@ import unicodedata
 import warnings
 from contextlib import suppress
 
-from innerpond import structured
+from innerpond.text import structured
 
 ASK = "\n\nEnd with the line: Answer: <short answer>"
 

@@ -4,17 +4,18 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 
-from innerpond import calls, conformity
-from innerpond.answer import Outlet
 from innerpond.auto import answers
 from innerpond.auto.triage import UNKNOWN, Triage, triage
-from innerpond.debate import answer_directly, run_debate
+from innerpond.debate.loop import answer_directly, run_debate
 from innerpond.events import DebateCompleted, DebateWaiting, Mode, ModeChosen, TurnFinished, TurnLost
-from innerpond.floor import Allowance, Floor
 from innerpond.model import Message, ModelError, Tier, estimate_tokens
 from innerpond.panels.schema import Panel
-from innerpond.plan import make_plan
-from innerpond.review.listing import as_seen_by
+from innerpond.planning.plan import make_plan
+from innerpond.prompting import calls
+from innerpond.prompting.review.listing import as_seen_by
+from innerpond.report.answer import Outlet
+from innerpond.runtime.context import Allowance, Floor
+from innerpond.text import json_validation
 
 _LONGEST_GREETING = 30  # tokens
 
@@ -90,7 +91,7 @@ async def _draft(floor: Floor, role: str, tier: Tier) -> tuple[str | None, str]:
     drafts = (said for said in floor.transcript.finished if said.turn.role == role)
     said = next(drafts, None) or await _write_draft(floor, role, tier)
     form = floor.request.response_format
-    if said is None or said.is_cut or (form and conformity.fault_in(said.text, form)):
+    if said is None or said.is_cut or (form and json_validation.fault_in(said.text, form)):
         return None, ""
     short = answers.short_answer(said.text) or (" ".join(said.text.split()) if form else "")
     return answers.normal_form(short) if short else None, said.text

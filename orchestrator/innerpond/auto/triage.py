@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from innerpond import prompts, structured
-from innerpond.calls import MODERATOR_TURN
-from innerpond.floor import Floor
 from innerpond.model import Call, Message, ModelError
 from innerpond.panels.schema import Panel
+from innerpond.prompting import prompts
+from innerpond.prompting.calls import MODERATOR_TURN
+from innerpond.runtime.context import Floor
+from innerpond.text import structured
 
 COORDINATOR = "coordinator"
 BRAINSTORM = "brainstorm"

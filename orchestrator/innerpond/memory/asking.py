@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from innerpond import structured
-from innerpond.floor import Floor
 from innerpond.memory.records import Memory
 from innerpond.model import Call, Message, ModelError, Tier, estimate_tokens
+from innerpond.runtime.context import Floor
+from innerpond.text import structured
 
 ROLE = "memory"
 _RULES = (

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from innerpond.events import DebateCompleted
-from innerpond.language import language_of
 from innerpond.memory.records import Memory
-from innerpond.moderation.similarity import CITATION, cited, contains, sentences
+from innerpond.text.language import language_of
+from innerpond.text.similarity import CITATION, cited, contains, sentences
 from innerpond.transcript import Transcript
 
 _LONGEST = 500  # characters

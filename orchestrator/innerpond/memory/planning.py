@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from innerpond import structured
 from innerpond.memory.asking import Mind, whole_number
 from innerpond.memory.records import USUAL_IMPORTANCE, Memory, Slot, echoed
+from innerpond.text import structured
 
 _UNITS = {
     "weeks": timedelta(weeks=1),

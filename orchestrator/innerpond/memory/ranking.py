@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from innerpond.memory.records import USUAL_IMPORTANCE
-from innerpond.moderation.similarity import grams_of
+from innerpond.text.similarity import grams_of
 
 Terms = NDArray[np.uint32]
 Vector = NDArray[np.float32]

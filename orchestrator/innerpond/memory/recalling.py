@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from innerpond import calls
-from innerpond.floor import Floor
 from innerpond.memory.records import Memory
 from innerpond.model import estimate_tokens
+from innerpond.prompting import calls
+from innerpond.prompting.review.listing import as_seen_by
 from innerpond.request import Recalled
-from innerpond.review.listing import as_seen_by
+from innerpond.runtime.context import Floor
 
 _QUOTE_TOKENS = 14  # a label, a date and quotation marks
 _HEADING_TOKENS = 30

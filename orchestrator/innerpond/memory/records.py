@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from innerpond.moderation.similarity import contains
+from innerpond.text.similarity import contains
 
 Kind = Literal["observation", "reflection", "plan", "profile"]
 USUAL_IMPORTANCE = 5

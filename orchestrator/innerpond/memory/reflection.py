@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from innerpond import structured
 from innerpond.memory.asking import Mind, whole_number
 from innerpond.memory.records import Memory, echoed
-from innerpond.moderation.similarity import likeness
+from innerpond.text import structured
+from innerpond.text.similarity import likeness
 
 _QUESTIONS, _INSIGHTS = 3, 5
 _SAME = 0.8

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from innerpond import structured
 from innerpond.memory.asking import Mind, whole_number
 from innerpond.memory.records import USUAL_IMPORTANCE, Memory
+from innerpond.text import structured
 
 _TRIPLE = ("subject", "predicate", "object")
 _WORD: structured.Schema = {"type": "string", "maxLength": 60}

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from innerpond import calls, structured
-from innerpond.floor import Floor
 from innerpond.model import Call, ModelError
 from innerpond.panels.schema import Panel
-from innerpond.schedule import Step
+from innerpond.planning.schedule import Step
+from innerpond.prompting import calls
+from innerpond.runtime.context import Floor
+from innerpond.text import structured
 
 
 def question(

@@ -6,10 +6,10 @@ from statistics import fmean
 from typing import Literal
 
 from innerpond.events import PointFate, Process, TurnFinished
-from innerpond.floor import Floor
-from innerpond.moderation.similarity import cited, likeness
 from innerpond.moderation.verdict import novelty_of
-from innerpond.report.sections import Report
+from innerpond.report_schema import Report
+from innerpond.runtime.context import Floor
+from innerpond.text.similarity import cited, likeness
 
 _ARGUMENTS = ("opening", "rebuttal", "evidence")
 

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from innerpond import history, prompts, structured
 from innerpond.events import Turn, TurnFinished
-from innerpond.floor import Floor
 from innerpond.model import Call
-from innerpond.moderation import steering
-from innerpond.moderation.agenda import agenda_of
 from innerpond.moderation.moderator import consult, question
-from innerpond.moderation.points import SAME_POINT, Reading
-from innerpond.moderation.similarity import cited, likeness
 from innerpond.panels.schema import Panel
+from innerpond.prompting import context_window, prompts, steering
+from innerpond.prompting.agenda import agenda_of
+from innerpond.runtime.context import Floor
+from innerpond.text import structured
+from innerpond.text.points import SAME_POINT, Reading
+from innerpond.text.similarity import cited, likeness
 
 EMPTY = "it said nothing"
 REPEAT = "it repeated what had been said"
@@ -48,7 +48,7 @@ async def rule_on(
         return ""
     rulings = ["fine", "off_topic", "out_of_role", *["no_challenge"] * must_challenge]
     call = _call_for(floor, panel, said, rulings)
-    if not history.quoted(call):  # the turn is too long for the moderator to read
+    if not context_window.quoted(call):  # the turn is too long for the moderator to read
         return ""
     on_consult()
     ruling = (await consult(floor, call)).get("ruling")

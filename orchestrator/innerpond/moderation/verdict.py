@@ -3,16 +3,16 @@
 from statistics import fmean
 from typing import Any
 
-from innerpond import structured
 from innerpond.events import RoundJudged, StopReason
-from innerpond.floor import Floor
 from innerpond.model import Call
 from innerpond.moderation import rulings
-from innerpond.moderation.agenda import agenda_of
 from innerpond.moderation.moderator import consult, question
-from innerpond.moderation.similarity import likeness
 from innerpond.panels.schema import Panel
-from innerpond.report.sections import Disagreement
+from innerpond.prompting.agenda import agenda_of
+from innerpond.report_schema import Disagreement
+from innerpond.runtime.context import Floor
+from innerpond.text import structured
+from innerpond.text.similarity import likeness
 
 _STALE = 0.15
 # A small model is often wrong about agreement, so its word counts only once new points have thinned out.

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from innerpond.documents import load_yaml, read_text
 from innerpond.panels.schema import Panel
+from innerpond.validation import load_yaml, read_text
 
 
 def load_panel(path: str | Path) -> Panel:

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
-from innerpond.documents import Document, suggest
 from innerpond.model import TIERS, Tier
+from innerpond.validation import Document, suggest
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
 Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]

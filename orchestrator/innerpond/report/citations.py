@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache
 
-from innerpond.floor import Floor
-from innerpond.moderation.similarity import CITATION, cited
-from innerpond.report.sections import Rows, Section
+from innerpond.report_schema import Rows, Section
+from innerpond.runtime.context import Floor
+from innerpond.text.similarity import CITATION, cited
 
 _SPACED = re.compile(r"`[^`\n]*(?:`|$)|(\s*)" + CITATION.pattern)  # `Generic[T1]` is code
 _UNFINISHED = re.compile(r"[\[【(（] ?([TM](\d[-–\dTMand,，;、& ]{0,40})?)?$")

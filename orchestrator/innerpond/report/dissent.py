@@ -5,16 +5,16 @@ from dataclasses import replace
 from itertools import combinations
 
 from innerpond.events import TurnFinished
-from innerpond.floor import Floor
-from innerpond.language import language_of
-from innerpond.moderation.similarity import likeness, sentences
 from innerpond.moderation.verdict import may_stop
 from innerpond.panels.schema import Panel
+from innerpond.prompting.review import findings
 from innerpond.report.citations import Citations
 from innerpond.report.frame import Frame
 from innerpond.report.markdown import words_in
-from innerpond.report.sections import DISAGREEMENTS, MEMORIES, REVIEW_SECTIONS, SECTIONS, Rows
-from innerpond.review import findings
+from innerpond.report_schema import DISAGREEMENTS, MEMORIES, REVIEW_SECTIONS, SECTIONS, Rows
+from innerpond.runtime.context import Floor
+from innerpond.text.language import language_of
+from innerpond.text.similarity import likeness, sentences
 
 _SAME_STAND = 0.9
 

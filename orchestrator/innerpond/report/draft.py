@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from innerpond import structured
-from innerpond.language import Language
 from innerpond.report.citations import Citations
 from innerpond.report.frame import Frame
 from innerpond.report.markdown import render
-from innerpond.report.sections import DISAGREEMENTS, Report, Rows, Section, rows_of, to_report
+from innerpond.report_schema import DISAGREEMENTS, Report, Rows, Section, rows_of, to_report
+from innerpond.text import structured
+from innerpond.text.language import Language
 
 # A reply with no JSON object this far in is taken to be prose.
 _PREAMBLE = 300

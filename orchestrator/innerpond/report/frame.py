@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from innerpond.report.sections import SECTIONS, Finding, Rows, Section
+from innerpond.report_schema import SECTIONS, Finding, Rows, Section
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from innerpond.language import Language
-from innerpond.report.sections import Rows, Section
+from innerpond.report_schema import Rows, Section
+from innerpond.text.language import Language
 
 _WORDS: dict[Language, dict[str, str]] = {
     "en": {

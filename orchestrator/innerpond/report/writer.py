@@ -4,18 +4,18 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
-from innerpond import calls, history
-from innerpond.answer import ATTEMPTS, Outlet, write_answer
 from innerpond.events import DebateCompleted, DebateWaiting, StopReason, Turn, TurnFinished, TurnText
-from innerpond.floor import Allowance, Floor
-from innerpond.language import language_of
 from innerpond.model import Call, ModelError
 from innerpond.moderation import verdict
 from innerpond.panels.schema import Panel
-from innerpond.plan import Plan
+from innerpond.planning.plan import Plan
+from innerpond.prompting import calls, context_window
+from innerpond.report.answer import ATTEMPTS, Outlet, write_answer
 from innerpond.report.citations import Citations
 from innerpond.report.dissent import frame_for
 from innerpond.report.draft import Draft
+from innerpond.runtime.context import Allowance, Floor
+from innerpond.text.language import language_of
 
 # After these, asking again in another way may work.
 _WORTH_ANOTHER_TRY = ("cut", "context_length_exceeded", "rejected")
@@ -32,7 +32,7 @@ async def conclude(floor: Floor, panel: Panel, plan: Plan, unjudged: int) -> Deb
     citations = Citations.of(floor) if panel.moderation.check_citations else Citations()
     outlet = None if calls.needs_answer(floor, panel) else Outlet(floor)
     if "report" not in floor.transcript.concluded:
-        await history.make_room(floor, calls.for_report(floor, panel, plan.shape.report_share))
+        await context_window.make_room(floor, calls.for_report(floor, panel, plan.shape.report_share))
         draft = Draft(language_of(floor.request.question), frame, citations, awaits_dissent=bool(unjudged))
         await _report(floor, panel, plan, draft, outlet, unjudged)
     elif outlet:  # it was finished just before an interruption
@@ -120,7 +120,7 @@ def _affordable_call(floor: Floor, panel: Panel, share: float, draft: Draft, as_
     share *= len(sections or draft.frame.wanted) / len(draft.frame.wanted)
     call = calls.for_report(floor, panel, share, sections, draft.sent, steer=draft.frame.steer)
     hears = panel.reporter[1].hears
-    heard = history.heard_by(floor.transcript, call.role, hears)
+    heard = context_window.heard_by(floor.transcript, call.role, hears)
     steer = draft.frame.steer
     while not floor.can_make(call) and (share or heard or steer):
         if share:
@@ -129,5 +129,5 @@ def _affordable_call(floor: Floor, panel: Panel, share: float, draft: Draft, as_
         else:
             heard, steer = heard[1:], steer if heard else ""
         call = calls.for_report(floor, panel, share, sections, draft.sent, heard, steer)
-    history.own_up_to_gaps(floor, call, hears)
+    context_window.own_up_to_gaps(floor, call, hears)
     return call

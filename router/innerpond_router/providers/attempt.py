@@ -8,10 +8,10 @@ from decimal import Decimal
 from typing import Literal, Protocol
 
 from innerpond.model import Call, Finish, ToolCall, Usage, estimate_tokens, prompt_tokens
-from innerpond_router.endpoint import Endpoint
+from innerpond_router.endpoints.endpoint import Endpoint
+from innerpond_router.providers.affinity import Visit
 from innerpond_router.providers.faults import Fault
 from innerpond_router.providers.thinking import ThinkingFilter
-from innerpond_router.visit import Visit
 
 
 def _ignore(*_: object) -> None:

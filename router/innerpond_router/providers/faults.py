@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import orjson
 
-from innerpond_router.providers.presets import Preset
+from innerpond_router.endpoints.presets import Preset
 
 FaultKind = Literal[
     "unreachable",  # no connection was made

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import aiohttp
 import orjson
 
-from innerpond_router.endpoint import Endpoint
+from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_router.providers import anthropic, chat, faults
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault

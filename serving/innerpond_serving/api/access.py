@@ -11,7 +11,7 @@ from innerpond_serving.api import page
 from innerpond_serving.api.gateway import CALLER, gateway_of
 from innerpond_serving.api.replies import error_response
 from innerpond_serving.errors import RequestError
-from innerpond_serving.running.order import Caller
+from innerpond_serving.request import Caller
 from innerpond_serving.store import keys
 
 KEY_VARIABLE, SCRAPE_VARIABLE = "INNERPOND_API_KEY", "INNERPOND_METRICS_TOKEN"

@@ -9,8 +9,8 @@ from starlette.types import Receive, Scope, Send
 from innerpond_serving.api.gateway import Gateway
 from innerpond_serving.api.replies import EventStream, WhileConnected, error_response, json_response
 from innerpond_serving.errors import RequestError
-from innerpond_serving.running.joining import Reply
-from innerpond_serving.running.order import Order
+from innerpond_serving.request import Order
+from innerpond_serving.runs.idempotency import Reply
 
 ID_HEADER = "x-innerpond-debate-id"
 

@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from innerpond.documents import ConfigError
+from innerpond.validation import ConfigError
 from innerpond_router.providers.http import HttpTransport
 from innerpond_serving.api import chat, debates, memories, operations, page, responses
 from innerpond_serving.api.access import RequireKey
@@ -19,10 +19,10 @@ from innerpond_serving.api.replies import error_response
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.errors import RequestError
-from innerpond_serving.hosting.draining import heeding_the_launcher
-from innerpond_serving.running.custody import drain, repeat
-from innerpond_serving.running.service import open_service
-from innerpond_serving.running.watching import Watcher
+from innerpond_serving.runs.draining import heeding_the_launcher
+from innerpond_serving.runs.maintenance import drain, repeat
+from innerpond_serving.runs.observers import Watcher
+from innerpond_serving.service import open_service
 from innerpond_serving.telemetry.logs import DebateLog
 from innerpond_serving.telemetry.metrics import Metrics
 from innerpond_serving.telemetry.scraping import own_port

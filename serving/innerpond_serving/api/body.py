@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 from starlette.requests import ClientDisconnect, Request
 
-from innerpond.documents import ConfigError, D, validate
+from innerpond.validation import ConfigError, D, validate
 from innerpond_serving.api.gateway import gateway_of
 from innerpond_serving.errors import RequestError
 

@@ -14,9 +14,8 @@ from innerpond_serving.api.openapi import takes
 from innerpond_serving.api.replies import data_line, json_response
 from innerpond_serving.catalog import AUTO
 from innerpond_serving.errors import RequestError, error_body
-from innerpond_serving.options import Options
-from innerpond_serving.running.joining import Reply
-from innerpond_serving.running.order import Order
+from innerpond_serving.request import Options, Order
+from innerpond_serving.runs.idempotency import Reply
 from innerpond_serving.views.completion import chunks, completion
 
 routes = APIRouter()

@@ -14,13 +14,13 @@ from pydantic import (
     model_validator,
 )
 
-from innerpond.conformity import schema_fault
-from innerpond.documents import ConfigError, validate
 from innerpond.model import ToolCall, Tools
 from innerpond.request import Earlier, Request
+from innerpond.text.json_validation import schema_fault
+from innerpond.validation import ConfigError, validate
 from innerpond_serving.api.tools import tools_of
 from innerpond_serving.errors import RequestError
-from innerpond_serving.options import Options
+from innerpond_serving.request import Options
 
 MOST_MESSAGES = 1000
 _REPLAYED_REASONING = re.compile(

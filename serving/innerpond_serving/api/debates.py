@@ -10,8 +10,8 @@ from pydantic import StringConstraints
 from starlette.types import Receive, Scope, Send
 
 from innerpond import events
-from innerpond.documents import Document
 from innerpond.transcript import Transcript
+from innerpond.validation import Document
 from innerpond_serving.api.answering import ID_HEADER
 from innerpond_serving.api.body import read_document, read_json
 from innerpond_serving.api.chat import order_of
@@ -20,8 +20,8 @@ from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.openapi import takes
 from innerpond_serving.api.replies import EventStream, WhileConnected, data_line, json_response
 from innerpond_serving.errors import RequestError, error_body
-from innerpond_serving.running.following import Numbered, follow
-from innerpond_serving.running.joining import Joined
+from innerpond_serving.runs.idempotency import Joined
+from innerpond_serving.runs.subscription import Numbered, follow
 from innerpond_serving.store import codec, debates
 from innerpond_serving.store.feedback import Feedback, add_feedback
 from innerpond_serving.views.account import call, state

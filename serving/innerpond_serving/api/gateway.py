@@ -6,8 +6,8 @@ from pathlib import Path
 
 from starlette.requests import HTTPConnection
 
-from innerpond_serving.running.order import Caller
-from innerpond_serving.running.service import Service
+from innerpond_serving.request import Caller
+from innerpond_serving.service import Service
 from innerpond_serving.telemetry.metrics import Metrics
 
 CALLER = "innerpond.caller"

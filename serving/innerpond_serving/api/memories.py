@@ -7,17 +7,17 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field, StringConstraints
 
-from innerpond.documents import Document
 from innerpond.memory.records import Memory
 from innerpond.model import Privacy
 from innerpond.panels.schema import Name
+from innerpond.validation import Document
 from innerpond_serving.api.body import read_document
 from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.openapi import takes
 from innerpond_serving.api.replies import json_response
 from innerpond_serving.errors import RequestError
 from innerpond_serving.memory.service import MemoryService
-from innerpond_serving.options import Scope
+from innerpond_serving.request import Scope
 from innerpond_serving.views import memories as views
 
 routes = APIRouter(prefix="/v1/memories")

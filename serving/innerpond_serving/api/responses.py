@@ -18,7 +18,7 @@ from innerpond_serving.api.chat_request import MOST_MESSAGES, Lenient, parse, pa
 from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.openapi import takes
 from innerpond_serving.errors import RequestError
-from innerpond_serving.options import Options
+from innerpond_serving.request import Options
 from innerpond_serving.store import debates
 from innerpond_serving.views.response import Responses
 

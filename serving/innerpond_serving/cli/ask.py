@@ -11,8 +11,8 @@ from typing import Any
 
 import orjson
 
-from innerpond.documents import ConfigError, decode, read_text
 from innerpond.panels.library import load_panel
+from innerpond.validation import ConfigError, decode, read_text
 from innerpond_serving.api.chat_request import parse_chat
 from innerpond_serving.cli.flags import read_config
 from innerpond_serving.cli.terminal import Terminal
@@ -51,7 +51,7 @@ def _print_json(reply: Any) -> None:
 
 def resume(debate_id: str, ruling: str, config: Config) -> None:
     from innerpond_serving.hosting.embedded import embedded_service
-    from innerpond_serving.running.order import Caller
+    from innerpond_serving.request import Caller
     from innerpond_serving.views.completion import chunks
 
     async def main() -> None:
@@ -68,7 +68,7 @@ def resume(debate_id: str, ruling: str, config: Config) -> None:
 async def _ask_here(body: dict[str, Any], config: Config, terminal: Terminal | None) -> None:
     from innerpond_serving.catalog import Catalog
     from innerpond_serving.hosting.embedded import embedded_service
-    from innerpond_serving.running.order import Caller, Order
+    from innerpond_serving.request import Caller, Order
     from innerpond_serving.views.completion import chunks, completion
 
     chat = parse_chat(body)

@@ -9,18 +9,18 @@ from rich.table import Table
 from rich.text import Text
 
 from innerpond.model import Call, Message, Terms, Usage
-from innerpond.schedule import schedule
-from innerpond_router.endpoint import Endpoint
-from innerpond_router.learning.habits import Habits
-from innerpond_router.outlook import Outlook
+from innerpond.planning.schedule import schedule
+from innerpond_router.endpoints.endpoint import Endpoint
+from innerpond_router.forecast import Outlook
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault
+from innerpond_router.state.capabilities import Habits
 from innerpond_serving.cli.failures import printable
 from innerpond_serving.cli.flags import read_config
 from innerpond_serving.config import Config
 from innerpond_serving.hosting.embedded import embedded_service
-from innerpond_serving.options import Options
-from innerpond_serving.running.service import Service
+from innerpond_serving.request import Options
+from innerpond_serving.service import Service
 
 _TIMEOUT_S = 30
 _PROMPT_TOKENS = 200  # the rules, a short question and a role card

@@ -126,7 +126,7 @@ def full_id(config: Path | None, prefix: str) -> str:
 
 
 def _find(store: "Store", prefix: str) -> str:
-    from innerpond.documents import ConfigError
+    from innerpond.validation import ConfigError
     from innerpond_serving.store import debates
 
     prefix = prefix.strip().removeprefix("chatcmpl-")

@@ -21,7 +21,7 @@ from innerpond_serving.evaluation.runner import CapReached, Runner
 from innerpond_serving.evaluation.summary import HEADINGS, summarise
 from innerpond_serving.evaluation.tasks import SAMPLES, Task, load_tasks
 from innerpond_serving.hosting.embedded import embedded_service
-from innerpond_serving.options import Options
+from innerpond_serving.request import Options
 
 
 def run_evaluation(

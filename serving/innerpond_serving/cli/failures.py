@@ -2,7 +2,7 @@
 
 import re
 
-from innerpond.documents import ConfigError
+from innerpond.validation import ConfigError
 from innerpond_serving.engines.process import EngineError
 from innerpond_serving.errors import RequestError
 

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from innerpond.documents import ConfigError
-from innerpond_router.prices import listed_price
-from innerpond_router.providers.presets import PRESETS, RELAYED_BY_OLLAMA
+from innerpond.validation import ConfigError
+from innerpond_router.endpoints.presets import PRESETS, RELAYED_BY_OLLAMA
+from innerpond_router.endpoints.prices import listed_price
 
 _HEAD = """\
 # InnerPond's configuration. Try it with `innerpond check`.

@@ -73,7 +73,7 @@ def revoke(
     config: ConfigFlag = None,
 ) -> None:
     """Refuse a key from now on. Its running debates finish."""
-    from innerpond.documents import ConfigError
+    from innerpond.validation import ConfigError
     from innerpond_serving.store import keys
 
     key_id = key.strip().removeprefix(keys.PREFIX).partition("_")[0]

@@ -63,8 +63,8 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the OpenAI-compatible API."""
+    from innerpond_serving.cli.existing_cluster import deploy
     from innerpond_serving.cli.flags import read_config
-    from innerpond_serving.hosting.existing_cluster import deploy
     from innerpond_serving.hosting.launch import launch
 
     if ray_address and no_ray:

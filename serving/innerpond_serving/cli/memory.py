@@ -12,7 +12,7 @@ from innerpond_serving.cli.flags import ConfigFlag, read_config
 
 if TYPE_CHECKING:
     from innerpond_serving.memory.service import MemoryService
-    from innerpond_serving.running.order import Caller
+    from innerpond_serving.request import Caller
 
 app = typer.Typer(
     help="Add to, search, reflect on, plan from and forget memories.",
@@ -44,7 +44,7 @@ def add(
     local: Local = False,
 ) -> None:
     """Add a note or an outcome."""
-    from innerpond.documents import validate
+    from innerpond.validation import validate
     from innerpond_serving.api.memories import Note
 
     note = validate(Note, {"scope": scope, "text": text, "importance": importance}).as_memory()
@@ -143,7 +143,7 @@ def _use(
     import asyncio
 
     from innerpond_serving.hosting.embedded import embedded_service
-    from innerpond_serving.running.order import Caller
+    from innerpond_serving.request import Caller
 
     async def main() -> T:
         async with embedded_service(read_config(config), with_engines) as service:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from innerpond.documents import ConfigError, suggest
+from innerpond.validation import ConfigError, suggest
 from innerpond_router.simulator.provider import FAILURES, Behaviour, Body, SimulatedProvider
 from innerpond_router.simulator.server import serve
 from innerpond_serving.hosting.launch import check_address

@@ -10,7 +10,7 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from innerpond.documents import ConfigError
+from innerpond.validation import ConfigError
 
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 _Q8 = gguf.GGMLQuantizationType.Q8_0

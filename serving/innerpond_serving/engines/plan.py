@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
-from innerpond.documents import ConfigError
+from innerpond.validation import ConfigError
 from innerpond_serving.config import Config, EndpointConfig, home
 
 Kind = Literal["vllm", "llamacpp"]

@@ -12,7 +12,7 @@ from huggingface_hub import constants
 from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 from rich.console import Console
 
-from innerpond.documents import ConfigError
+from innerpond.validation import ConfigError
 
 constants.HF_HUB_DISABLE_TELEMETRY = True
 GPU_MODEL = "Qwen/Qwen2.5-7B-Instruct"

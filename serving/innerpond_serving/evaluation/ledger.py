@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from innerpond.documents import ConfigError
+from innerpond.validation import ConfigError
 
 VERSION = 1
 

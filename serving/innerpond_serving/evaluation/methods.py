@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from innerpond import prompts, structured
 from innerpond.auto.answers import normal_form, short_answer
-from innerpond.moderation.similarity import likeness
+from innerpond.prompting import prompts
 from innerpond.request import Request
+from innerpond.text import structured
+from innerpond.text.similarity import likeness
 from innerpond_serving.catalog import AUTO
 from innerpond_serving.evaluation.ledger import Outcome
 from innerpond_serving.evaluation.runner import Runner

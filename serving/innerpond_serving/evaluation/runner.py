@@ -9,9 +9,8 @@ from innerpond.events import DebateCompleted, DebateFailed
 from innerpond.request import Request
 from innerpond_serving.errors import RequestError
 from innerpond_serving.evaluation.ledger import Ledger, Outcome
-from innerpond_serving.options import Options
-from innerpond_serving.running.order import Order
-from innerpond_serving.running.service import Service
+from innerpond_serving.request import Options, Order
+from innerpond_serving.service import Service
 
 
 class CapReached(Exception):

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from innerpond.documents import ConfigError, decode, suggest
+from innerpond.validation import ConfigError, decode, suggest
 
 SAMPLES = Path(__file__).with_name("sample_tasks.jsonl")
 

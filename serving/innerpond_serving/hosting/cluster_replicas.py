@@ -12,14 +12,14 @@ import ray
 from fastapi import FastAPI
 from prometheus_client import CollectorRegistry
 
-from innerpond.documents import ConfigError
+from innerpond.validation import ConfigError
 from innerpond_serving.api.app import build_app
 from innerpond_serving.api.gateway import Site
 from innerpond_serving.config import STORE_VARIABLE, Config, resolved
 from innerpond_serving.engines.plan import EnginePlan, check_engines, fetched
 from innerpond_serving.engines.relay import Address, relay
 from innerpond_serving.hosting.deployments import EngineReplica
-from innerpond_serving.hosting.seats import SeatedTransport
+from innerpond_serving.hosting.sticky_routing import SeatedTransport
 from innerpond_serving.store.database import SQLITE
 from innerpond_serving.telemetry.logs import log_as_json
 from innerpond_serving.telemetry.scraping import own_port, share_counts

@@ -10,7 +10,7 @@ from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan, fetched, plan_engines
 from innerpond_serving.engines.process import Engine
 from innerpond_serving.hosting.notices import say
-from innerpond_serving.running.service import Service, open_service
+from innerpond_serving.service import Service, open_service
 from innerpond_serving.wiring import check_wiring
 
 

@@ -7,7 +7,7 @@ import signal
 import socket
 from contextlib import suppress
 
-from innerpond.documents import ConfigError
+from innerpond.validation import ConfigError
 from innerpond_serving.api.access import KEY_VARIABLE
 from innerpond_serving.api.gateway import Site
 from innerpond_serving.config import Config

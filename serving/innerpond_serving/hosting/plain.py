@@ -12,9 +12,9 @@ from innerpond_serving.api.gateway import Site
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.hosting import notices
-from innerpond_serving.hosting.draining import is_drained
 from innerpond_serving.hosting.embedded import running_engines
 from innerpond_serving.hosting.listener import Server
+from innerpond_serving.runs.draining import is_drained
 
 
 def serve_on_uvicorn(

@@ -9,9 +9,9 @@ from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan, fetched
 from innerpond_serving.engines.process import EngineError, start_failure
 from innerpond_serving.hosting import notices
-from innerpond_serving.hosting.draining import is_drained
 from innerpond_serving.hosting.names import GATEWAY, engine_name
 from innerpond_serving.hosting.private_ray import is_alive, private_ray
+from innerpond_serving.runs.draining import is_drained
 
 _SETTINGS = {
     "PYTHONWARNINGS": "ignore:This API is deprecated",  # Ray warns of its own calls

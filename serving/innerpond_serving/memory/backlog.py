@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from innerpond.memory import planning
 from innerpond.memory.records import Memory
-from innerpond_serving.running.replica import Replica
+from innerpond_serving.runs.replica import Replica
 from innerpond_serving.store import memories
 from innerpond_serving.store.memories import column
 

@@ -13,10 +13,10 @@ from innerpond.model import Privacy
 from innerpond.transcript import Transcript
 from innerpond_serving.errors import RequestError
 from innerpond_serving.memory.backlog import Backlog, latest_plan
-from innerpond_serving.memory.tending import Tending
-from innerpond_serving.memory.upkeep import Upkeep
-from innerpond_serving.running.order import Caller
-from innerpond_serving.running.replica import Replica
+from innerpond_serving.memory.jobs import Tending
+from innerpond_serving.memory.scheduler import Upkeep
+from innerpond_serving.request import Caller
+from innerpond_serving.runs.replica import Replica
 from innerpond_serving.store import debates, memories, scopes
 from innerpond_serving.store.memories import column
 from innerpond_serving.store.scopes import Scope

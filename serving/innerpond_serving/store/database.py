@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 
-from innerpond.documents import ConfigError
+from innerpond.validation import ConfigError
 from innerpond_serving.errors import RequestError
 
 log = logging.getLogger("innerpond")

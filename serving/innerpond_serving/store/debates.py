@@ -4,8 +4,8 @@ from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
-from innerpond.documents import ConfigError
 from innerpond.events import Event
+from innerpond.validation import ConfigError
 from innerpond_serving.errors import RequestError
 from innerpond_serving.store import codec, memories
 from innerpond_serving.store.tables import debates, events

@@ -6,7 +6,7 @@ from typing import Any, Self
 import sqlalchemy as sa
 from pydantic import Field, model_validator
 
-from innerpond.documents import Document
+from innerpond.validation import Document
 from innerpond_serving.errors import RequestError
 from innerpond_serving.store.debates import find
 from innerpond_serving.store.tables import feedback

@@ -9,7 +9,7 @@ import orjson
 
 from innerpond import events
 from innerpond.transcript import Transcript
-from innerpond_serving.running.watching import Watched
+from innerpond_serving.runs.observers import Watched
 
 log = logging.getLogger("innerpond")
 

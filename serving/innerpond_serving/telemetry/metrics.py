@@ -7,9 +7,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from innerpond import events
 from innerpond.model import Receipt
 from innerpond.transcript import Transcript
-from innerpond_serving.options import Options
-from innerpond_serving.running.replica import Replica
-from innerpond_serving.running.watching import Watched
+from innerpond_serving.request import Options
+from innerpond_serving.runs.observers import Watched
+from innerpond_serving.runs.replica import Replica
 
 _USD = (0.0001, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 5)
 _TOKENS = (250, 1000, 2500, 5000, 10_000, 20_000, 40_000, 80_000, 160_000, 640_000)

@@ -10,9 +10,9 @@ from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from innerpond import events
-from innerpond.documents import ConfigError
 from innerpond.model import Receipt
-from innerpond_serving.running.watching import Watched, Watcher
+from innerpond.validation import ConfigError
+from innerpond_serving.runs.observers import Watched, Watcher
 
 
 @contextmanager

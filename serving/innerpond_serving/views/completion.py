@@ -6,7 +6,7 @@ from typing import Any
 from innerpond.events import DebateCompleted, DebateFailed, DebateWaiting
 from innerpond_router.providers.chat import as_tool_call
 from innerpond_serving.errors import RequestError, failure
-from innerpond_serving.running.joining import Reply
+from innerpond_serving.runs.idempotency import Reply
 from innerpond_serving.views import narration
 from innerpond_serving.views.account import account, usage
 

@@ -8,7 +8,7 @@ import orjson
 
 from innerpond.events import DebateCompleted
 from innerpond_serving.errors import RequestError
-from innerpond_serving.running.joining import Reply
+from innerpond_serving.runs.idempotency import Reply
 from innerpond_serving.views import narration
 from innerpond_serving.views.account import account, usage
 from innerpond_serving.views.completion import completed

@@ -5,7 +5,7 @@ from statistics import mean
 from typing import Any
 
 from innerpond.events import CallFinished, DebateCompleted, Event, TurnFinished, TurnRuledOut
-from innerpond.moderation.similarity import cited
+from innerpond.text.similarity import cited
 from innerpond.transcript import Transcript
 
 

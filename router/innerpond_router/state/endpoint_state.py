@@ -1,0 +1,29 @@
+"""An endpoint, with all that this replica has learned of it and has in flight on it."""
+
+from innerpond.model import TIERS
+from innerpond_router.endpoints.endpoint import Endpoint
+from innerpond_router.state.capabilities import Habits
+from innerpond_router.state.health import Health
+from innerpond_router.state.latency import Pace
+from innerpond_router.state.role_quality import Casting
+from innerpond_router.state.slots import Slots
+
+
+class Lane:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.rank = TIERS.index(endpoint.tier)
+        self.pace, self.health, self.habits = Pace(endpoint.preset), Health(), Habits(endpoint)
+        self.casting = Casting()
+        self.slots = Slots(endpoint.max_concurrency)
+        self.load = 0  # calls in flight or queued
+        price = endpoint.price
+        self.worst_in, self.worst_out = price.worst_rates()
+        self.usd_in, self.usd_out = float(price.input) / 1e6, float(price.output) / 1e6
+        self.usd_cached = self.usd_in if price.cached_input is None else float(price.cached_input) / 1e6
+
+    def wait_s(self, now: float) -> float:
+        """How long a new call would wait before it could be sent."""
+        slots = self.endpoint.max_concurrency
+        queue = (self.load - slots + 1) / slots * self.pace.call_s if self.load >= slots else 0.0
+        return max(queue, self.health.ready_at - now)

@@ -1,0 +1,78 @@
+"""Finds an engine replica for a debate on a cluster.
+
+A debate takes a seat: one Serve request that stays open until the debate ends. Serve then balances, scales
+and drains the replicas by their debates, and each debate stays where its prefix is cached. The tokens
+themselves go straight to the replica's relay.
+"""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ray import serve
+from ray.exceptions import RayError
+from ray.serve.exceptions import RayServeException
+
+from innerpond_router.providers.affinity import Visit
+from innerpond_router.providers.attempt import Attempt
+from innerpond_router.providers.faults import OF_THE_REQUEST, Fault
+from innerpond_router.providers.http import HttpTransport
+from innerpond_serving.engines.relay import Address
+from innerpond_serving.hosting.names import engine_name
+
+_PATIENCE_S = 2.0  # Serve would wait for ever for an engine that is loading
+
+
+class _Seat:
+    def __init__(self, handle: Any) -> None:
+        self._response = handle.seat.remote()
+        self.address: asyncio.Future[Address] = asyncio.ensure_future(anext(self._response))
+
+    def leave(self) -> None:
+        if not self.address.cancel() and not self.address.cancelled():
+            self.address.exception()
+        self._response.cancel()
+
+
+class SeatedTransport(HttpTransport):
+    def __init__(self, engines: Collection[str]) -> None:
+        super().__init__()
+        self._engines = engines
+        self._handles: dict[str, Any] = {}
+        self._seats: dict[tuple[Visit, str], _Seat] = {}
+
+    async def send(self, attempt: Attempt) -> None:
+        if (name := attempt.endpoint.name) not in self._engines:
+            return await super().send(attempt)
+        key = (attempt.visit, name)
+        try:
+            address = await self._address(key)
+            attempt.endpoint = replace(attempt.endpoint, base_url=address.url, api_key=address.token)
+            await super().send(attempt)
+        except Fault as fault:
+            if fault.kind not in OF_THE_REQUEST:
+                self._leave(key)
+            raise
+
+    async def _address(self, key: tuple[Visit, str]) -> Address:
+        visit, name = key
+        try:
+            if name not in self._handles:
+                handle = await asyncio.to_thread(serve.get_app_handle, engine_name(name))
+                self._handles[name] = handle.options(stream=True)
+            if key not in self._seats:
+                self._seats[key] = _Seat(self._handles[name])
+                visit.on_end.append(partial(self._leave, key))
+            address = self._seats[key].address
+            await asyncio.wait([address], timeout=_PATIENCE_S)
+            if address.done() and not address.cancelled():
+                return address.result()
+        except (RayError, RayServeException) as error:
+            raise Fault("unreachable", f"its engine is not up: {type(error).__name__}") from error
+        raise Fault("unreachable", "its engine is not up")
+
+    def _leave(self, key: tuple[Visit, str]) -> None:
+        if seat := self._seats.pop(key, None):
+            seat.leave()

@@ -1,0 +1,88 @@
+"""A request for a debate, and who made it."""
+
+import hashlib
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import Field, StringConstraints, field_validator
+
+from innerpond.model import Prefer, Privacy
+from innerpond.panels.schema import Panel
+from innerpond.request import Request
+from innerpond.validation import Document
+from innerpond_serving.store.keys import Key
+
+MOST_PANEL_BYTES = 64 << 10
+Scope = Annotated[str, StringConstraints(min_length=1, max_length=128, pattern=r"^[^\x00-\x1f]*$")]
+
+
+class Options(Document):
+    max_cost_usd: Decimal | None = Field(None, ge=0)
+    deadline_s: float | None = Field(None, gt=0)
+    max_rounds: int | None = Field(None, ge=0)
+    prefer: Prefer | None = None
+    privacy: Privacy | None = None
+    panel: Panel | None = None
+    memory: Scope | None = None
+    cache: bool = True  # where the server has one
+
+    @field_validator("panel")
+    @classmethod
+    def _is_of_a_size(cls, panel: Panel | None) -> Panel | None:
+        if panel and len(panel.model_dump_json().encode()) > MOST_PANEL_BYTES:
+            raise ValueError(f"an inline panel may have at most {MOST_PANEL_BYTES} bytes")
+        return panel
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """With no key, it is the operator: the command line, the administrator, or anyone on an open server."""
+
+    key: Key | None = None
+
+    @property
+    def tenant(self) -> str:
+        return self.key.tenant if self.key else ""
+
+    @property
+    def key_id(self) -> str | None:
+        return self.key.id if self.key else None
+
+    @property
+    def sees(self) -> str | None:
+        """The tenant whose debates it may see; None for all."""
+        return self.key.tenant if self.key else None
+
+    def privacy(self, asked: Privacy) -> Privacy:
+        return "local" if self.key and self.key.is_local else asked
+
+
+def cache_salt(tenant: str) -> str:
+    return hashlib.sha256(f"innerpond tenant {tenant}".encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    request: Request
+    model: str
+    options: Options = field(default_factory=Options)
+    caller: Caller = field(default_factory=Caller)
+    notes: tuple[str, ...] = ()  # for `degraded`
+    is_background: bool = False
+    idempotency_key: str = ""
+    traceparent: str = ""
+
+    @property
+    def idempotency(self) -> str | None:
+        return digest(self.caller.tenant, self.idempotency_key) if self.idempotency_key else None
+
+    @property
+    def fingerprint(self) -> str:
+        """What a repeat must have in common with the first request."""
+        options = self.options.model_dump_json(exclude_none=True)
+        return digest(self.request, self.model, options, self.is_background)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()

@@ -1,0 +1,42 @@
+"""Lets the launcher drain a node's replicas while they still answer, through files in their folder."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import psutil
+
+from innerpond_serving.runs.maintenance import drain
+from innerpond_serving.runs.replica import Replica
+
+_FLAG = "draining"
+
+
+@asynccontextmanager
+async def heeding_the_launcher(replica: Replica, folder: Path | None) -> AsyncIterator[None]:
+    if folder is None:
+        yield
+        return
+    mark = folder / f"{os.getpid()}.serving"
+    mark.touch()
+
+    async def heed() -> None:
+        while not (folder / _FLAG).exists():
+            await asyncio.sleep(0.1)
+        await drain(replica)
+        mark.unlink()
+
+    task = asyncio.create_task(heed())
+    try:
+        yield
+    finally:
+        task.cancel()
+        mark.unlink(missing_ok=True)
+
+
+def is_drained(folder: Path) -> bool:
+    """Asks every replica to drain, and says whether all have."""
+    (folder / _FLAG).touch()
+    return not any(psutil.pid_exists(int(mark.stem)) for mark in folder.glob("*.serving"))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from innerpond.text.points import SAME_POINT, Points
-from innerpond.text.similarity import Index
+from innerpond.text.similarity import NgramIndex
 
 TARGET_PRECISION = 0.8
 
@@ -30,7 +30,7 @@ def score_pairs(folder: Path, split: str) -> tuple[NDArray[np.float64], NDArray[
         topics[row["topic"]][1][row["key_point_id"]] = row["key_point"]
     scores: dict[tuple[str, str], float] = {}
     for topic, (arguments, key_points) in topics.items():
-        index = Index(topic)
+        index = NgramIndex(topic)
         index.add(list(arguments.values()))
         for key_point, similarities in zip(key_points, index.compare(list(key_points.values())), strict=True):
             scores |= {(a, key_point): s for a, s in zip(arguments, similarities, strict=True)}

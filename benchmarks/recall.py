@@ -12,11 +12,11 @@ from statistics import mean, median
 import numpy as np
 
 from benchmarks.novelty import read
-from innerpond.memory.ranking import WORDS_WEIGHT, Catalogue, Entry, Query, Vector, terms_of
+from innerpond.memory.ranking import WORDS_WEIGHT, IndexedMemory, MemoryIndex, Query, Vector, terms_of
 from innerpond.memory.records import Memory
 from innerpond_serving.config import EmbedderConfig, MemoryConfig
 from innerpond_serving.recall.embedder import Embedder
-from innerpond_serving.recall.retriever import Stream
+from innerpond_serving.recall.retriever import MemoryRetriever
 from innerpond_serving.store import memories, scopes
 from innerpond_serving.store.database import Store
 
@@ -39,9 +39,12 @@ async def scorer(folder: Path, split: str, embedder: Embedder, topics: int | Non
     for row in read(folder, f"labels_{split}"):
         if row["label"] == "1":
             targets[row["key_point_id"]].add(row["arg_id"])
-    catalogue, vectors = Catalogue(), await embed(embedder, [row["argument"] for row in arguments])
-    catalogue.put(
-        [Entry(a["arg_id"], terms_of(a["argument"]), v) for a, v in zip(arguments, vectors, strict=True)]
+    index, vectors = MemoryIndex(), await embed(embedder, [row["argument"] for row in arguments])
+    index.put(
+        [
+            IndexedMemory(a["arg_id"], terms_of(a["argument"]), v)
+            for a, v in zip(arguments, vectors, strict=True)
+        ]
     )
     asked = list(zip(points, await embed(embedder, [row["key_point"] for row in points]), strict=True))
 
@@ -50,7 +53,7 @@ async def scorer(folder: Path, split: str, embedder: Embedder, topics: int | Non
         for point, vector in asked:
             if wanted := targets[point["key_point_id"]]:
                 query = Query(point["key_point"], 0, None if words_weight is None else vector)
-                best = np.argsort(-catalogue.relevance(query, words_weight or 0), kind="stable")[:TOP]
+                best = np.argsort(-index.relevance(query, words_weight or 0), kind="stable")[:TOP]
                 hits = sum(arguments[at]["arg_id"] in wanted for at in best)
                 plain.append(hits / len(wanted))
                 capped.append(hits / min(TOP, len(wanted)))
@@ -80,15 +83,15 @@ async def speed(folder: Path, url: str) -> None:
         return np.array(rng.standard_normal(384) / 384**0.5, np.float32)
 
     with Store.open(url) as store:
-        stream = Stream(MemoryConfig(), store, compact=False)
-        assert stream.embedder is not None
+        retriever = MemoryRetriever(MemoryConfig(), store, compact=False)
+        assert retriever.embedder is not None
         for size in (10_000, 100_000):
             scope_id = store.write_now(scopes.written_to, "", name := f"benchmark {time.time()}", None)
             for start in range(0, size, 1000):
                 batch = [Memory("observation", texts[n % len(texts)]) for n in range(start, start + 1000)]
                 store.write_now(memories.add, scope_id, batch)
                 changes = {
-                    m.id: {"embedder": stream.embedder.name, "vector": vector().tobytes()} for m in batch
+                    m.id: {"embedder": retriever.embedder.name, "vector": vector().tobytes()} for m in batch
                 }
                 store.write_now(memories.update, scope_id, changes)
             times = []
@@ -96,7 +99,7 @@ async def speed(folder: Path, url: str) -> None:
                 store.write_now(memories.add, scope_id, [Memory("observation", text)])
                 began = time.perf_counter()
                 scope = await store.read(scopes.find, "", name)
-                assert scope and await stream.find(scope, Query(text, time.time(), vector()), 12)
+                assert scope and await retriever.find(scope, Query(text, time.time(), vector()), 12)
                 times.append((time.perf_counter() - began) * 1000)
             print(
                 f"| {store.engine.name} | {size:,} | {median(times[1:]):.0f} ms | {times[0]:,.0f} ms |",

@@ -12,7 +12,7 @@ from innerpond.debate.loop import answer_directly
 from innerpond.events import DebateCompleted
 from innerpond.model import TIERS, Terms
 from innerpond.request import Request
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond.text import structured
 from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_router.endpoints.prices import Price
@@ -56,14 +56,14 @@ async def replay(folder: Path, models: list[str]) -> None:
         right, usd = 0, Decimal(0)
         for case in cases:
             current = case["id"]
-            floor = Floor(
+            context = DebateContext(
                 Request(case["question"], max_tokens=4096),
                 Session(router, Terms(Decimal(1), 3600)),
                 lambda _: None,
             )
-            end = await (answer_directly(floor, way) if way else run_auto(floor, {}, "", compact=False))
+            end = await (answer_directly(context, way) if way else run_auto(context, {}, "", compact=False))
             assert isinstance(end, DebateCompleted)
-            right, usd = right + is_right(end.answer, case["answer"]), usd + floor.transcript.cost_usd
+            right, usd = right + is_right(end.answer, case["answer"]), usd + context.transcript.cost_usd
         totals[models[TIERS.index(way)] if way else "innerpond/auto"] = right, usd
     print("| Answered by | Accuracy | Cost against large |\n|---|--:|--:|")
     for name, (right, usd) in totals.items():

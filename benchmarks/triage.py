@@ -8,7 +8,7 @@ from pathlib import Path
 
 from innerpond.auto.triage import triage
 from innerpond.request import Request
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond_router.session import Session
 from innerpond_serving.config import load_config
 from innerpond_serving.hosting.embedded import embedded_service
@@ -29,12 +29,12 @@ async def main(config: Path | None) -> None:
     async with embedded_service(load_config(config)) as service:
         catalog = service.catalog
         for case in map(json.loads, CASES.read_text(encoding="utf-8").splitlines()):
-            floor = Floor(
+            context = DebateContext(
                 Request(case["question"]),
                 Session(service.router, catalog.terms_for(Options())),
                 lambda _: None,
             )
-            found = await triage(floor, catalog.panels_for_auto(Options()), catalog.compact)
+            found = await triage(context, catalog.panels_for_auto(Options()), catalog.compact)
             chosen[case["kind"]][found.route] += 1
             print(f"{found.route:10} {found.panel:12} {case['question']} {found.reply}", flush=True)
     print("\n| Label | " + " | ".join(ROUTES.values()) + " |\n|---" + "|--:" * len(ROUTES) + "|")

@@ -10,7 +10,7 @@ from innerpond.debate.loop import run_debate
 from innerpond.model import ModelError
 from innerpond.panels.schema import Panel
 from innerpond.request import Request
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond.transcript import Transcript
 from innerpond_router.providers import chat, faults
 from innerpond_router.providers.attempt import Attempt
@@ -69,9 +69,9 @@ class DirectTransport:
 
 
 async def debate(session: Session, request: Request, panel: Panel) -> Transcript:
-    floor = Floor(request, session, lambda _: None)
+    context = DebateContext(request, session, lambda _: None)
     try:
-        floor.record(await run_debate(floor, panel))
+        context.record(await run_debate(context, panel))
     except ModelError as error:
-        floor.record(events.DebateFailed(str(error), error.code))
-    return floor.transcript
+        context.record(events.DebateFailed(str(error), error.code))
+    return context.transcript

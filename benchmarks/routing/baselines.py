@@ -13,7 +13,7 @@ from innerpond_router.policy import Candidate, Decision, Need, Policy
 
 def _pool(rank: int, candidates: Sequence[Candidate]) -> list[Candidate]:
     def trouble(candidate: Candidate) -> tuple[int, bool, int]:
-        return abs(candidate.lane.rank - rank), candidate.is_broken, candidate.strikes
+        return abs(candidate.state.rank - rank), candidate.is_broken, candidate.strikes
 
     least = min(map(trouble, candidates))
     pool = [candidate for candidate in candidates if trouble(candidate) == least]
@@ -33,5 +33,5 @@ def round_robin(all_large: bool = False) -> Policy:
 
 
 def least_in_flight(need: Need, candidates: Sequence[Candidate], rng: random.Random) -> Decision:
-    idlest = min(_pool(need.rank, candidates), key=lambda candidate: (candidate.lane.load, rng.random()))
+    idlest = min(_pool(need.rank, candidates), key=lambda candidate: (candidate.state.load, rng.random()))
     return Decision(idlest, "It has the fewest calls in flight.", may_hedge=False)

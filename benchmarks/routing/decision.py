@@ -11,7 +11,7 @@ from innerpond.model import TIERS, Terms
 from innerpond.panels.library import load_panels
 from innerpond.prompting import calls
 from innerpond.request import Request
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond_router.forecast import Measured
 from innerpond_router.router import Router
 from innerpond_router.session import Session
@@ -29,12 +29,14 @@ async def _measure() -> float:
     for _ in range(5):
         transcript = await virtual.debate(Session(router, terms), request, panel)
     session = Session(router, terms)
-    call = calls.for_turn(Floor(request, session, lambda _: None, transcript), panel, "critic", "closing")
+    call = calls.for_turn(
+        DebateContext(request, session, lambda _: None, transcript), panel, "critic", "closing"
+    )
     now, times = asyncio.get_running_loop().time(), []
     for _ in range(5000):
         began = time.perf_counter()
-        usd, able = session.usd_left, session.outlook.candidates(Measured.of(call), now, 300)
+        usd, able = session.usd_left, session.forecaster.candidates(Measured.of(call), now, 300)
         candidates = [candidate for candidate in able if candidate.most_usd <= usd]
-        router.policy(session.outlook.need(call, 300), candidates, router.rng)
+        router.policy(session.forecaster.need(call, 300), candidates, router.rng)
         times.append(time.perf_counter() - began)
     return statistics.median(times) * 1000

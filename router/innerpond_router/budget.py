@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 
-class Purse:
+class Budget:
     def __init__(self, cap: Decimal) -> None:
         self._cap = cap
         self.spent = Decimal(0)

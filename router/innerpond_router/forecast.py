@@ -14,9 +14,9 @@ from innerpond.model import (
     prompt_tokens,
     tool_tokens,
 )
-from innerpond_router.policy import TASTES, Candidate, Need
+from innerpond_router.policy import WEIGHTS, Candidate, Need
 from innerpond_router.router import Router
-from innerpond_router.state.endpoint_state import Lane
+from innerpond_router.state.endpoint_state import EndpointState
 
 MOST_STRIKES = 3
 _AVOIDED_STRIKES = 10  # scores worse than a demotion, but is not ruled out
@@ -41,18 +41,20 @@ class Measured:
 
 
 @dataclass
-class Outlook:
+class Forecaster:
     router: Router
     terms: Terms
-    warm_tokens: dict[Lane, int] = field(default_factory=dict)  # the prefix that each has already read
+    warm_tokens: dict[EndpointState, int] = field(
+        default_factory=dict
+    )  # the prefix that each has already read
     models: dict[str, str] = field(default_factory=dict)  # that each role last had
 
     def __post_init__(self) -> None:
         # The one place where privacy is enforced: nothing else ever sees the other lanes.
-        self.lanes = self.router.lanes_for(self.terms.privacy)
+        self.states = self.router.states_for(self.terms.privacy)
         # Lowered when an endpoint overflows. Kept per debate, since odd text can fool the estimate.
-        self.windows = {lane: lane.endpoint.context_window for lane in self.lanes}
-        self._ranks = {lane.rank for lane in self.lanes}
+        self.windows = {state: state.endpoint.context_window for state in self.states}
+        self._ranks = {state.rank for state in self.states}
 
     def nearest(self, tier: Tier) -> int:
         """The rank of the configured tier nearest to this one; of two equally near, the higher."""
@@ -65,7 +67,7 @@ class Outlook:
         tier = max(min(tier, call.most_tier, key=TIERS.index), call.least_tier, key=TIERS.index)
         return Need(
             self.nearest(tier),
-            TASTES[prefer],
+            WEIGHTS[prefer],
             seconds,
             may_explore=call.restartable and not call.thrifty,
             must_differ=call.must_differ,
@@ -76,42 +78,42 @@ class Outlook:
         measured: Measured,
         now: float,
         seconds: float = math.inf,
-        strikes: Mapping[Lane, int] | None = None,
+        strikes: Mapping[EndpointState, int] | None = None,
     ) -> list[Candidate]:
         call, prompt = measured.call, measured.prompt_tokens
         least = self.nearest(call.least_tier) if call.least_tier != "small" else 0
         tokens = self.router.lengths.usual(call.role, call.max_tokens)
         rivals = {self.models.get(role) for role in call.opposes}
         found = []
-        for lane in self.lanes:
-            endpoint, pace, health = lane.endpoint, lane.pace, lane.health
-            struck = strikes.get(lane, 0) if strikes else 0
-            spare = self.windows[lane] - prompt - call.max_tokens
-            if lane.rank < least or spare < 0 or struck >= MOST_STRIKES or now < health.locked_until:
+        for state in self.states:
+            endpoint, latency, health = state.endpoint, state.latency, state.health
+            struck = strikes.get(state, 0) if strikes else 0
+            spare = self.windows[state] - prompt - call.max_tokens
+            if state.rank < least or spare < 0 or struck >= MOST_STRIKES or now < health.locked_until:
                 continue
-            thinking = min(lane.habits.allowance, spare)
-            most_usd = lane.worst_in * measured.most_prompt_tokens + lane.worst_out * (
+            thinking = min(state.capabilities.allowance, spare)
+            most_usd = state.worst_in * measured.most_prompt_tokens + state.worst_out * (
                 call.max_tokens + thinking
             )
             most_usd += endpoint.price.per_call
-            is_broken = health.is_open(now, lane.load)
+            is_broken = health.is_open(now, state.load)
             if health.ready_at - now > min(seconds, _LONGEST_WAIT_S) or (is_broken and struck):
                 continue
-            cached = min(measured.shared_tokens, self.warm_tokens.get(lane, 0)) * pace.cache_share
-            size, output = pace.size(prompt - cached), tokens + lane.habits.usual_thinking
+            cached = min(measured.shared_tokens, self.warm_tokens.get(state, 0)) * latency.cache_share
+            size, output = latency.size(prompt - cached), tokens + state.capabilities.usual_thinking
             found.append(
                 Candidate(
-                    lane,
-                    wait_s=lane.wait_s(now),
-                    run_s=pace.first_token_s * size + pace.token_s * output,
-                    tail_s=pace.tail_s * size,
-                    usd=(prompt - cached) * lane.usd_in + cached * lane.usd_cached + output * lane.usd_out,
+                    state,
+                    wait_s=state.wait_s(now),
+                    run_s=latency.first_token_s * size + latency.token_s * output,
+                    tail_s=latency.tail_s * size,
+                    usd=(prompt - cached) * state.usd_in + cached * state.usd_cached + output * state.usd_out,
                     most_usd=most_usd,
                     thinking_tokens=thinking,
                     fresh_tokens=prompt - cached,
                     failure_rate=health.failure_rate(now),
-                    misfit=lane.casting.misfit(call.role, now),
-                    idle_s=0.0 if lane.load else now - pace.seen_at,
+                    misfit=state.role_quality.misfit(call.role, now),
+                    idle_s=0.0 if state.load else now - latency.seen_at,
                     strikes=struck + _AVOIDED_STRIKES * (endpoint.name in call.avoid),
                     is_broken=is_broken,
                     is_rivals=endpoint.model in rivals,

@@ -10,23 +10,23 @@ from decimal import Decimal
 from typing import Literal
 
 from innerpond.model import TIERS, Prefer
-from innerpond_router.state.endpoint_state import Lane
+from innerpond_router.state.endpoint_state import EndpointState
 
 Choice = Literal["best", "explore", "diversity", "promotion", "demotion", "last_resort", "failover", "hedge"]
 
 
 @dataclass(frozen=True, slots=True)
-class Taste:
+class ScoreWeights:
     usd_per_s: float  # what saving one second is worth
     loyalty_s: float  # how much faster a higher tier must run before its speed counts
     demotion_s: float  # the wait that is as bad as dropping one tier
 
 
-TASTES: dict[Prefer, Taste] = {
-    "cost": Taste(0.00005, 30, 120),
-    "balanced": Taste(0.001, 5, 60),
-    "latency": Taste(0.02, 0, 15),
-    "quality": Taste(0.001, 5, 300),
+WEIGHTS: dict[Prefer, ScoreWeights] = {
+    "cost": ScoreWeights(0.00005, 30, 120),
+    "balanced": ScoreWeights(0.001, 5, 60),
+    "latency": ScoreWeights(0.02, 0, 15),
+    "quality": ScoreWeights(0.001, 5, 300),
 }
 
 _PROMOTION_S = 0.5
@@ -41,7 +41,7 @@ _EXPLORE = 0.05
 class Candidate:
     """An endpoint that passed the hard limits, and the forecast for this call on it."""
 
-    lane: Lane
+    state: EndpointState
     wait_s: float  # queued, or rate-limited
     run_s: float
     tail_s: float  # its first token is late after this
@@ -60,7 +60,7 @@ class Candidate:
 @dataclass(frozen=True, slots=True)
 class Need:
     rank: int  # of the tier to aim for
-    taste: Taste
+    weights: ScoreWeights
     seconds: float
     may_explore: bool = False
     must_differ: bool = False
@@ -88,32 +88,32 @@ def choose(need: Need, candidates: Sequence[Candidate], rng: random.Random) -> D
     if best.is_rivals:
         margin = _LATE_S if need.must_differ else scores[at] * 1.1 + 0.1
         for other, other_score in zip(candidates, scores, strict=True):
-            if other_score <= margin and other.lane.rank == best.lane.rank and not other.is_rivals:
+            if other_score <= margin and other.state.rank == best.state.rank and not other.is_rivals:
                 reason = "It is nearly as good as the best, and the opposing role has another model."
                 return Decision(other, reason, choice="diversity")
-    steps = best.lane.rank - need.rank
+    steps = best.state.rank - need.rank
     choice: Choice = "promotion" if steps > 0 else "demotion" if steps else "best"
     return Decision(best, _reason(need, candidates, best), choice="last_resort" if best.is_broken else choice)
 
 
 def score(need: Need, candidates: Sequence[Candidate]) -> list[float]:
-    taste = need.taste
-    home = [c for c in candidates if c.lane.rank == need.rank and not (c.is_broken or c.strikes)]
+    weights = need.weights
+    home = [c for c in candidates if c.state.rank == need.rank and not (c.is_broken or c.strikes)]
     home_run = min((c.run_s for c in home), default=0.0)
-    home_usd = min((c.usd for c in candidates if c.lane.rank >= need.rank), default=0.0)
+    home_usd = min((c.usd for c in candidates if c.state.rank >= need.rank), default=0.0)
     scores = []
     for c in candidates:
-        steps, run, usd = c.lane.rank - need.rank, c.run_s, c.usd
+        steps, run, usd = c.state.rank - need.rank, c.run_s, c.usd
         if steps > 0:
-            run = max(run, min(home_run, run + taste.loyalty_s)) + _PROMOTION_S * steps
+            run = max(run, min(home_run, run + weights.loyalty_s)) + _PROMOTION_S * steps
         elif steps < 0:  # being cheaper is no reason to drop a tier; only the cap is
-            run, usd = run - taste.demotion_s * steps, max(usd, home_usd)
+            run, usd = run - weights.demotion_s * steps, max(usd, home_usd)
         seconds = (
             c.wait_s + run + c.failure_rate * (c.run_s + 2) + c.misfit * _MISFIT_S + c.strikes * _RETRY_S
         )
         if (overrun := c.wait_s + c.run_s - need.seconds) > 0:
             seconds += _LATE_S + overrun
-        scores.append(seconds + usd / taste.usd_per_s + _BROKEN_S * c.is_broken)
+        scores.append(seconds + usd / weights.usd_per_s + _BROKEN_S * c.is_broken)
     return scores
 
 
@@ -122,13 +122,13 @@ def _worth_a_look(
 ) -> Candidate | None:
     """An endpoint that would win if it were quick now. The slower it last was, the rarer the look."""
     is_due = rng.random() < _EXPLORE
-    most_usd = best.usd + best.run_s / 2 * need.taste.usd_per_s
+    most_usd = best.usd + best.run_s / 2 * need.weights.usd_per_s
     stale = [
         c
         for c in candidates
         if c.idle_s > min(300, max(10, 10 * (c.run_s - best.run_s)))
         and (is_due or c.idle_s == float("inf"))
-        and c.lane.rank == need.rank
+        and c.state.rank == need.rank
         and c.usd <= most_usd
         and not (c.is_broken or c.strikes or c.wait_s > 0 or c.misfit > 0.2)
     ]
@@ -138,10 +138,10 @@ def _worth_a_look(
 def _reason(need: Need, candidates: Sequence[Candidate], best: Candidate) -> str:
     tier = TIERS[need.rank]
     forecast = f"about {best.wait_s + best.run_s:.1f} s and ${best.usd:.5f}"
-    home = [c for c in candidates if c.lane.rank == need.rank]
+    home = [c for c in candidates if c.state.rank == need.rank]
     if best.is_broken or best.strikes:
         return f"It has been failing, but nothing better is left; it should take {forecast}."
-    if best.lane.rank == need.rank:
+    if best.state.rank == need.rank:
         place = "the only usable endpoint" if len(home) == 1 else f"the best of {len(home)} endpoints"
         return f"It is {place} on the {tier} tier, at {forecast}."
     working = [c for c in home if not (c.is_broken or c.strikes)]
@@ -155,4 +155,4 @@ def _reason(need: Need, candidates: Sequence[Candidate], best: Candidate) -> str
         why = f"is busy for about {soonest.wait_s:.1f} s"
     else:
         why = f"would take about {soonest.run_s:.1f} s and ${soonest.usd:.5f}"
-    return f"The {tier} tier {why}, and this {best.lane.endpoint.tier} endpoint should take {forecast}."
+    return f"The {tier} tier {why}, and this {best.state.endpoint.tier} endpoint should take {forecast}."

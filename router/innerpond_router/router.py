@@ -7,7 +7,7 @@ from innerpond.model import Privacy
 from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_router.policy import Policy, choose
 from innerpond_router.providers.attempt import Transport
-from innerpond_router.state.endpoint_state import Lane
+from innerpond_router.state.endpoint_state import EndpointState
 from innerpond_router.state.lengths import Lengths
 from innerpond_router.state.slots import Urgency, due_at
 
@@ -23,10 +23,10 @@ class Router:
     ) -> None:
         self.endpoints, self.transport, self.policy = endpoints, transport, policy
         self.rng, self.urgency = rng or random.Random(), urgency
-        self.lanes = [Lane(endpoint) for endpoint in endpoints]
+        self.states = [EndpointState(endpoint) for endpoint in endpoints]
         self.lengths = Lengths()
         # What a saving is measured against: the cheapest endpoint of the highest tier.
-        self.large = min(self.lanes, key=lambda lane: (-lane.rank, lane.usd_in + lane.usd_out)).endpoint
+        self.large = min(self.states, key=lambda state: (-state.rank, state.usd_in + state.usd_out)).endpoint
 
-    def lanes_for(self, privacy: Privacy) -> list[Lane]:
-        return [lane for lane in self.lanes if lane.endpoint.local or privacy == "any"]
+    def states_for(self, privacy: Privacy) -> list[EndpointState]:
+        return [state for state in self.states if state.endpoint.local or privacy == "any"]

@@ -13,7 +13,7 @@ from innerpond.validation import ConfigError, validate
 from innerpond_serving.config import load_config
 from innerpond_serving.errors import RequestError, failure
 from innerpond_serving.hosting.embedded import embedded_service
-from innerpond_serving.request import Caller, Options, Order
+from innerpond_serving.request import Caller, Options, RunRequest
 from innerpond_serving.service import Service
 
 __all__ = ["Pond", "RequestError", "open_pond"]
@@ -51,7 +51,7 @@ class Pond:
         except ConfigError as error:
             raise RequestError(400, "invalid_value", str(error)) from None
         model = f"innerpond/{panel}" if isinstance(panel, str) else "innerpond"
-        run = await self._service.start(Order(Request(question, system), model, options))
+        run = await self._service.start(RunRequest(Request(question, system), model, options))
         try:
             async for batch in run.batches():
                 for event in batch:

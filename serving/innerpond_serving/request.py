@@ -14,7 +14,7 @@ from innerpond.validation import Document
 from innerpond_serving.store.keys import Key
 
 MOST_PANEL_BYTES = 64 << 10
-Scope = Annotated[str, StringConstraints(min_length=1, max_length=128, pattern=r"^[^\x00-\x1f]*$")]
+ScopeName = Annotated[str, StringConstraints(min_length=1, max_length=128, pattern=r"^[^\x00-\x1f]*$")]
 
 
 class Options(Document):
@@ -24,7 +24,7 @@ class Options(Document):
     prefer: Prefer | None = None
     privacy: Privacy | None = None
     panel: Panel | None = None
-    memory: Scope | None = None
+    memory: ScopeName | None = None
     cache: bool = True  # where the server has one
 
     @field_validator("panel")
@@ -63,7 +63,7 @@ def cache_salt(tenant: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class RunRequest:
     request: Request
     model: str
     options: Options = field(default_factory=Options)

@@ -11,11 +11,11 @@ from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.errors import RequestError
 from innerpond_serving.memory.service import MemoryService
-from innerpond_serving.request import Caller, Order
+from innerpond_serving.request import Caller, RunRequest
 from innerpond_serving.runs import resuming
-from innerpond_serving.runs.idempotency import Joined
-from innerpond_serving.runs.maintenance import CANCELLED, in_custody, repeat
-from innerpond_serving.runs.observers import Watcher
+from innerpond_serving.runs.idempotency import JoinedRun
+from innerpond_serving.runs.maintenance import CANCELLED, maintained, repeat
+from innerpond_serving.runs.observers import ObserverFactory
 from innerpond_serving.runs.replica import Replica
 from innerpond_serving.runs.run import INTERRUPTED, Run
 from innerpond_serving.runs.starting import Repeated, Starter
@@ -34,14 +34,16 @@ class Service:
         self.memory = MemoryService(replica)
         self.start = Starter(replica).start
 
-    async def start_once(self, order: Order) -> Run | Joined:
+    async def start_once(self, run_request: RunRequest) -> Run | JoinedRun:
         """As `start`, but a repeated idempotency key gets the debate that it first got."""
         first = (
-            await self.store.read(debates.with_idempotency, order.idempotency) if order.idempotency else None
+            await self.store.read(debates.with_idempotency, run_request.idempotency)
+            if run_request.idempotency
+            else None
         )
         try:
             if first is None:
-                return await self.start(order)
+                return await self.start(run_request)
         except Repeated as repeated:
             first = repeated.row
         if not first.has_text:
@@ -49,10 +51,10 @@ class Service:
                 "This Idempotency-Key was used before. No text is stored here, so it cannot be replayed."
             )
             raise RequestError(409, "text_not_stored", message)
-        if first.fingerprint != order.fingerprint:
+        if first.fingerprint != run_request.fingerprint:
             message = "This Idempotency-Key was used for a different request."
             raise RequestError(422, "idempotency_key_reused", message)
-        return Joined(self.replica, first, order.caller)
+        return JoinedRun(self.replica, first, run_request.caller)
 
     async def resume(self, debate_id: str, caller: Caller, ruling: str, is_background: bool) -> Run:
         row = await self.store.read(debates.find, debate_id, caller.sees)
@@ -86,7 +88,7 @@ class Service:
 async def open_service(
     config: Config,
     engines: Mapping[str, EnginePlan],
-    watchers: Sequence[Watcher] | None = None,
+    observer_factories: Sequence[ObserverFactory] | None = None,
     transport: HttpTransport | None = None,
 ) -> AsyncIterator[Service]:
     """The engines are someone else's to run. Only a server has `watchers`."""
@@ -94,11 +96,11 @@ async def open_service(
         router = Router(wiring.endpoints_of(config, engines), transport)
         with await asyncio.to_thread(Store.open, config.store or "") as store:
             replica = Replica(config, router, store)
-            replica.watchers += watchers or ()
-            async with in_custody(replica, is_server=watchers is not None):
+            replica.observer_factories += observer_factories or ()
+            async with maintained(replica, is_server=observer_factories is not None):
                 service = Service(replica)
                 with ExitStack() as exits:
-                    if watchers is not None and config.retention.text:
-                        exits.callback(service.memory.upkeep.stop)
-                        exits.callback(repeat(service.memory.upkeep.sweep, 1).cancel)
+                    if observer_factories is not None and config.retention.text:
+                        exits.callback(service.memory.scheduler.stop)
+                        exits.callback(repeat(service.memory.scheduler.sweep, 1).cancel)
                     yield service

@@ -60,7 +60,7 @@ async def test_a_reader_that_stops_reading_is_let_go(monkeypatch):
 
     taken = []
     monkeypatch.setattr(replies, "STUCK_READER_S", 0.05)
-    await replies.EventStream(send, {}).pour(blocks(), error_body)
+    await replies.EventStream(send, {}).send_all(blocks(), error_body)
     assert len(taken) == 1
 
 

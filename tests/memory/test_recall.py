@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from aiohttp import web
 
-from innerpond.memory.ranking import Catalogue, Entry, Query, terms_of
+from innerpond.memory.ranking import IndexedMemory, MemoryIndex, Query, terms_of
 from innerpond.memory.records import Memory
 from innerpond.model import estimate_tokens
 from innerpond_serving.store import memories, quota, scopes
@@ -198,11 +198,11 @@ async def test_expired_memories_are_not_found(keeper, served):
 
 
 def test_among_equally_relevant_memories_the_recent_and_the_important_come_first():
-    catalogue, terms, now = Catalogue(), terms_of(RULE), 1e9
+    index, terms, now = MemoryIndex(), terms_of(RULE), 1e9
     facts = {"old": (0, 5), "recent": (now, 5), "important": (0, 10)}
-    catalogue.put([Entry(name, terms, None, at, None, weight) for name, (at, weight) in facts.items()])
-    catalogue.put([Entry("unrelated", terms_of(POINTS[1]), np.ones(2, "f4"), now, None, 10)])
-    assert catalogue.search(Query("invoices", now), 9) == ["important", "recent", "old"]
+    index.put([IndexedMemory(name, terms, None, at, None, weight) for name, (at, weight) in facts.items()])
+    index.put([IndexedMemory("unrelated", terms_of(POINTS[1]), np.ones(2, "f4"), now, None, 10)])
+    assert index.search(Query("invoices", now), 9) == ["important", "recent", "old"]
 
 
 async def test_the_commands(stack):

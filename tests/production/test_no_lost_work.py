@@ -11,7 +11,7 @@ import pytest
 from innerpond import events
 from innerpond.transcript import Transcript
 from innerpond_serving.store import codec, leases, quota
-from innerpond_serving.store.appending import Batch, Index, append
+from innerpond_serving.store.appending import Batch, RowSummary, append
 from tests.debate.cast import kind_of, pond
 from tests.harness import (
     PROGRAM,
@@ -87,7 +87,7 @@ async def test_a_crash_after_any_write_repeats_no_turn_and_keeps_the_cap(served,
     for length in cuts:
         past = [replace(log[0], debate_id=f"crash{length}"), *log[1:length]]
         entries = [(time.time() - 9999, event) for event in past]
-        row = Index.of(past).row | {"is_background": True, "replica": "gone"}
+        row = RowSummary.of(past).row | {"is_background": True, "replica": "gone"}
         served.store.write_now(append, Batch(f"crash{length}", 0, entries, row))
     for length in cuts:
         await served.settled(f"crash{length}")

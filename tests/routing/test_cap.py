@@ -14,7 +14,7 @@ from innerpond.panels.schema import Panel
 from innerpond.planning.schedule import schedule
 from innerpond.prompting import calls
 from innerpond.request import Earlier, Request
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond_router.endpoints.prices import Price
 from innerpond_router.simulator.provider import FAILURES, Behaviour
 from innerpond_router.simulator.text import count_tokens
@@ -91,7 +91,7 @@ async def check_case(seed):
     rng = random.Random(seed)
     failure_rate = rng.choice([0, 0, 0.2, 0.6])
     world, panel, request = some_world(rng, seed, failure_rate), some_panel(rng), some_request(rng)
-    least, _ = calls.least_usd(Floor(request, world.session(), lambda _: None), panel)
+    least, _ = calls.least_usd(DebateContext(request, world.session(), lambda _: None), panel)
     is_generous = rng.random() < 0.15
     cap = Decimal(1000) if is_generous else least * Decimal(rng.choice(["1", "1.01", "1.5", "3", "10", "40"]))
     deadline_s = rng.choice([5, 60, 600]) if failure_rate else 1e6
@@ -102,8 +102,8 @@ async def check_case(seed):
     await asyncio.sleep(1)
 
     assert world.ledger_usd() <= cap
-    assert session.purse.reserved == 0
-    assert world.provider.totals["running"] == sum(lane.load for lane in world.router.lanes) == 0
+    assert session.budget.reserved == 0
+    assert world.provider.totals["running"] == sum(state.load for state in world.router.states) == 0
     if was_cancelled:
         return
     transcript = task.result()

@@ -6,7 +6,7 @@ import pytest
 
 from innerpond.prompting import calls
 from innerpond.request import Request
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond_router.endpoints.prices import Price
 from tests.routing.world import POND, USUAL, World, endpoint, in_simulated_time, served
 
@@ -67,12 +67,12 @@ async def test_opposing_roles_get_different_models_only_where_it_costs_little():
 @in_simulated_time
 async def test_a_warm_cache_makes_an_endpoint_cheaper():
     world = World(endpoint("l1", price=Price(Decimal(10), Decimal(0), cached_input=Decimal(0))))
-    floor = Floor(Request("Why? " * 2000), world.session(), lambda _: None)
-    call = calls.for_turn(floor, POND, "critic", "opening")
-    cold = floor.model.quote(call)
-    await floor.call(call)
-    assert floor.model.quote(call).usd < 0.6 * cold.usd
-    assert floor.model.quote(call).most_usd == cold.most_usd
+    context = DebateContext(Request("Why? " * 2000), world.session(), lambda _: None)
+    call = calls.for_turn(context, POND, "critic", "opening")
+    cold = context.model.quote(call)
+    await context.call(call)
+    assert context.model.quote(call).usd < 0.6 * cold.usd
+    assert context.model.quote(call).most_usd == cold.most_usd
 
 
 @in_simulated_time

@@ -39,7 +39,7 @@ async def test_a_breaker_opens_and_recovers():
     await asyncio.gather(*(world.debate() for _ in range(5)))
     failed = sum(entry.status == "500" for entry in world.provider.recent)
     assert failed <= 14  # of 40 turns
-    assert world.router.lanes[1].health.is_open(now() - 60, 0)
+    assert world.router.states[1].health.is_open(now() - 60, 0)
     world.behaviours = {}
     await world.warm_up()
     assert set(served(await world.debate(), "critic")) == {"m1"}

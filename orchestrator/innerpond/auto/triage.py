@@ -8,7 +8,7 @@ from innerpond.model import Call, Message, ModelError
 from innerpond.panels.schema import Panel
 from innerpond.prompting import prompts
 from innerpond.prompting.calls import MODERATOR_TURN
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond.text import structured
 
 COORDINATOR = "coordinator"
@@ -38,9 +38,9 @@ class Triage:
 UNKNOWN = Triage("check", "The coordinator gave no verdict, so two cheap models are asked first.")
 
 
-async def triage(floor: Floor, panels: Mapping[str, Panel], compact: bool) -> Triage:
+async def triage(context: DebateContext, panels: Mapping[str, Panel], compact: bool) -> Triage:
     try:
-        found = structured.read((await floor.call(_call(floor, panels, compact))).text)
+        found = structured.read((await context.call(_call(context, panels, compact))).text)
     except ModelError:
         return UNKNOWN
     if (kind := structured.text(found.get("kind"))) not in _KINDS:
@@ -60,7 +60,7 @@ async def triage(floor: Floor, panels: Mapping[str, Panel], compact: bool) -> Tr
     return Triage("debate", f"This is a decision: {', '.join(weights)}.", structured.text(found.get("panel")))
 
 
-def _call(floor: Floor, panels: Mapping[str, Panel], compact: bool) -> Call:
+def _call(context: DebateContext, panels: Mapping[str, Panel], compact: bool) -> Call:
     debating = {name: panel for name, panel in panels.items() if name != BRAINSTORM}
     rules = [
         "Sort the user's message. Do not answer it. Reply in JSON.",
@@ -79,10 +79,10 @@ def _call(floor: Floor, panels: Mapping[str, Panel], compact: bool) -> Call:
         "panel": structured.choice(debating or ["none"]),
         "reply": structured.TEXT,
     }
-    request = floor.request
-    context = [f"Instructions: {request.system}"] * bool(request.system)
-    context += [f"Earlier, {earlier.role}: {earlier.text}" for earlier in request.history[-2:]]
-    lines = [prompts.indent(line[:300]) for line in context]
+    request = context.request
+    background = [f"Instructions: {request.system}"] * bool(request.system)
+    background += [f"Earlier, {earlier.role}: {earlier.text}" for earlier in request.history[-2:]]
+    lines = [prompts.indent(line[:300]) for line in background]
     lines += [f"Message: {prompts.indent(request.question[:_MOST_CHARACTERS])}"]
     messages = Message("system", ("\n".join(rules),)), Message("user", ("\n".join(lines),))
     form = structured.response_format("triage", fields)

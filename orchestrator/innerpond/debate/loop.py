@@ -14,72 +14,75 @@ from innerpond.prompting import calls
 from innerpond.prompting.review.listing import as_seen_by
 from innerpond.report.answer import write_answer
 from innerpond.report.writer import conclude
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 
 _TO_MEET = {"budget": "to stay within the cost cap", "deadline": "to meet the deadline"}
 
 
-async def run_debate(floor: Floor, panel: Panel) -> DebateCompleted | DebateWaiting:
+async def run_debate(context: DebateContext, panel: Panel) -> DebateCompleted | DebateWaiting:
     """Goes on from wherever the floor's transcript stands."""
-    floor.request = as_seen_by(panel, floor.request)
+    context.request = as_seen_by(panel, context.request)
     cut_by: StopReason | None = None
-    await finish_step(floor, panel)
-    plan, unjudged = make_plan(floor, panel), unjudged_round(panel, floor.transcript)
+    await finish_step(context, panel)
+    plan, unjudged = make_plan(context, panel), unjudged_round(panel, context.transcript)
     try:
         while True:
-            floor.allowance = plan.for_turns
-            if unjudged and _must_wait_for_verdict(floor, panel, plan, unjudged):
+            context.allowance = plan.for_turns
+            if unjudged and _must_wait_for_verdict(context, panel, plan, unjudged):
                 await verdict.judge(
-                    floor, panel, unjudged, verdict.call_for(floor, panel) if plan.moderates else None
+                    context, panel, unjudged, verdict.call_for(context, panel) if plan.moderates else None
                 )
-                plan, unjudged = make_plan(floor, panel, plan), 0
+                plan, unjudged = make_plan(context, panel, plan), 0
                 continue
-            _own_up(floor, plan)
+            _note_degradation(context, plan)
             cut_by = plan.short_of if not all(step.optional for step in plan.skipped) else cut_by
-            if (step := plan.step) is None or floor.transcript.concluded:
+            if (step := plan.step) is None or context.transcript.concluded:
                 break
-            await run_step(floor, panel, plan, step, unjudged)
-            plan, unjudged = make_plan(floor, panel, plan), round_of(floor, step) if step.ends_round else 0
+            await run_step(context, panel, plan, step, unjudged)
+            plan, unjudged = (
+                make_plan(context, panel, plan),
+                round_of(context, step) if step.ends_round else 0,
+            )
     finally:
-        await floor.abandon_head_starts()
-    end = await conclude(floor, panel, plan, unjudged)
+        await context.cancel_speculations()
+    end = await conclude(context, panel, plan, unjudged)
     if isinstance(end, DebateWaiting):
         return end
-    reason = end.stop_reason if end.stop_reason == "escalated" else cut_by or _stop_reason(floor, panel)
-    return replace(end, stop_reason=reason, process=process.measure(floor, end.report))
+    reason = end.stop_reason if end.stop_reason == "escalated" else cut_by or _stop_reason(context, panel)
+    return replace(end, stop_reason=reason, process=process.measure(context, end.report))
 
 
-async def answer_directly(floor: Floor, tier: Tier) -> DebateCompleted:
-    said = await write_answer(floor, calls.for_direct_answer(floor, tier))
+async def answer_directly(context: DebateContext, tier: Tier) -> DebateCompleted:
+    said = await write_answer(context, calls.for_direct_answer(context, tier))
     return DebateCompleted(
         said.text, None, "direct", "length" if said.is_cut else "stop", tool_calls=said.tool_calls
     )
 
 
-def _must_wait_for_verdict(floor: Floor, panel: Panel, plan: Plan, round: int) -> bool:
+def _must_wait_for_verdict(context: DebateContext, panel: Panel, plan: Plan, round: int) -> bool:
     """A verdict that cannot change what comes next is written beside it."""
     if plan.step is None:
-        return not plan.has_slack or panel.on_deadlock != "keep_both" or bool(floor.transcript.concluded)
-    return panel.compact or verdict.may_stop(floor, round)
+        return not plan.has_slack or panel.on_deadlock != "keep_both" or bool(context.transcript.concluded)
+    return panel.compact or verdict.may_stop(context, round)
 
 
-def _stop_reason(floor: Floor, panel: Panel) -> StopReason:
-    if panel.kind == "review" and floor.transcript.rounds < min(panel.rounds, 2):
+def _stop_reason(context: DebateContext, panel: Panel) -> StopReason:
+    if panel.kind == "review" and context.transcript.rounds < min(panel.rounds, 2):
         return "no_new_points"  # no line was flagged twice
-    return next((judged.stop for judged in floor.transcript.judgements if judged.stop), "max_rounds")
+    return next((judged.stop for judged in context.transcript.judgements if judged.stop), "max_rounds")
 
 
-def _own_up(floor: Floor, plan: Plan) -> None:
+def _note_degradation(context: DebateContext, plan: Plan) -> None:
     if plan.short_of is None:
         return
-    floor.felt_the_cap |= plan.short_of == "budget"
+    context.was_limited_by_cap |= plan.short_of == "budget"
     why = _TO_MEET[plan.short_of]
     if plan.skipped:
-        floor.degrade(f"Skipped {why}: {_describe(plan.skipped)}.")
+        context.degrade(f"Skipped {why}: {_describe(plan.skipped)}.")
     if plan.step and not plan.moderates:
-        floor.degrade(f"Turns were shortened, and moderated by rule alone, {why}.")
+        context.degrade(f"Turns were shortened, and moderated by rule alone, {why}.")
     if plan.step is None and plan.shape.report_share < 1:
-        floor.degrade(f"The report was shortened {why}.")
+        context.degrade(f"The report was shortened {why}.")
 
 
 def _describe(steps: Sequence[Step]) -> str:

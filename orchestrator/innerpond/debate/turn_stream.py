@@ -3,7 +3,7 @@
 import re
 
 from innerpond.events import Turn, TurnRestarted, TurnText
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond.text import structured
 
 # Loose, since a near miss of the tag would publish what was meant to be private.
@@ -13,11 +13,11 @@ _NOTE = re.compile(
 _UNFINISHED_TAG = re.compile(r"<[\w -]{0,15}$")
 
 
-class Voice:
+class TurnStream:
     """Publishes a turn as it arrives, but for its private notes."""
 
-    def __init__(self, floor: Floor, turn: Turn) -> None:
-        self._floor, self._turn = floor, turn
+    def __init__(self, context: DebateContext, turn: Turn) -> None:
+        self._context, self._turn = context, turn
         self._raw = self._public = ""
 
     def say(self, text: str) -> None:
@@ -26,7 +26,7 @@ class Voice:
 
     def restart(self) -> None:
         if self._public:
-            self._floor.record(TurnRestarted(self._turn))
+            self._context.record(TurnRestarted(self._turn))
         self._raw = self._public = ""
 
     def finish(self, cut: bool) -> tuple[str, str]:
@@ -37,14 +37,14 @@ class Voice:
     def _publish(self, so_far: str) -> None:
         if text := so_far.strip()[len(self._public) :]:
             self._public += text
-            self._floor.record(TurnText(self._turn, text))
+            self._context.record(TurnText(self._turn, text))
 
 
-class FieldVoice(Voice):
+class FieldTurnStream(TurnStream):
     """For a turn that is one field of a JSON reply. A reply in prose is taken as it is."""
 
-    def __init__(self, floor: Floor, turn: Turn, field: str) -> None:
-        super().__init__(floor, turn)
+    def __init__(self, context: DebateContext, turn: Turn, field: str) -> None:
+        super().__init__(context, turn)
         self._field = field
         self._reply = self._said = ""
 

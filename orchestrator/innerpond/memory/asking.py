@@ -6,7 +6,7 @@ from typing import Any
 
 from innerpond.memory.records import Memory
 from innerpond.model import Call, Message, ModelError, Tier, estimate_tokens
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond.text import structured
 
 ROLE = "memory"
@@ -19,13 +19,13 @@ _LONGEST_QUOTE = 600
 
 
 @dataclass(frozen=True)
-class Mind:
-    floor: Floor
+class MemoryPrompter:
+    context: DebateContext
     recall: Callable[[str, int], Awaitable[list[Memory]]]
     compact: bool  # the model is small and slow
 
     def that_fit(self, memories: Sequence[Memory]) -> list[Memory]:
-        tokens = min(self.floor.model.context_window() // 3, 500 if self.compact else 4000)
+        tokens = min(self.context.model.context_window() // 3, 500 if self.compact else 4000)
         kept: list[Memory] = []
         for memory in memories:
             if (tokens := tokens - estimate_tokens(memory.text[:_LONGEST_QUOTE]) - 4) < 0 and kept:
@@ -55,12 +55,12 @@ class Mind:
             response_format=structured.response_format(name, fields),
             lead_ins=("",) * (self.compact and in_sentences),
         )
-        attempts = len(self.floor.transcript.receipts)
+        attempts = len(self.context.transcript.receipts)
         try:
-            return structured.read((await self.floor.call(call)).text)
+            return structured.read((await self.context.call(call)).text)
         except ModelError:
             # The text itself is the cause, and must not block the rest for ever.
-            if any(receipt.status in _OF_THE_TEXT for receipt in self.floor.transcript.receipts[attempts:]):
+            if any(receipt.status in _OF_THE_TEXT for receipt in self.context.transcript.receipts[attempts:]):
                 return {}
             raise
 

@@ -52,7 +52,7 @@ def observations(transcript: Transcript, end: DebateCompleted) -> tuple[list[Mem
 
     # A constraint is usually in the user's own words, and a report need not repeat it.
     earlier = [request.system, *[m.text for m in request.history if m.role == "user"][-_MOST_PIECES:]]
-    context = [memory(said, piece, is_ours=False) for text in earlier for piece in _pieces(text)]
+    repeated = [memory(said, piece, is_ours=False) for text in earlier for piece in _pieces(text)]
     found = [memory(said, piece, is_ours=False) for piece in _pieces(request.question)]
     if answer := (report.recommendation if report else end.answer).strip():
         found.append(memory(decided, answer))
@@ -61,7 +61,7 @@ def observations(transcript: Transcript, end: DebateCompleted) -> tuple[list[Mem
         found += [memory(risk, text) for text in report.risks[:5]]
         stands = {s.turn.role: s.text for s in transcript.spoken if s.turn.stage == "opening"}
         found += [memory(argued, text, role) for role, text in stands.items()]
-    return found, context
+    return found, repeated
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from innerpond.memory.asking import Mind, whole_number
-from innerpond.memory.records import USUAL_IMPORTANCE, Memory, Slot, echoed
+from innerpond.memory.asking import MemoryPrompter, whole_number
+from innerpond.memory.records import USUAL_IMPORTANCE, Memory, TimeSlot, echoed
 from innerpond.text import structured
 
 _UNITS = {
@@ -33,7 +33,7 @@ class Revision:
     changed: list[Memory]  # steps cut short, and new ones
 
 
-def slot_of(memory: Memory) -> Slot:
+def slot_of(memory: Memory) -> TimeSlot:
     assert memory.slot is not None
     return memory.slot
 
@@ -46,17 +46,19 @@ def under(parent: Memory, steps: Sequence[Memory]) -> list[Memory]:
     return [step for child in children for step in (child, *under(child, steps))]
 
 
-async def draft(mind: Mind, plan: Memory, context: Sequence[Memory]) -> list[Memory]:
-    return await _steps(mind, plan, slot_of(plan).start, context, f"Plan for this goal: {plan.text}", 5, 8)
+async def draft(prompter: MemoryPrompter, plan: Memory, background: Sequence[Memory]) -> list[Memory]:
+    return await _steps(
+        prompter, plan, slot_of(plan).start, background, f"Plan for this goal: {plan.text}", 5, 8
+    )
 
 
-async def refine(mind: Mind, step: Memory, parent: Memory) -> list[Memory]:
+async def refine(prompter: MemoryPrompter, step: Memory, parent: Memory) -> list[Memory]:
     task = f"Break this step into smaller ones: {step.text}\nIt is part of: {parent.text}"
-    return await _steps(mind, step, slot_of(step).start, [], task, 2, 6 if mind.compact else 16)
+    return await _steps(prompter, step, slot_of(step).start, [], task, 2, 6 if prompter.compact else 16)
 
 
 async def react(
-    mind: Mind, plan: Memory, steps: Sequence[Memory], news: Sequence[Memory], now: datetime
+    prompter: MemoryPrompter, plan: Memory, steps: Sequence[Memory], news: Sequence[Memory], now: datetime
 ) -> Revision | None:
     """None to carry on. `steps` are those of every level."""
     now = max(now.replace(microsecond=0), slot_of(plan).start)
@@ -64,12 +66,12 @@ async def react(
     outline = "; ".join(step.text for step in ahead if slot_of(step).parent == plan.id)
     state = f"The goal: {plan.text}\nThe steps still to come: {outline}\n"
     task = f"{state}The records are new. Under `react`, say whether they force a change of plan."
-    if (await mind.ask(news, task, "reaction", {"react": structured.FLAG}, 24, "small")).get(
+    if (await prompter.ask(news, task, "reaction", {"react": structured.FLAG}, 24, "small")).get(
         "react"
     ) is not True:
         return None
     fresh = await _steps(
-        mind, plan, now, news, f"{state}Plan the rest again, in the light of the records.", 2, 8
+        prompter, plan, now, news, f"{state}Plan the rest again, in the light of the records.", 2, 8
     )
     fresh = [replace(step, evidence=(plan.id, *(cause.id for cause in news))) for step in fresh]
     begun = [
@@ -97,9 +99,15 @@ def fitted(wanted: Sequence[tuple[int, int]], room: int, least: int, most: int) 
 
 
 async def _steps(
-    mind: Mind, parent: Memory, start: datetime, context: Sequence[Memory], task: str, fewest: int, most: int
+    prompter: MemoryPrompter,
+    parent: Memory,
+    start: datetime,
+    background: Sequence[Memory],
+    task: str,
+    fewest: int,
+    most: int,
 ) -> list[Memory]:
-    slot, shown = slot_of(parent), mind.that_fit(context)
+    slot, shown = slot_of(parent), prompter.that_fit(background)
     span = slot.end - start
     name, unit = next(
         ((n, u) for n, u in _UNITS.items() if span // u >= max(fewest, 2)), ("minutes", _UNITS["minutes"])
@@ -110,14 +118,14 @@ async def _steps(
     fewest = min(fewest, most)
     if not most:
         raise PlanError("There is too little time left to plan.")
-    item = _STEP if mind.compact else structured.record({**_STEP["properties"], **_WHO_AND_WHERE})
+    item = _STEP if prompter.compact else structured.record({**_STEP["properties"], **_WHO_AND_WHERE})
     task += (
         f"\nThere are {room} {name}, from {start:%A %Y-%m-%d %H:%M}. Under `steps`, give {fewest} to {most} "
         "in order, each with its `task`, its `start` counted from 0, and its `duration` of "
         f"{least} to {longest} {name}."
-    ) + " Give an `owner` and a `place`, or leave them empty." * (not mind.compact)
+    ) + " Give an `owner` and a `place`, or leave them empty." * (not prompter.compact)
     for _ in range(2):
-        reply = await mind.ask(
+        reply = await prompter.ask(
             shown, task, "steps", {"steps": structured.array(item, fewest, most)}, 60 + 80 * most
         )
         given = [
@@ -133,7 +141,7 @@ async def _steps(
     steps = []
     for step, (at, length) in zip(given, fitted(wanted, room, least, longest), strict=False):
         text, place, owner = (structured.text(step.get(key))[:300] for key in ("task", "place", "owner"))
-        when = Slot(start + at * unit, start + (at + length) * unit, place, owner, parent.id, slot.plan)
+        when = TimeSlot(start + at * unit, start + (at + length) * unit, place, owner, parent.id, slot.plan)
         evidence = (parent.id, *echoed(f"{text} {place} {owner}", shown))
         steps.append(Memory("plan", text, importance=USUAL_IMPORTANCE, evidence=evidence, slot=when))
     return steps

@@ -29,7 +29,7 @@ def terms_of(text: str) -> Terms:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class IndexedMemory:
     id: str
     terms: Terms
     vector: Vector | None = None
@@ -49,7 +49,7 @@ class Query:
     roles: Collection[str] | None = None  # whose own memories count too; None for everyone's
 
 
-class Catalogue:
+class MemoryIndex:
     """One scope's memories as arrays. A search reads each once, so it takes linear time."""
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ class Catalogue:
         """The share of entries that were replaced or dropped."""
         return 1 - len(self._places) / len(self._ids) if self._ids else 0
 
-    def put(self, entries: Sequence[Entry]) -> None:
+    def put(self, entries: Sequence[IndexedMemory]) -> None:
         self.drop([entry.id for entry in entries])
         first, facts = len(self._ids), []
         for place, entry in enumerate(entries, first):

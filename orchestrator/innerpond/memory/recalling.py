@@ -9,13 +9,13 @@ from innerpond.model import estimate_tokens
 from innerpond.prompting import calls
 from innerpond.prompting.review.listing import as_seen_by
 from innerpond.request import Recalled
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 
 _QUOTE_TOKENS = 14  # a label, a date and quotation marks
 _HEADING_TOKENS = 30
 
 
-def within_budget(floor: Floor, best_first: Sequence[Memory], tokens: int) -> tuple[Recalled, ...]:
+def within_budget(context: DebateContext, best_first: Sequence[Memory], tokens: int) -> tuple[Recalled, ...]:
     """As many as fit the budget, and leave room and money for an answer."""
     chosen: dict[str, Memory] = {}
     tokens -= _HEADING_TOKENS
@@ -26,15 +26,15 @@ def within_budget(floor: Floor, best_first: Sequence[Memory], tokens: int) -> tu
             text = text[: len(text) * 4 // 5] + "…"
         if text not in chosen and (size := estimate_tokens(text) + _QUOTE_TOKENS) <= tokens:
             chosen[text], tokens = replace(memory, text=text), tokens - size
-    memories, panel = list(chosen.values()), floor.transcript.panel
+    memories, panel = list(chosen.values()), context.transcript.panel
     while memories:
         trial = replace(
-            floor, request=replace(as_seen_by(panel, floor.request), recalled=_labelled(memories))
+            context, request=replace(as_seen_by(panel, context.request), recalled=_labelled(memories))
         )
         fits = all(map(trial.can_make, calls.least_calls(trial, panel)))
-        if fits and calls.least_usd(trial, panel)[0] <= floor.model.usd_left:
+        if fits and calls.least_usd(trial, panel)[0] <= context.model.usd_left:
             break
-        floor.degrade("Some memories were left out, for want of room or money.")
+        context.degrade("Some memories were left out, for want of room or money.")
         memories.pop()
     return _labelled(memories)
 

@@ -15,7 +15,7 @@ _ECHO = 0.4
 
 
 @dataclass(frozen=True, slots=True)
-class Slot:
+class TimeSlot:
     """When a plan, or one of its steps, takes place."""
 
     start: datetime
@@ -41,7 +41,7 @@ class Memory:
     is_local: bool = False  # may be shown only to local endpoints
     debate_id: str | None = None  # that it came from
     evidence: tuple[str, ...] = ()  # the memories that it came from
-    slot: Slot | None = None
+    slot: TimeSlot | None = None
 
 
 def echoed(text: str, shown: Sequence[Memory]) -> list[str]:

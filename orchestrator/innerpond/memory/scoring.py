@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from innerpond.memory.asking import Mind, whole_number
+from innerpond.memory.asking import MemoryPrompter, whole_number
 from innerpond.memory.records import USUAL_IMPORTANCE, Memory
 from innerpond.text import structured
 
@@ -17,16 +17,18 @@ _SCORE = structured.record(
 )
 
 
-async def score(mind: Mind, memories: Sequence[Memory]) -> list[Memory]:
+async def score(prompter: MemoryPrompter, memories: Sequence[Memory]) -> list[Memory]:
     """Scores the first few. One that the model botches gets the usual importance, once and for all."""
-    shown = mind.that_fit(memories[: 1 if mind.compact else 8])
+    shown = prompter.that_fit(memories[: 1 if prompter.compact else 8])
     task = (
         "Under `scores`, give for each record in order: its `importance` to the team's later decisions, "
         "from 1 (trivia) to 10 (a hard constraint or a major decision); its `subject`, `predicate` and "
         "`object`, in a few words each; and its `keywords`."
     )
     fields = {"scores": structured.array(_SCORE, len(shown), len(shown))}
-    reply = await mind.ask(shown, task, "scores", fields, 40 + 90 * len(shown), "small", in_sentences=False)
+    reply = await prompter.ask(
+        shown, task, "scores", fields, 40 + 90 * len(shown), "small", in_sentences=False
+    )
     scores: list[Any] = [*structured.items(reply.get("scores")), *[{}] * len(shown)]
     return [
         _scored(memory, s if isinstance(s, dict) else {}) for memory, s in zip(shown, scores, strict=False)

@@ -9,7 +9,7 @@ from innerpond.moderation.moderator import consult, question
 from innerpond.panels.schema import Panel
 from innerpond.prompting import context_window, prompts, steering
 from innerpond.prompting.agenda import agenda_of
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond.text import structured
 from innerpond.text.points import SAME_POINT, Reading
 from innerpond.text.similarity import cited, likeness
@@ -26,7 +26,7 @@ _ECHO = 0.3  # so little novelty suggests a speaker has gone over to the others
 
 
 async def rule_on(
-    floor: Floor,
+    context: DebateContext,
     panel: Panel,
     said: TurnFinished,
     known: int,
@@ -40,28 +40,28 @@ async def rule_on(
     is_argument = turn.stage in ("opening", "rebuttal", "evidence") and panel.kind == "debate"
     if not (is_argument and panel.moderation.rule_out):
         return ""
-    reading = floor.points.read(text, known)
+    reading = context.points.read(text, known)
     if reading.copied >= _MOSTLY:
         return REPEAT
     must_challenge = turn.stage != "opening" and panel.moderation.challenges and not panel.compact
-    if not (may_consult and _is_suspect(floor, panel, turn, text, reading, must_challenge)):
+    if not (may_consult and _is_suspect(context, panel, turn, text, reading, must_challenge)):
         return ""
     rulings = ["fine", "off_topic", "out_of_role", *["no_challenge"] * must_challenge]
-    call = _call_for(floor, panel, said, rulings)
+    call = _call_for(context, panel, said, rulings)
     if not context_window.quoted(call):  # the turn is too long for the moderator to read
         return ""
     on_consult()
-    ruling = (await consult(floor, call)).get("ruling")
+    ruling = (await consult(context, call)).get("ruling")
     return _RULINGS.get(ruling, "") if ruling in rulings else ""
 
 
-def _call_for(floor: Floor, panel: Panel, said: TurnFinished, rulings: Sequence[str]) -> Call:
+def _call_for(context: DebateContext, panel: Panel, said: TurnFinished, rulings: Sequence[str]) -> Call:
     """The turn is quoted as later prompts will quote it, so that an engine reads it only once."""
     turn = said.turn
     lines = [
         f"The speaker of the last turn, {turn.id}, was told: "
         + prompts.indent(prompts.card(panel.roles[turn.role])),
-        *(steering.standing_orders(floor, panel) if turn.stage != "opening" else []),
+        *(steering.standing_orders(context, panel) if turn.stage != "opening" else []),
         f"Rule on {turn.id} in JSON with the key `ruling`: fine, unless it is off_topic or out_of_role"
         + (
             ", or no_challenge: it neither disputes a specific point nor says why it cannot."
@@ -69,19 +69,19 @@ def _call_for(floor: Floor, panel: Panel, said: TurnFinished, rulings: Sequence[
             else "."
         ),
     ]
-    supposed = replace(floor, transcript=floor.transcript.before(turn.step).supposing([said]))
+    supposed = replace(context, transcript=context.transcript.before(turn.step).supposing([said]))
     return question(supposed, panel, "\n".join(lines), "ruling", {"ruling": structured.choice(rulings)}, 24)
 
 
 def _is_suspect(
-    floor: Floor, panel: Panel, turn: Turn, text: str, reading: Reading, must_challenge: bool
+    context: DebateContext, panel: Panel, turn: Turn, text: str, reading: Reading, must_challenge: bool
 ) -> bool:
     if panel.compact:  # its moderator is slow, and often wrong
-        return max(reading.relevance, likeness(text, floor.request.question[:4000])) < SAME_POINT / 4
-    others = {said.turn.id for said in floor.transcript.spoken if said.turn.role != turn.role}
+        return max(reading.relevance, likeness(text, context.request.question[:4000])) < SAME_POINT / 4
+    others = {said.turn.id for said in context.transcript.spoken if said.turn.role != turn.role}
     return (
         reading.relevance < SAME_POINT
         or (turn.stage != "opening" and reading.novelty < _ECHO)
         or (must_challenge and others.isdisjoint(cited(text)))
-        or bool(agenda_of(floor.transcript).dropped)
+        or bool(agenda_of(context.transcript).dropped)
     )

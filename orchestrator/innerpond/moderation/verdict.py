@@ -10,7 +10,7 @@ from innerpond.moderation.moderator import consult, question
 from innerpond.panels.schema import Panel
 from innerpond.prompting.agenda import agenda_of
 from innerpond.report_schema import Disagreement
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond.text import structured
 from innerpond.text.similarity import likeness
 
@@ -21,9 +21,9 @@ _SAME_CLAIM = 0.6
 _DISPUTE = structured.record({"point": structured.TEXT, "suggestion": structured.TEXT})
 
 
-def novelty_of(floor: Floor, round: int) -> float | None:
+def novelty_of(context: DebateContext, round: int) -> float | None:
     """A turn ruled out as a repeat counts as nothing new. One lost to a provider does not count."""
-    transcript, scores = floor.transcript, floor.points.novelty
+    transcript, scores = context.transcript, context.points.novelty
     repeats = {ruled.turn.id for ruled in transcript.ruled_out if ruled.reason == rulings.REPEAT}
     turns = [
         t.id
@@ -34,15 +34,15 @@ def novelty_of(floor: Floor, round: int) -> float | None:
     return fmean(counted) if counted else None
 
 
-def may_stop(floor: Floor, round: int) -> bool:
-    return (novelty := novelty_of(floor, round)) is not None and novelty < _WINDING_DOWN
+def may_stop(context: DebateContext, round: int) -> bool:
+    return (novelty := novelty_of(context, round)) is not None and novelty < _WINDING_DOWN
 
 
-async def judge(floor: Floor, panel: Panel, round: int, call: Call | None) -> None:
+async def judge(context: DebateContext, panel: Panel, round: int, call: Call | None) -> None:
     """By rule alone, if there is no `call` to make."""
-    novelty, agenda = novelty_of(floor, round), agenda_of(floor.transcript)
+    novelty, agenda = novelty_of(context, round), agenda_of(context.transcript)
     focus = agenda.focus if panel.moderation.agenda else ""
-    found = await consult(floor, call) if call else {}
+    found = await consult(context, call) if call else {}
     agreed = found.get("agreed") if isinstance(found.get("agreed"), bool) else None
     disputes = [
         Disagreement(point, structured.text(item.get("suggestion")))
@@ -52,22 +52,23 @@ async def judge(floor: Floor, panel: Panel, round: int, call: Call | None) -> No
     agreed = False if disputes else agreed
     is_stale = novelty is not None and novelty < _STALE
     was_stale = any(
-        judged.novelty is not None and judged.novelty < _STALE for judged in floor.transcript.judgements[-1:]
+        judged.novelty is not None and judged.novelty < _STALE
+        for judged in context.transcript.judgements[-1:]
     )
     stop: StopReason | None = None
     if panel.moderation.stop_early and round > 1:
-        if agreed and may_stop(floor, round):
+        if agreed and may_stop(context, round):
             stop = "converged"
         elif is_stale and (was_stale or not (focus and agenda.has_more)):
             stop = "no_new_points"
     exhausted = focus if is_stale or found.get("exhausted") is True else ""
-    floor.record(
-        RoundJudged(round, novelty, agreed, _newly_settled(floor, found), tuple(disputes), exhausted, stop)
+    context.record(
+        RoundJudged(round, novelty, agreed, _newly_settled(context, found), tuple(disputes), exhausted, stop)
     )
 
 
-def call_for(floor: Floor, panel: Panel) -> Call:
-    agenda = agenda_of(floor.transcript)
+def call_for(context: DebateContext, panel: Panel) -> Call:
+    agenda = agenda_of(context.transcript)
     focus = agenda.branch(agenda.focus) if panel.moderation.agenda and agenda.focus else ""
     task = (
         "Judge the debate so far, in JSON. `agreed`: whether all speakers now give the same answer. "
@@ -80,11 +81,11 @@ def call_for(floor: Floor, panel: Panel) -> Call:
     if focus:
         task += f" `exhausted`: whether there is no more to say on {focus}"
         fields["exhausted"] = structured.FLAG
-    return question(floor, panel, task, "verdict", fields, 120 if panel.compact else 300)
+    return question(context, panel, task, "verdict", fields, 120 if panel.compact else 300)
 
 
-def _newly_settled(floor: Floor, found: dict[str, Any]) -> tuple[str, ...]:
-    known = [point for judged in floor.transcript.judgements for point in judged.settled]
+def _newly_settled(context: DebateContext, found: dict[str, Any]) -> tuple[str, ...]:
+    known = [point for judged in context.transcript.judgements for point in judged.settled]
     new: list[str] = []
     for point in filter(None, map(structured.text, structured.items(found.get("settled"))[:5])):
         if all(likeness(point, other) < _SAME_CLAIM for other in known + new):

@@ -10,7 +10,7 @@ from innerpond.model import Call, Quote, Tier
 from innerpond.panels.schema import Panel
 from innerpond.planning.schedule import Step, remaining
 from innerpond.prompting import calls
-from innerpond.runtime.context import Allowance, Floor
+from innerpond.runtime.context import CallLimits, DebateContext
 
 Shortage = Literal["budget", "deadline"]
 
@@ -49,8 +49,8 @@ class Plan:
     skipped: Sequence[Step]
     shape: Shape
     short_of: Shortage | None
-    for_turns: Allowance
-    for_report: Allowance
+    for_turns: CallLimits
+    for_report: CallLimits
     has_slack: bool  # in money, time and machines, for calls beside the turns
 
     @property
@@ -68,23 +68,25 @@ class _Bill:
     answer: Quote
 
 
-def make_plan(floor: Floor, panel: Panel, last: Plan | None = None) -> Plan:
+def make_plan(context: DebateContext, panel: Panel, last: Plan | None = None) -> Plan:
     """Tiers that the `last` plan gave up are not taken back, or the plan would waver."""
-    return _Planner(floor, panel, remaining(panel, floor.transcript)).plan(last.shape if last else Shape(0))
+    return _Planner(context, panel, remaining(panel, context.transcript)).plan(
+        last.shape if last else Shape(0)
+    )
 
 
-def full_usd(floor: Floor, panel: Panel) -> float:
+def full_usd(context: DebateContext, panel: Panel) -> float:
     """About the least cap under which the rest of the debate would run in full."""
-    return _Planner(floor, panel, remaining(panel, floor.transcript)).full_usd()
+    return _Planner(context, panel, remaining(panel, context.transcript)).full_usd()
 
 
 class _Planner:
-    def __init__(self, floor: Floor, panel: Panel, steps: list[Step]) -> None:
-        self._floor, self._panel, self._steps = floor, panel, steps
-        self._usd, self._seconds = float(floor.model.usd_left), floor.model.seconds_left
+    def __init__(self, context: DebateContext, panel: Panel, steps: list[Step]) -> None:
+        self._context, self._panel, self._steps = context, panel, steps
+        self._usd, self._seconds = float(context.model.usd_left), context.model.seconds_left
         self._quotes: dict[tuple[object, ...], Quote] = {}
         self._bill = cache(self._work_out_bill)
-        self._least, self._answer_usd = calls.least_usd(floor, panel)
+        self._least, self._answer_usd = calls.least_usd(context, panel)
 
     def full_usd(self) -> float:
         return self._bill(Shape(self._panel.rounds)).peak_usd
@@ -107,14 +109,14 @@ class _Planner:
             self._steps[:at],
             shape,
             None if shape == Shape(self._panel.rounds) else "budget" if is_poor else "deadline",
-            Allowance(
+            CallLimits(
                 turn_tier,
                 shape.thrifty,
                 max(self._least, Decimal(keep_usd)),
                 keep_s,
                 sum(map(shape.keeps, self._steps)),
             ),
-            Allowance(
+            CallLimits(
                 report_tier, shape.thrifty, self._answer_usd, min(bill.answer.slow_s, self._seconds / 2)
             ),
             shape == Shape(self._panel.rounds) and 2 * bill.peak_usd <= self._usd and not self._panel.compact,
@@ -122,7 +124,7 @@ class _Planner:
 
     def _ladder(self, full: Shape, is_poor: bool) -> Iterator[Shape]:
         """Optional turns go first, then length, then rounds, then tiers, and last the debate itself."""
-        reached = self._floor.transcript.rounds
+        reached = self._context.transcript.rounds
         ceilings = range(full.ceiling, len(_CEILINGS))
         yield full
         for ceiling in ceilings:
@@ -144,7 +146,7 @@ class _Planner:
     def _fits(self, shape: Shape) -> bool:
         bill = self._bill(shape)
         # With nothing learned yet, the first step is the way to find out.
-        is_blind = bill.report.is_guess and not any(t.step >= 0 for t in self._floor.transcript.started)
+        is_blind = bill.report.is_guess and not any(t.step >= 0 for t in self._context.transcript.started)
         return bill.peak_usd <= self._usd and (is_blind or bill.seconds <= self._seconds)
 
     def _work_out_bill(self, shape: Shape) -> _Bill:
@@ -170,20 +172,20 @@ class _Planner:
         tier = _CEILINGS[shape.ceiling][0]
         key = (name, tier, shape.thrifty, shape.turn_share)
         if key not in self._quotes:
-            call = calls.for_turn(self._floor, self._panel, name, step.stage, shape.turn_share)
+            call = calls.for_turn(self._context, self._panel, name, step.stage, shape.turn_share)
             self._quotes[key] = self._quote(call, tier, shape)
         return self._quotes[key]
 
     def _closing_quotes(self, shape: Shape) -> tuple[Quote, Quote]:
-        floor, panel, tier = self._floor, self._panel, _CEILINGS[shape.ceiling][1]
+        context, panel, tier = self._context, self._panel, _CEILINGS[shape.ceiling][1]
         key = (tier, shape.thrifty, shape.report_share)
         if ("report", key) not in self._quotes:
-            report = calls.for_report(floor, panel, shape.report_share)
+            report = calls.for_report(context, panel, shape.report_share)
             self._quotes["report", key] = self._quote(report, tier, shape)
-            if calls.needs_answer(floor, panel):
-                answer = calls.for_answer(floor, panel, "word " * report.max_tokens)
+            if calls.needs_answer(context, panel):
+                answer = calls.for_answer(context, panel, "word " * report.max_tokens)
                 self._quotes["answer", key] = self._quote(answer, tier, shape)
         return self._quotes["report", key], self._quotes.get(("answer", key), _FREE)
 
     def _quote(self, call: Call, tier: Tier, shape: Shape) -> Quote:
-        return self._floor.model.quote(replace(call, most_tier=tier, thrifty=shape.thrifty)) or _FREE
+        return self._context.model.quote(replace(call, most_tier=tier, thrifty=shape.thrifty)) or _FREE

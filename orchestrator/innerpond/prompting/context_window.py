@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from innerpond.events import TurnFinished, TurnLost
 from innerpond.model import Call, ModelError, Tier, estimate_tokens, prompt_tokens
 from innerpond.prompting import prompts
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond.transcript import Transcript
 
 RECORDER = "recorder"
@@ -19,11 +19,11 @@ def heard(transcript: Transcript) -> list[TurnFinished]:
     return [summary, *transcript.spoken[summary.covers :]] if summary else transcript.spoken
 
 
-def room(floor: Floor, tier: Tier, task: str, max_tokens: int) -> int:
+def room(context: DebateContext, tier: Tier, task: str, max_tokens: int) -> int:
     """Tokens left for the transcript. A question too long for the tier is sized for the roomiest model."""
-    taken = prompt_tokens(prompts.messages(floor.request, [], task)) + max_tokens + _QUOTE_TOKENS
-    left = floor.model.context_window(tier) - taken
-    return left if left > 0 else floor.model.context_window() - taken
+    taken = prompt_tokens(prompts.messages(context.request, [], task)) + max_tokens + _QUOTE_TOKENS
+    left = context.model.context_window(tier) - taken
+    return left if left > 0 else context.model.context_window() - taken
 
 
 def size(turns: Sequence[TurnFinished]) -> int:
@@ -51,45 +51,53 @@ def quoted(call: Call) -> int:
     return max(0, len(call.messages[1].parts) - 3)  # all but the question, a heading and the task
 
 
-def own_up_to_gaps(floor: Floor, call: Call, hears: Sequence[str] | None, step: int = 1 << 30) -> None:
-    if quoted(call) < len(heard_by(floor.transcript.before(step), call.role, hears)):
-        floor.degrade("Some early turns were left out of later prompts, for want of room or money.")
+def note_omitted_turns(
+    context: DebateContext, call: Call, hears: Sequence[str] | None, step: int = 1 << 30
+) -> None:
+    if quoted(call) < len(heard_by(context.transcript.before(step), call.role, hears)):
+        context.degrade("Some early turns were left out of later prompts, for want of room or money.")
 
 
-def fits(floor: Floor, call: Call) -> bool:
-    return size(heard(floor.transcript)) <= _room_in(floor, call)
+def fits(context: DebateContext, call: Call) -> bool:
+    return size(heard(context.transcript)) <= _room_in(context, call)
 
 
-def _room_in(floor: Floor, call: Call) -> int:
-    return room(floor, call.tier, call.messages[-1].parts[-1], call.max_tokens)
+def _room_in(context: DebateContext, call: Call) -> int:
+    return room(context, call.tier, call.messages[-1].parts[-1], call.max_tokens)
 
 
-async def make_room(floor: Floor, call: Call, to_come: int = 0) -> None:
+async def make_room(context: DebateContext, call: Call, to_come: int = 0) -> None:
     """Summarises the oldest turns until the whole transcript fits into this call.
 
     With tokens `to_come`, it summarises at most once, since those turns may have finished meanwhile.
     """
-    tokens = _room_in(floor, call)
+    tokens = _room_in(context, call)
     max_tokens = min(_SUMMARY_TOKENS, tokens // 3)
-    while max_tokens >= 32 and size(turns := heard(floor.transcript)) + to_come > tokens:
+    while max_tokens >= 32 and size(turns := heard(context.transcript)) + to_come > tokens:
         task = prompts.summary_task(max_tokens)
         # Cut deep, since every summary resets the cached prefix; but only what the small tier can read.
         count = next(n for n in range(len(turns) + 1) if size(turns[n:]) <= tokens // 3)
         count = min(count, max(2, len(turns) - 1))
-        while count > 2 and size(turns[:count]) > room(floor, "small", task, max_tokens):
+        while count > 2 and size(turns[:count]) > room(context, "small", task, max_tokens):
             count -= 1
-        if len(turns) < 2 or not await _summarise(floor, turns[: max(2, count)], task, max_tokens) or to_come:
+        if (
+            len(turns) < 2
+            or not await _summarise(context, turns[: max(2, count)], task, max_tokens)
+            or to_come
+        ):
             return
 
 
-async def _summarise(floor: Floor, turns: Sequence[TurnFinished], task: str, max_tokens: int) -> bool:
-    turn = floor.open_turn(RECORDER, "summary", floor.transcript.rounds)
-    messages = prompts.messages(floor.request, turns, task)
+async def _summarise(
+    context: DebateContext, turns: Sequence[TurnFinished], task: str, max_tokens: int
+) -> bool:
+    turn = context.open_turn(RECORDER, "summary", context.transcript.rounds)
+    messages = prompts.messages(context.request, turns, task)
     try:
-        reply = await floor.call(Call(turn.id, RECORDER, messages, "small", max_tokens, temperature=0.2))
+        reply = await context.call(Call(turn.id, RECORDER, messages, "small", max_tokens, temperature=0.2))
     except ModelError as error:
-        floor.record(TurnLost(turn, str(error)))
+        context.record(TurnLost(turn, str(error)))
         return False
     covers = sum(said.covers or 1 for said in turns)
-    floor.record(TurnFinished(turn, reply.text.strip(), covers=covers))
+    context.record(TurnFinished(turn, reply.text.strip(), covers=covers))
     return True

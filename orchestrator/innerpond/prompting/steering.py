@@ -5,30 +5,30 @@ from typing import Any
 from innerpond.events import Directive, Stage
 from innerpond.panels.schema import Panel
 from innerpond.prompting import agenda
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond.text import structured
 from innerpond.text.similarity import mentions
 
 ASSESSMENT = "assessment"
 
 
-def for_turn(floor: Floor, panel: Panel, stage: Stage) -> tuple[list[str], dict[str, Any] | None]:
+def for_turn(context: DebateContext, panel: Panel, stage: Stage) -> tuple[list[str], dict[str, Any] | None]:
     """Lines for the task, and the reply's format where it has one."""
     has_agenda = panel.moderation.agenda and not panel.compact
     if stage == "brief":
         return [agenda.ASK] * has_agenda, None
     if stage == "opening":
-        return _checklists(panel, floor.request.question), None
+        return _checklists(panel, context.request.question), None
     if stage == "review" and has_agenda and panel.rounds >= 3:
-        return _ask_for_directive(agenda.agenda_of(floor.transcript))
-    return (standing_orders(floor, panel) if stage in ("rebuttal", "evidence") else []), None
+        return _ask_for_directive(agenda.agenda_of(context.transcript))
+    return (standing_orders(context, panel) if stage in ("rebuttal", "evidence") else []), None
 
 
-def standing_orders(floor: Floor, panel: Panel) -> list[str]:
+def standing_orders(context: DebateContext, panel: Panel) -> list[str]:
     if not panel.moderation.agenda:
         return []
-    state, lines = agenda.agenda_of(floor.transcript), []
-    if settled := [point for judged in floor.transcript.judgements for point in judged.settled]:
+    state, lines = agenda.agenda_of(context.transcript), []
+    if settled := [point for judged in context.transcript.judgements for point in judged.settled]:
         lines.append(f"Agreed, and not to be argued again: {' '.join(settled)}")
     if state.dropped:
         lines.append(f"Dropped, and not to be raised: {' '.join(state.items[n] for n in state.dropped)}")
@@ -44,10 +44,10 @@ def standing_orders(floor: Floor, panel: Panel) -> list[str]:
     return lines
 
 
-def read_directive(floor: Floor, reply: str) -> Directive | None:
+def read_directive(context: DebateContext, reply: str) -> Directive | None:
     found = structured.read(reply)
     item = structured.text(found.get("item"))
-    is_known = item in agenda.agenda_of(floor.transcript).items
+    is_known = item in agenda.agenda_of(context.transcript).items
     match found.get("directive"):
         case "evidence":
             return Directive("evidence", item if is_known else "")

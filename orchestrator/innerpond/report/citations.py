@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from innerpond.report_schema import Rows, Section
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond.text.similarity import CITATION, cited
 
 _SPACED = re.compile(r"`[^`\n]*(?:`|$)|(\s*)" + CITATION.pattern)  # `Generic[T1]` is code
@@ -20,13 +20,13 @@ class Citations:
     source_of: Callable[[str], str] = lambda _: ""
 
     @classmethod
-    def of(cls, floor: Floor) -> "Citations":
+    def of(cls, context: DebateContext) -> "Citations":
         @cache
         def source_of(claim: str) -> str:
-            return point.turn if (point := floor.points.source_of(claim)) else ""
+            return point.turn if (point := context.points.source_of(claim)) else ""
 
-        labels = [recalled.label for recalled in floor.request.recalled if not recalled.role]
-        return cls({*(said.turn.id for said in floor.transcript.spoken), *labels}, source_of)
+        labels = [recalled.label for recalled in context.request.recalled if not recalled.role]
+        return cls({*(said.turn.id for said in context.transcript.spoken), *labels}, source_of)
 
     def check(self, text: str) -> str:
         """Drops citations of turns and memories that do not exist."""

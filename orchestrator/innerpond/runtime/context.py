@@ -9,13 +9,13 @@ from functools import cached_property
 from innerpond import events
 from innerpond.model import Call, Model, Receipt, Reply, Tier, prompt_tokens
 from innerpond.request import Request
-from innerpond.runtime.speculation import HeadStart, OnRestart, OnText
+from innerpond.runtime.speculation import OnRestart, OnText, SpeculativeCall
 from innerpond.text.points import Points
 from innerpond.transcript import Transcript
 
 
 @dataclass(frozen=True, slots=True)
-class Allowance:
+class CallLimits:
     """What the plan lets the calls of the present step use."""
 
     most_tier: Tier = "large"
@@ -30,16 +30,16 @@ async def _at_once() -> None:
 
 
 @dataclass
-class Floor:
+class DebateContext:
     request: Request
     model: Model
     publish: Callable[[events.Event], None]
     transcript: Transcript = field(default_factory=Transcript)
-    allowance: Allowance = field(default_factory=Allowance)
-    felt_the_cap: bool = False  # something was given up for want of money
+    allowance: CallLimits = field(default_factory=CallLimits)
+    was_limited_by_cap: bool = False  # something was given up for want of money
     stored: Callable[[], Awaitable[None]] = _at_once  # returns once all that was published is stored
     may_wait: bool = False  # for a person's ruling
-    head_starts: list[HeadStart] = field(default_factory=list)
+    speculations: list[SpeculativeCall] = field(default_factory=list)
 
     @cached_property
     def points(self) -> Points:
@@ -73,17 +73,17 @@ class Floor:
     async def call(
         self, call: Call, on_text: OnText = lambda _: None, on_restart: OnRestart = lambda: None
     ) -> Reply:
-        if early := next((early for early in self.head_starts if early.call == call), None):
-            self.head_starts.remove(early)
+        if early := next((early for early in self.speculations if early.call == call), None):
+            self.speculations.remove(early)
             return await early.adopt(on_text, on_restart)
         return await self._make(call, on_text, on_restart)
 
-    def start_early(self, call: Call) -> None:
-        self.head_starts.append(HeadStart(call, self._make))
+    def speculate(self, call: Call) -> None:
+        self.speculations.append(SpeculativeCall(call, self._make))
 
-    async def abandon_head_starts(self, but_for: Sequence[Call] = ()) -> None:
-        if unwanted := [early for early in self.head_starts if early.call not in but_for]:
-            self.head_starts[:] = [early for early in self.head_starts if early not in unwanted]
+    async def cancel_speculations(self, but_for: Sequence[Call] = ()) -> None:
+        if unwanted := [early for early in self.speculations if early.call not in but_for]:
+            self.speculations[:] = [early for early in self.speculations if early not in unwanted]
             await asyncio.gather(*(early.abandon() for early in unwanted), return_exceptions=True)
 
     async def _make(self, call: Call, on_text: OnText, on_restart: OnRestart) -> Reply:
@@ -110,16 +110,16 @@ class Floor:
 
 @dataclass
 class _Listener:
-    floor: Floor
+    context: DebateContext
     call: Call
     on_text: OnText
     on_restart: OnRestart
 
     def opened(self, if_interrupted: Receipt) -> None:
-        self.floor.record(events.CallStarted(if_interrupted))
+        self.context.record(events.CallStarted(if_interrupted))
 
     async def recorded(self) -> None:
-        await self.floor.stored()
+        await self.context.stored()
 
     def text(self, text: str) -> None:
         self.on_text(text)
@@ -128,7 +128,7 @@ class _Listener:
         self.on_restart()
 
     def receipt(self, receipt: Receipt, output: str) -> None:
-        self.floor.record(events.CallFinished(receipt, self.call.messages, output))
+        self.context.record(events.CallFinished(receipt, self.call.messages, output))
 
     def degraded(self, note: str) -> None:
-        self.floor.degrade(note)
+        self.context.degrade(note)

@@ -14,7 +14,7 @@ OnText = Callable[[str], None]
 OnRestart = Callable[[], None]
 
 
-class HeadStart:
+class SpeculativeCall:
     def __init__(
         self, call: Call, make: Callable[[Call, OnText, OnRestart], Coroutine[Any, Any, Reply]]
     ) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from innerpond.text.similarity import Index, Matrix, sentences
+from innerpond.text.similarity import Matrix, NgramIndex, sentences
 
 # Where precision reaches 0.8 on ArgKP's training split: see benchmarks/novelty.py.
 SAME_POINT = 0.2
@@ -32,7 +32,7 @@ class Points:
     def __init__(self, question: str) -> None:
         self.all: list[Point] = []
         self.novelty: dict[str, float] = {}  # by turn
-        self._index = Index(question)
+        self._index = NgramIndex(question)
 
     def read(self, text: str, known: int | None = None) -> Reading:
         """Scores a turn against the first `known` points, without recording it."""

@@ -43,7 +43,7 @@ def grams_of(text: str) -> set[str]:
     return grams
 
 
-class Index:
+class NgramIndex:
     """Cosine similarity of character n-grams, weighted by how rare each is among the texts at hand."""
 
     def __init__(self, topic: str = "") -> None:

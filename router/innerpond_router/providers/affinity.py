@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(eq=False)
-class Visit:
+class SessionAffinity:
     cache_salt: str = ""  # keeps tenants out of each other's prefix cache
     on_end: list[Callable[[], object]] = field(default_factory=list)
 

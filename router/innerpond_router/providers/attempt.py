@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 
 from innerpond.model import Call, Finish, ToolCall, Usage, estimate_tokens, prompt_tokens
 from innerpond_router.endpoints.endpoint import Endpoint
-from innerpond_router.providers.affinity import Visit
+from innerpond_router.providers.affinity import SessionAffinity
 from innerpond_router.providers.faults import Fault
 from innerpond_router.providers.thinking import ThinkingFilter
 
@@ -26,7 +26,7 @@ class Attempt:
     omits: frozenset[str] = frozenset()  # request fields that the endpoint refuses
     cache_parts: int = 0  # how many parts of the last message to ask the provider to cache
     filter: ThinkingFilter = field(default_factory=ThinkingFilter)
-    visit: Visit = field(default_factory=Visit)
+    affinity: SessionAffinity = field(default_factory=SessionAffinity)
     on_first_token: Callable[["Attempt"], None] = _ignore
     on_text: Callable[[str], None] = _ignore
     on_restart: Callable[[], None] = _ignore

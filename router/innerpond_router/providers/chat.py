@@ -26,7 +26,7 @@ def body(attempt: Attempt) -> dict[str, Any]:
         "temperature": call.temperature,
         "stop": call.stop or None,
         "response_format": call.response_format,
-        "cache_salt": (attempt.visit.cache_salt or None) if preset.takes_salt else None,
+        "cache_salt": (attempt.affinity.cache_salt or None) if preset.takes_salt else None,
     }
     if tools := call.tools:
         fields["tools"] = [{"type": "function", "function": function} for function in tools.functions]

@@ -79,8 +79,8 @@ def from_error(
         if kind == "bad_key"
         else " ".join(str(fields.get("message", error)).split())
     )
-    account = "its account is out of credit: " if kind == "no_credit" else ""
-    return Fault(kind, f"HTTP {status}: {account}{message}", retry_after)
+    meter = "its account is out of credit: " if kind == "no_credit" else ""
+    return Fault(kind, f"HTTP {status}: {meter}{message}", retry_after)
 
 
 def _kind(preset: Preset, status: int, error: Any, will_pass: bool) -> FaultKind:

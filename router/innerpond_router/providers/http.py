@@ -123,7 +123,7 @@ async def _read(
                 if is_done or (attempt.finish and attempt.usage):
                     linger.reschedule(asyncio.get_running_loop().time() + _LINGER_S)
                 elif attempt.first_token_at and (seconds := pause_s()):
-                    await _look_away(response, seconds)
+                    await _pause_reading(response, seconds)
     except (aiohttp.ClientError, TimeoutError):
         return  # `Attempt.end` knows whether the reply was whole
     except Fault:
@@ -133,7 +133,7 @@ async def _read(
         attempt.tell()
 
 
-async def _look_away(response: aiohttp.ClientResponse, seconds: float) -> None:
+async def _pause_reading(response: aiohttp.ClientResponse, seconds: float) -> None:
     if transport := response.connection and response.connection.transport:
         transport.pause_reading()
         try:

@@ -28,7 +28,7 @@ class Behaviour:
 
 
 @dataclass(slots=True)
-class Entry:
+class LedgerEntry:
     """One line of the ledger."""
 
     model: str
@@ -51,15 +51,15 @@ class SimulatedProvider:
         keep: int | None = 10_000,
     ) -> None:
         self.behave = behave
-        self.recent: deque[Entry] = deque(maxlen=keep)
+        self.recent: deque[LedgerEntry] = deque(maxlen=keep)
         self.totals = Counter(requests=0, running=0, cancelled=0, prompt_tokens=0, completion_tokens=0)
         self._rng = random.Random(seed)
         self._count_tokens = count_tokens
 
-    def receive(self, body: Body) -> tuple[Entry, Behaviour]:
+    def receive(self, body: Body) -> tuple[LedgerEntry, Behaviour]:
         """Enters a request in the ledger. One that is refused is charged nothing."""
         behaviour = self.behave(body)
-        entry = Entry(str(body.get("model")))
+        entry = LedgerEntry(str(body.get("model")))
         if behaviour.failure in ("429", "500"):
             entry.status = behaviour.failure
         else:
@@ -68,7 +68,7 @@ class SimulatedProvider:
         self.recent.append(entry)
         return entry, behaviour
 
-    def settle(self, entry: Entry) -> None:
+    def settle(self, entry: LedgerEntry) -> None:
         """Closes an accepted request's line, whether or not its reply was read to the end."""
         if entry.status == "running":
             entry.status = "cancelled"
@@ -76,7 +76,7 @@ class SimulatedProvider:
         self.totals.update(running=-1, cancelled=cancelled, completion_tokens=entry.completion_tokens)
 
     async def generate(
-        self, body: Body, entry: Entry, behaviour: Behaviour, tokens_per_chunk: int = 1
+        self, body: Body, entry: LedgerEntry, behaviour: Behaviour, tokens_per_chunk: int = 1
     ) -> AsyncIterator[str]:
         """Yields the reply at the behaviour's pace. `entry.finish` stays unset if it is cut."""
         tokens, finish = self._compose(body, behaviour)

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 from aiohttp import web
 
-from innerpond_router.simulator.provider import Behaviour, Body, Entry, SimulatedProvider
+from innerpond_router.simulator.provider import Behaviour, Body, LedgerEntry, SimulatedProvider
 
 
 @asynccontextmanager
@@ -67,7 +67,7 @@ class _Routes:
         )
 
     async def _stream(
-        self, request: web.Request, body: Body, entry: Entry, behaviour: Behaviour
+        self, request: web.Request, body: Body, entry: LedgerEntry, behaviour: Behaviour
     ) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         head = _head(entry, "chat.completion.chunk")
@@ -91,11 +91,11 @@ class _Routes:
         return response
 
 
-def _head(entry: Entry, kind: str) -> dict[str, Any]:
+def _head(entry: LedgerEntry, kind: str) -> dict[str, Any]:
     return {"id": "chatcmpl-simulated", "object": kind, "created": int(time.time()), "model": entry.model}
 
 
-def _usage(entry: Entry) -> dict[str, int]:
+def _usage(entry: LedgerEntry) -> dict[str, int]:
     prompt, completion = entry.prompt_tokens, entry.completion_tokens
     return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
 

@@ -13,7 +13,7 @@ _REFUSAL = re.compile(
 _OPTIONAL_FIELD = re.compile(r"""["'`](temperature|stop|stream_options|max_tokens|thinking_budget)["'`]""")
 
 
-class Habits:
+class Capabilities:
     def __init__(self, endpoint: Endpoint) -> None:
         self._pinned = endpoint.reasoning_tokens is not None
         self._has_thought = False

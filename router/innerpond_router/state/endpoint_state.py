@@ -2,19 +2,23 @@
 
 from innerpond.model import TIERS
 from innerpond_router.endpoints.endpoint import Endpoint
-from innerpond_router.state.capabilities import Habits
+from innerpond_router.state.capabilities import Capabilities
 from innerpond_router.state.health import Health
-from innerpond_router.state.latency import Pace
-from innerpond_router.state.role_quality import Casting
+from innerpond_router.state.latency import LatencyEstimate
+from innerpond_router.state.role_quality import RoleQuality
 from innerpond_router.state.slots import Slots
 
 
-class Lane:
+class EndpointState:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.rank = TIERS.index(endpoint.tier)
-        self.pace, self.health, self.habits = Pace(endpoint.preset), Health(), Habits(endpoint)
-        self.casting = Casting()
+        self.latency, self.health, self.capabilities = (
+            LatencyEstimate(endpoint.preset),
+            Health(),
+            Capabilities(endpoint),
+        )
+        self.role_quality = RoleQuality()
         self.slots = Slots(endpoint.max_concurrency)
         self.load = 0  # calls in flight or queued
         price = endpoint.price
@@ -25,5 +29,5 @@ class Lane:
     def wait_s(self, now: float) -> float:
         """How long a new call would wait before it could be sent."""
         slots = self.endpoint.max_concurrency
-        queue = (self.load - slots + 1) / slots * self.pace.call_s if self.load >= slots else 0.0
+        queue = (self.load - slots + 1) / slots * self.latency.call_s if self.load >= slots else 0.0
         return max(queue, self.health.ready_at - now)

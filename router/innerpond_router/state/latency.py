@@ -13,7 +13,7 @@ def blend(old: float, new: float, idle_s: float) -> float:
     return old + (new - old) * min(0.7, max(0.15, 1 - math.exp(-idle_s / 30)))
 
 
-class Pace:
+class LatencyEstimate:
     def __init__(self, preset: Preset) -> None:
         self._slow_prefill = preset.slow_prefill
         self._waits: deque[float] = deque(maxlen=40)

@@ -6,7 +6,7 @@ _MOST_ROLES = 256  # inline panels may name any number
 _MEMORY_S = 600  # so that it is tried in the role again
 
 
-class Casting:
+class RoleQuality:
     def __init__(self) -> None:
         self._misfits: dict[str, tuple[float, float]] = {}
 

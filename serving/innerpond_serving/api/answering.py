@@ -9,32 +9,32 @@ from starlette.types import Receive, Scope, Send
 from innerpond_serving.api.gateway import Gateway
 from innerpond_serving.api.replies import EventStream, WhileConnected, error_response, json_response
 from innerpond_serving.errors import RequestError
-from innerpond_serving.request import Order
-from innerpond_serving.runs.idempotency import Reply
+from innerpond_serving.request import RunRequest
+from innerpond_serving.runs.idempotency import RunHandle
 
 ID_HEADER = "x-innerpond-debate-id"
 
 
 class Dialect(Protocol):
-    def whole(self, reply: Reply) -> dict[str, Any]: ...
+    def whole(self, reply: RunHandle) -> dict[str, Any]: ...
 
-    def pieces(self, reply: Reply) -> AsyncIterator[bytes]: ...
+    def pieces(self, reply: RunHandle) -> AsyncIterator[bytes]: ...
 
     def failure(self, error: RequestError) -> bytes:
         """How a stream that has begun ends."""
 
 
-def answer(gateway: Gateway, order: Order, dialect: Dialect, stream: bool) -> Response:
+def answer(gateway: Gateway, run_request: RunRequest, dialect: Dialect, stream: bool) -> Response:
     async def respond(scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            reply = await gateway.service.start_once(order)
+            reply = await gateway.service.start_once(run_request)
         except RequestError as error:
             gateway.metrics.count_refusal(error.code)
             return await error_response(error)(scope, receive, send)
         headers = {ID_HEADER: reply.id}
         try:
             if stream:
-                await EventStream(send, headers).pour(dialect.pieces(reply), dialect.failure)
+                await EventStream(send, headers).send_all(dialect.pieces(reply), dialect.failure)
             else:
                 await reply.wait()
                 await json_response(dialect.whole(reply), 200, headers)(scope, receive, send)

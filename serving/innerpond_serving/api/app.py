@@ -19,9 +19,9 @@ from innerpond_serving.api.replies import error_response
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.errors import RequestError
-from innerpond_serving.runs.draining import heeding_the_launcher
+from innerpond_serving.runs.draining import drained_on_request
 from innerpond_serving.runs.maintenance import drain, repeat
-from innerpond_serving.runs.observers import Watcher
+from innerpond_serving.runs.observers import ObserverFactory
 from innerpond_serving.service import open_service
 from innerpond_serving.telemetry.logs import DebateLog
 from innerpond_serving.telemetry.metrics import Metrics
@@ -44,15 +44,21 @@ def build_app(
             # would wait 5 ms to get it back.
             sys.setswitchinterval(0.0002)
             metrics = Metrics()
-            watchers: list[Watcher] = [metrics.watch, DebateLog, *exits.enter_context(tracing())]
+            observer_factories: list[ObserverFactory] = [
+                metrics.watch,
+                DebateLog,
+                *exits.enter_context(tracing()),
+            ]
             if port := config.serve.metrics_port:
                 await exits.enter_async_context(own_port(site.host, port, metrics.registry, site.folder))
-            service = await exits.enter_async_context(open_service(config, engines, watchers, transport()))
+            service = await exits.enter_async_context(
+                open_service(config, engines, observer_factories, transport())
+            )
             if site.is_behind_proxy:
                 service.replica.writes_per_s //= 2
             metrics.declare(service.replica)
             exits.callback(repeat(lambda: metrics.sample(service.replica), 1).cancel)
-            await exits.enter_async_context(heeding_the_launcher(service.replica, site.folder))
+            await exits.enter_async_context(drained_on_request(service.replica, site.folder))
             app.state.gateway = Gateway(service, metrics, site)
             yield
             await drain(service.replica)  # no connection keeps a background debate's replica alive

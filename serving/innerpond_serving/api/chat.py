@@ -14,8 +14,8 @@ from innerpond_serving.api.openapi import takes
 from innerpond_serving.api.replies import data_line, json_response
 from innerpond_serving.catalog import AUTO
 from innerpond_serving.errors import RequestError, error_body
-from innerpond_serving.request import Options, Order
-from innerpond_serving.runs.idempotency import Reply
+from innerpond_serving.request import Options, RunRequest
+from innerpond_serving.runs.idempotency import RunHandle
 from innerpond_serving.views.completion import chunks, completion
 
 routes = APIRouter()
@@ -26,7 +26,7 @@ _DONE = b"data: [DONE]\n\n"
 async def chat_completions(request: Request) -> Response:
     chat = parse_chat(await read_json(request))
     dialect = _Completions(chat.model, chat.include_usage)
-    return answer(gateway_of(request), order_of(request, chat), dialect, chat.stream)
+    return answer(gateway_of(request), run_request_of(request, chat), dialect, chat.stream)
 
 
 @routes.get("/v1/models")
@@ -41,7 +41,7 @@ async def get_model(request: Request, name: str) -> Response:
     return json_response(_model(request, name))
 
 
-def order_of(request: Request, chat: Chat, is_background: bool = False) -> Order:
+def run_request_of(request: Request, chat: Chat, is_background: bool = False) -> RunRequest:
     model, options, headers = chat.model, chat.options, request.headers
     is_housekeeping = chat.is_housekeeping or headers.get("x-innerpond-task", "").strip() not in (
         "",
@@ -49,7 +49,7 @@ def order_of(request: Request, chat: Chat, is_background: bool = False) -> Order
     )
     if is_housekeeping and (gateway_of(request).service.catalog.panel_for(model, options) or model == AUTO):
         model, options = "tier/small", options.model_copy(update={"panel": None, "memory": None})
-    return Order(
+    return RunRequest(
         chat.request,
         model,
         options,
@@ -70,10 +70,10 @@ class _Completions:
     model: str
     include_usage: bool
 
-    def whole(self, reply: Reply) -> dict[str, Any]:
+    def whole(self, reply: RunHandle) -> dict[str, Any]:
         return completion(reply, self.model)
 
-    async def pieces(self, reply: Reply) -> AsyncIterator[bytes]:
+    async def pieces(self, reply: RunHandle) -> AsyncIterator[bytes]:
         async for ready in chunks(reply, self.model, self.include_usage):
             yield b"".join(map(data_line, ready))
         yield _DONE

@@ -14,13 +14,13 @@ from innerpond.transcript import Transcript
 from innerpond.validation import Document
 from innerpond_serving.api.answering import ID_HEADER
 from innerpond_serving.api.body import read_document, read_json
-from innerpond_serving.api.chat import order_of
+from innerpond_serving.api.chat import run_request_of
 from innerpond_serving.api.chat_request import ChatBody, parse_chat
 from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.openapi import takes
 from innerpond_serving.api.replies import EventStream, WhileConnected, data_line, json_response
 from innerpond_serving.errors import RequestError, error_body
-from innerpond_serving.runs.idempotency import Joined
+from innerpond_serving.runs.idempotency import JoinedRun
 from innerpond_serving.runs.subscription import Numbered, follow
 from innerpond_serving.store import codec, debates
 from innerpond_serving.store.feedback import Feedback, add_feedback
@@ -37,12 +37,12 @@ class Resumption(Document):
 
 @routes.post("", status_code=202, openapi_extra=takes(ChatBody))
 async def start_debate(request: Request) -> Response:
-    order = order_of(request, parse_chat(await read_json(request)), is_background=True)
+    run_request = run_request_of(request, parse_chat(await read_json(request)), is_background=True)
     service = gateway_of(request).service
-    reply = await service.start_once(order)
-    if isinstance(reply, Joined) and reply.had_failed:
+    reply = await service.start_once(run_request)
+    if isinstance(reply, JoinedRun) and reply.had_failed:
         try:
-            await service.resume(reply.id, order.caller, "", is_background=True)
+            await service.resume(reply.id, run_request.caller, "", is_background=True)
         except RequestError as error:
             if error.code != "not_resumable":  # as when another repeat got there first
                 raise
@@ -89,7 +89,7 @@ async def debate_events(
 
     async def respond(scope: Scope, receive: Receive, send: Send) -> None:
         stream = EventStream(send, {ID_HEADER: debate_id})
-        await stream.pour(blocks(), lambda error: b"event: error\n" + data_line(error_body(error)))
+        await stream.send_all(blocks(), lambda error: b"event: error\n" + data_line(error_body(error)))
 
     return WhileConnected(respond)
 

@@ -17,15 +17,15 @@ from innerpond_serving.api.openapi import takes
 from innerpond_serving.api.replies import json_response
 from innerpond_serving.errors import RequestError
 from innerpond_serving.memory.service import MemoryService
-from innerpond_serving.request import Scope
+from innerpond_serving.request import ScopeName
 from innerpond_serving.views import memories as views
 
 routes = APIRouter(prefix="/v1/memories")
-ScopeName = Annotated[Scope, Query()]
+ScopeQuery = Annotated[ScopeName, Query()]
 
 
 class InScope(Document):
-    scope: Scope
+    scope: ScopeName
     privacy: Privacy | None = None
 
 
@@ -63,7 +63,7 @@ async def add_memory(request: Request) -> Response:
 @routes.get("")
 async def search_memories(
     request: Request,
-    scope: ScopeName,
+    scope: ScopeQuery,
     query: str = "",
     limit: Annotated[int, Query(ge=1, le=1000)] = 20,
     privacy: Privacy | None = None,
@@ -72,7 +72,7 @@ async def search_memories(
 
 
 @routes.delete("")
-async def forget_scope(request: Request, scope: ScopeName) -> Response:
+async def forget_scope(request: Request, scope: ScopeQuery) -> Response:
     return json_response(
         {"deleted": True, "count": await _memory(request).forget_scope(caller_of(request), scope)}
     )
@@ -85,7 +85,7 @@ async def reflect(request: Request) -> Response:
 
 
 @routes.get("/reflections")
-async def reflection_tree(request: Request, scope: ScopeName) -> Response:
+async def reflection_tree(request: Request, scope: ScopeQuery) -> Response:
     return _listed(await _memory(request).tree(caller_of(request), scope))
 
 
@@ -107,7 +107,7 @@ async def draft_plan(request: Request) -> Response:
 
 @routes.get("/plan")
 async def get_plan(
-    request: Request, scope: ScopeName, format: Literal["json", "markdown", "ics"] = "json"
+    request: Request, scope: ScopeQuery, format: Literal["json", "markdown", "ics"] = "json"
 ) -> Response:
     parts = await _memory(request).plan(caller_of(request), scope)
     if format == "json":

@@ -70,7 +70,9 @@ class EventStream:
         self._sending = asyncio.Lock()
         self._has_begun = False
 
-    async def pour(self, blocks: AsyncIterator[bytes], on_failure: Callable[[RequestError], bytes]) -> None:
+    async def send_all(
+        self, blocks: AsyncIterator[bytes], on_failure: Callable[[RequestError], bytes]
+    ) -> None:
         """Raises a `RequestError` that comes while there is still time for a true status."""
         timer = asyncio.create_task(self._keep_alive())
         try:

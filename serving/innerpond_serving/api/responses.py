@@ -13,7 +13,7 @@ from innerpond.transcript import Transcript
 from innerpond_router.providers.chat import as_tool_call
 from innerpond_serving.api.answering import answer
 from innerpond_serving.api.body import read_json
-from innerpond_serving.api.chat import order_of
+from innerpond_serving.api.chat import run_request_of
 from innerpond_serving.api.chat_request import MOST_MESSAGES, Lenient, parse, parse_chat
 from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.openapi import takes
@@ -80,7 +80,7 @@ async def create_response(request: Request) -> Response:
         chat = replace(chat, options=chat.options.model_copy(update={"privacy": "local"}))
     echoed = body.model_dump(exclude={"input", "stream", "innerpond"})
     echoed |= {name: echoed[name] or None for name in ("instructions", "previous_response_id")}
-    return answer(gateway, order_of(request, chat), Responses(echoed), body.stream)
+    return answer(gateway, run_request_of(request, chat), Responses(echoed), body.stream)
 
 
 def _conversation(

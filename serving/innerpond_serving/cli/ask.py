@@ -68,13 +68,13 @@ def resume(debate_id: str, ruling: str, config: Config) -> None:
 async def _ask_here(body: dict[str, Any], config: Config, terminal: Terminal | None) -> None:
     from innerpond_serving.catalog import Catalog
     from innerpond_serving.hosting.embedded import embedded_service
-    from innerpond_serving.request import Caller, Order
+    from innerpond_serving.request import Caller, RunRequest
     from innerpond_serving.views.completion import chunks, completion
 
     chat = parse_chat(body)
     Catalog(config).panel_for(chat.model, chat.options)  # a wrong name should not wait for a model to load
     async with embedded_service(config) as service:
-        run = await service.start(Order(chat.request, chat.model, chat.options))
+        run = await service.start(RunRequest(chat.request, chat.model, chat.options))
         async for ready in chunks(run, chat.model, include_usage=True):
             for chunk in ready:
                 if terminal:

@@ -11,10 +11,10 @@ from rich.text import Text
 from innerpond.model import Call, Message, Terms, Usage
 from innerpond.planning.schedule import schedule
 from innerpond_router.endpoints.endpoint import Endpoint
-from innerpond_router.forecast import Outlook
+from innerpond_router.forecast import Forecaster
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault
-from innerpond_router.state.capabilities import Habits
+from innerpond_router.state.capabilities import Capabilities
 from innerpond_serving.cli.failures import printable
 from innerpond_serving.cli.flags import read_config
 from innerpond_serving.config import Config
@@ -49,7 +49,7 @@ async def _check(config: Config) -> bool:
 
 async def _try(service: Service, endpoint: Endpoint) -> str:
     call = Call("check", "check", (Message("user", ("Say OK.",)),), endpoint.tier, max_tokens=16)
-    attempt = Attempt(endpoint, call, thinking_tokens=Habits(endpoint).allowance)
+    attempt = Attempt(endpoint, call, thinking_tokens=Capabilities(endpoint).allowance)
     try:
         async with asyncio.timeout(_TIMEOUT_S):
             await service.router.transport.send(attempt)
@@ -66,9 +66,9 @@ def _show_panel(service: Service, console: Console) -> None:
     panel = service.catalog.panel_for("innerpond", Options())
     if panel is None:
         return
-    outlook = Outlook(service.router, Terms(Decimal(0), 0))
+    forecaster = Forecaster(service.router, Terms(Decimal(0), 0))
     serving = {
-        name: [lane.endpoint for lane in outlook.lanes if lane.rank == outlook.nearest(role.tier)]
+        name: [state.endpoint for state in forecaster.states if state.rank == forecaster.nearest(role.tier)]
         for name, role in panel.roles.items()
     }
     table = Table(f"Role in {panel.name}", "Tier", "Served by", box=None)

@@ -28,7 +28,7 @@ def _checked(scope: str | None) -> str | None:
     return scope
 
 
-Scope = Annotated[str, typer.Option(help="The scope's name, such as project-x.", callback=_checked)]
+ScopeFlag = Annotated[str, typer.Option(help="The scope's name, such as project-x.", callback=_checked)]
 Local = Annotated[bool, typer.Option("--local", help="As `privacy: local`.")]
 Moment = Annotated[
     datetime | None, typer.Option(formats=["%Y-%m-%d", "%Y-%m-%dT%H:%M"], help="In local time.")
@@ -38,7 +38,7 @@ Moment = Annotated[
 @app.command()
 def add(
     text: str,
-    scope: Scope,
+    scope: ScopeFlag,
     config: ConfigFlag = None,
     importance: Annotated[int | None, typer.Option(min=1, max=10, help="Default: a model scores it.")] = None,
     local: Local = False,
@@ -53,7 +53,7 @@ def add(
 
 @app.command()
 def search(
-    scope: Scope,
+    scope: ScopeFlag,
     query: Annotated[str, typer.Argument(help="With none, the newest are listed.")] = "",
     config: ConfigFlag = None,
     limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 10,
@@ -70,14 +70,14 @@ def search(
 
 
 @app.command()
-def reflect(scope: Scope, config: ConfigFlag = None, local: Local = False) -> None:
+def reflect(scope: ScopeFlag, config: ConfigFlag = None, local: Local = False) -> None:
     """Draw insights from recent memories now, and print the tree."""
     _use(config, lambda memory, caller: memory.reflect(caller, scope, _privacy(local)), with_engines=True)
     tree(scope, config)
 
 
 @app.command()
-def tree(scope: Scope, config: ConfigFlag = None) -> None:
+def tree(scope: ScopeFlag, config: ConfigFlag = None) -> None:
     """Print the scope's profile, and its reflections above their evidence."""
     from innerpond_serving.views.memories import as_tree
 
@@ -88,7 +88,7 @@ def tree(scope: Scope, config: ConfigFlag = None) -> None:
 
 @app.command()
 def plan(
-    scope: Scope,
+    scope: ScopeFlag,
     goal: Annotated[str, typer.Argument(help="Drafts a new plan. With none, the latest is printed.")] = "",
     config: ConfigFlag = None,
     debate: Annotated[str, typer.Option(metavar="ID", help="Draft from this debate's recommendation.")] = "",

@@ -9,7 +9,7 @@ from innerpond.events import DebateCompleted, DebateFailed
 from innerpond.request import Request
 from innerpond_serving.errors import RequestError
 from innerpond_serving.evaluation.ledger import Ledger, Outcome
-from innerpond_serving.request import Options, Order
+from innerpond_serving.request import Options, RunRequest
 from innerpond_serving.service import Service
 
 
@@ -31,7 +31,7 @@ class Runner:
         began = time.monotonic()
         try:
             options = Options(max_cost_usd=allowed, max_rounds=self._rounds)
-            run = await self._service.start(Order(request, model, options))
+            run = await self._service.start(RunRequest(request, model, options))
         except RequestError as error:
             if error.code == "cost_cap_too_low" and allowed < usual:
                 raise CapReached from error
@@ -43,7 +43,7 @@ class Runner:
             await run.finished
             transcript, end = run.transcript, run.transcript.end
             # Squeezed by what is left of our cap, it would be an unfair sample of its method.
-            is_squeezed = allowed < usual and run.felt_the_cap
+            is_squeezed = allowed < usual and run.was_limited_by_cap
             outcome = Outcome(
                 "" if is_squeezed else key,
                 end.answer if isinstance(end, DebateCompleted) else "",

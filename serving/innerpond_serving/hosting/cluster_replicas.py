@@ -19,13 +19,13 @@ from innerpond_serving.config import STORE_VARIABLE, Config, resolved
 from innerpond_serving.engines.plan import EnginePlan, check_engines, fetched
 from innerpond_serving.engines.relay import Address, relay
 from innerpond_serving.hosting.deployments import EngineReplica
-from innerpond_serving.hosting.sticky_routing import SeatedTransport
+from innerpond_serving.hosting.sticky_routing import StickyTransport
 from innerpond_serving.store.database import SQLITE
 from innerpond_serving.telemetry.logs import log_as_json
 from innerpond_serving.telemetry.scraping import own_port, share_counts
 from innerpond_serving.wiring import check_wiring
 
-_LONGEST_SEAT_S = 600  # in case its gateway has died
+_LONGEST_ASSIGNMENT_S = 600  # in case its gateway has died
 
 
 class ClusterGateway:
@@ -42,7 +42,7 @@ class ClusterGateway:
         site = Site(
             ray.util.get_node_ip_address(), is_public=True, folder=_node_folder(), is_behind_proxy=True
         )
-        return build_app(self._config, self._plans, site, lambda: SeatedTransport(self._plans))
+        return build_app(self._config, self._plans, site, lambda: StickyTransport(self._plans))
 
 
 class ClusterEngine(EngineReplica):
@@ -56,9 +56,9 @@ class ClusterEngine(EngineReplica):
         await self._run(await asyncio.to_thread(fetched, plan))
         self._address = await exits.enter_async_context(relay(plan.socket, host))
 
-    async def seat(self) -> AsyncIterator[Address]:
+    async def assignment(self) -> AsyncIterator[Address]:
         yield self._address
-        await asyncio.sleep(_LONGEST_SEAT_S)
+        await asyncio.sleep(_LONGEST_ASSIGNMENT_S)
 
 
 def _node_folder() -> Path:

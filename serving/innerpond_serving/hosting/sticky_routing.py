@@ -15,7 +15,7 @@ from ray import serve
 from ray.exceptions import RayError
 from ray.serve.exceptions import RayServeException
 
-from innerpond_router.providers.affinity import Visit
+from innerpond_router.providers.affinity import SessionAffinity
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import OF_THE_REQUEST, Fault
 from innerpond_router.providers.http import HttpTransport
@@ -25,9 +25,9 @@ from innerpond_serving.hosting.names import engine_name
 _PATIENCE_S = 2.0  # Serve would wait for ever for an engine that is loading
 
 
-class _Seat:
+class _Assignment:
     def __init__(self, handle: Any) -> None:
-        self._response = handle.seat.remote()
+        self._response = handle.assignment.remote()
         self.address: asyncio.Future[Address] = asyncio.ensure_future(anext(self._response))
 
     def leave(self) -> None:
@@ -36,17 +36,17 @@ class _Seat:
         self._response.cancel()
 
 
-class SeatedTransport(HttpTransport):
+class StickyTransport(HttpTransport):
     def __init__(self, engines: Collection[str]) -> None:
         super().__init__()
         self._engines = engines
         self._handles: dict[str, Any] = {}
-        self._seats: dict[tuple[Visit, str], _Seat] = {}
+        self._assignments: dict[tuple[SessionAffinity, str], _Assignment] = {}
 
     async def send(self, attempt: Attempt) -> None:
         if (name := attempt.endpoint.name) not in self._engines:
             return await super().send(attempt)
-        key = (attempt.visit, name)
+        key = (attempt.affinity, name)
         try:
             address = await self._address(key)
             attempt.endpoint = replace(attempt.endpoint, base_url=address.url, api_key=address.token)
@@ -56,16 +56,16 @@ class SeatedTransport(HttpTransport):
                 self._leave(key)
             raise
 
-    async def _address(self, key: tuple[Visit, str]) -> Address:
-        visit, name = key
+    async def _address(self, key: tuple[SessionAffinity, str]) -> Address:
+        affinity, name = key
         try:
             if name not in self._handles:
                 handle = await asyncio.to_thread(serve.get_app_handle, engine_name(name))
                 self._handles[name] = handle.options(stream=True)
-            if key not in self._seats:
-                self._seats[key] = _Seat(self._handles[name])
-                visit.on_end.append(partial(self._leave, key))
-            address = self._seats[key].address
+            if key not in self._assignments:
+                self._assignments[key] = _Assignment(self._handles[name])
+                affinity.on_end.append(partial(self._leave, key))
+            address = self._assignments[key].address
             await asyncio.wait([address], timeout=_PATIENCE_S)
             if address.done() and not address.cancelled():
                 return address.result()
@@ -73,6 +73,6 @@ class SeatedTransport(HttpTransport):
             raise Fault("unreachable", f"its engine is not up: {type(error).__name__}") from error
         raise Fault("unreachable", "its engine is not up")
 
-    def _leave(self, key: tuple[Visit, str]) -> None:
-        if seat := self._seats.pop(key, None):
-            seat.leave()
+    def _leave(self, key: tuple[SessionAffinity, str]) -> None:
+        if assignment := self._assignments.pop(key, None):
+            assignment.leave()

@@ -13,31 +13,31 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from innerpond.memory import planning, reflection, scoring
-from innerpond.memory.asking import Mind
+from innerpond.memory.asking import MemoryPrompter
 from innerpond.memory.records import Memory
 from innerpond.model import ModelError
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond_serving.memory.backlog import Backlog
 from innerpond_serving.recall.embedder import Refused, Unavailable
 from innerpond_serving.runs.replica import Replica
 from innerpond_serving.store import memories, scopes
 from innerpond_serving.store.memories import column
-from innerpond_serving.store.scopes import Scope
+from innerpond_serving.store.scopes import MemoryScope
 
 _RECENT = 100
 _BATCH = 16
 _LEAST_TO_REACT = 4  # importance
 
 
-class Tending:
-    def __init__(self, replica: Replica, scope: Scope, floor: Floor) -> None:
-        self._replica, self._store, self._scope, self._floor = replica, replica.store, scope, floor
+class MemoryJobs:
+    def __init__(self, replica: Replica, scope: MemoryScope, context: DebateContext) -> None:
+        self._replica, self._store, self._scope, self._context = replica, replica.store, scope, context
         # A local run sees every memory and makes only local ones. Any other run sees no local one.
-        self._is_local = floor.transcript.terms.privacy == "local"
+        self._is_local = context.transcript.terms.privacy == "local"
         self._backlog = Backlog(replica, scope.id, self._is_local)
         self._embedder = replica.memory.embedder_for(self._is_local)
         self._refused: list[str] = []
-        self._mind = Mind(floor, self._recall, replica.catalog.compact)
+        self._prompter = MemoryPrompter(context, self._recall, replica.catalog.compact)
 
     async def catch_up(self) -> None:
         await self.embed()
@@ -54,7 +54,7 @@ class Tending:
             if not (batch := await self._store.read(memories.select, wanted, size)):
                 return
             try:
-                vectors = await self._embedder.embed([memory.text for memory in batch], self._floor, 120)
+                vectors = await self._embedder.embed([memory.text for memory in batch], self._context, 120)
             except Refused:  # one at a time finds the cause, which must not hold up the rest
                 self._refused += [batch[0].id] * (len(batch) == 1)
                 size = _BATCH if len(batch) == 1 else 1
@@ -73,7 +73,7 @@ class Tending:
         is_material = self._visible & column.kind.in_(("observation", "reflection")) & (column.role == "")
         if not (recent := await self._store.read(memories.select, is_material, _RECENT)):
             return []
-        insights = self._made_here(await reflection.reflect(self._mind, recent))
+        insights = self._made_here(await reflection.reflect(self._prompter, recent))
 
         def store(connection: sa.Connection) -> list[Memory]:
             kept = memories.add(connection, self._scope.id, insights)
@@ -90,12 +90,12 @@ class Tending:
 
     async def draft(self, plan: Memory) -> None:
         previous = await self._store.read(self._backlog.latest_plan)
-        context = [*await self._profiles(), *await self._recall(plan.text, 5), *previous[:9]]
-        steps = await planning.draft(self._mind, plan, list({m.id: m for m in context}.values()))
+        background = [*await self._profiles(), *await self._recall(plan.text, 5), *previous[:9]]
+        steps = await planning.draft(self._prompter, plan, list({m.id: m for m in background}.values()))
         await self._store.write(memories.add, self._scope.id, self._made_here([plan, *steps]))
 
     async def refine(self, step: Memory, parent: Memory) -> None:
-        steps = self._made_here(await planning.refine(self._mind, step, parent))
+        steps = self._made_here(await planning.refine(self._prompter, step, parent))
 
         def store(connection: sa.Connection) -> None:
             scopes.change(connection, self._scope.id)
@@ -117,7 +117,7 @@ class Tending:
                     "details": memories.details(memory),
                     "is_scored": True,
                 }
-                for memory in await scoring.score(self._mind, batch)
+                for memory in await scoring.score(self._prompter, batch)
             }
             await self._store.write(memories.update, self._scope.id, changes)
             await self.embed()  # whatever has come meanwhile, since that is quick and matters more
@@ -136,7 +136,7 @@ class Tending:
         try:
             now = datetime.now(planning.slot_of(plan).start.tzinfo or UTC)
             revision = (
-                await planning.react(self._mind, plan, steps, self._mind.that_fit(weighty), now)
+                await planning.react(self._prompter, plan, steps, self._prompter.that_fit(weighty), now)
                 if weighty
                 else None
             )
@@ -164,7 +164,7 @@ class Tending:
     async def _revise_profile(self) -> None:
         old = next(iter(await self._profiles()), None)
         latest = await self._store.read(memories.select, self._visible & (column.kind == "reflection"), 15)
-        if new := await reflection.revise_profile(self._mind, old, latest):
+        if new := await reflection.revise_profile(self._prompter, old, latest):
             await self._store.write(self._replace_profile, replace(new, is_local=self._is_local))
 
     def _replace_profile(self, connection: sa.Connection, new: Memory) -> None:
@@ -178,12 +178,12 @@ class Tending:
 
     async def _recall(self, text: str, limit: int) -> list[Memory]:
         scope = await self._store.read(scopes.with_id, self._scope.id) or self._scope
-        found = await self._replica.memory.search(scope, text, limit, self._is_local, self._floor, roles=())
+        found = await self._replica.memory.search(scope, text, limit, self._is_local, self._context, roles=())
         return [memory for memory in found if memory.kind != "profile"]
 
     async def _give_way(self) -> None:
         """On a CPU, a call beside a debate would halve its speed."""
-        while self._mind.compact and self._replica.has_debates and self._floor.model.seconds_left > 0:
+        while self._prompter.compact and self._replica.has_debates and self._context.model.seconds_left > 0:
             await asyncio.sleep(0.2)
 
     @property

@@ -8,42 +8,46 @@ from typing import TypeVar
 
 from innerpond.events import DebateCompleted, DebateFailed, Ending
 from innerpond.memory.planning import PlanError
-from innerpond.runtime.context import Allowance, Floor
+from innerpond.runtime.context import CallLimits, DebateContext
 from innerpond_serving.errors import RequestError, failure
 from innerpond_serving.memory.backlog import Backlog
-from innerpond_serving.memory.jobs import Tending
+from innerpond_serving.memory.jobs import MemoryJobs
 from innerpond_serving.request import Caller
 from innerpond_serving.runs.replica import Replica
-from innerpond_serving.runs.starting import start_errand
+from innerpond_serving.runs.starting import start_job
 from innerpond_serving.store import keys, scopes
-from innerpond_serving.store.scopes import Scope
+from innerpond_serving.store.scopes import MemoryScope
 
 T = TypeVar("T")
-_BEHIND_DEBATES = Allowance(steps_left=30)
+_BEHIND_DEBATES = CallLimits(steps_left=30)
 _AT_ONCE = 4
 
 
-class Upkeep:
+class MemoryScheduler:
     def __init__(self, replica: Replica) -> None:
         self._replica, self._store = replica, replica.store
         self._resting: set[str] = set()  # still due after a try; others go first
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
-    async def errand(
-        self, caller: Caller, is_local: bool, work: Callable[[Floor], Awaitable[T]], debate_id: str = ""
+    async def job(
+        self,
+        caller: Caller,
+        is_local: bool,
+        work: Callable[[DebateContext], Awaitable[T]],
+        debate_id: str = "",
     ) -> T:
         """Raises `RequestError`."""
         results: list[T] = []
 
-        async def perform(floor: Floor) -> Ending:
-            floor.allowance = _BEHIND_DEBATES
+        async def perform(context: DebateContext) -> Ending:
+            context.allowance = _BEHIND_DEBATES
             try:
-                results.append(await work(floor))
+                results.append(await work(context))
             except PlanError as error:
                 return DebateFailed(str(error), "bad_plan")
             return DebateCompleted("", None, "direct", "stop")
 
-        run = await start_errand(self._replica, caller, "local" if is_local else "any", perform, debate_id)
+        run = await start_job(self._replica, caller, "local" if is_local else "any", perform, debate_id)
         try:
             await run.wait()
         finally:
@@ -69,13 +73,13 @@ class Upkeep:
                 task = self._tasks[scope.id] = asyncio.create_task(self.catch_up(scope))
                 task.add_done_callback(partial(self._tasks.pop, scope.id))
 
-    async def catch_up(self, scope: Scope) -> None:
+    async def catch_up(self, scope: MemoryScope) -> None:
         """What the cap or a failure leaves undone waits for the scope's next write."""
 
-        async def work(floor: Floor) -> bool:
-            assert floor.transcript.start is not None
-            if is_ours := await self._store.write(scopes.claim, scope.id, floor.transcript.start.debate_id):
-                await Tending(self._replica, scope, floor).catch_up()
+        async def work(context: DebateContext) -> bool:
+            assert context.transcript.start is not None
+            if is_ours := await self._store.write(scopes.claim, scope.id, context.transcript.start.debate_id):
+                await MemoryJobs(self._replica, scope, context).catch_up()
             return is_ours
 
         with suppress(RequestError):
@@ -83,7 +87,7 @@ class Upkeep:
             for is_local in (False, True):
                 try:
                     is_needed = await self._store.read(Backlog(self._replica, scope.id, is_local).has_any)
-                    if is_needed and not await self.errand(caller, is_local, work, scope.debate_id):
+                    if is_needed and not await self.job(caller, is_local, work, scope.debate_id):
                         return
                 except RequestError as error:
                     if error.code in (

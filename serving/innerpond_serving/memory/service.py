@@ -8,18 +8,18 @@ import sqlalchemy as sa
 
 from innerpond.events import DebateCompleted
 from innerpond.memory import planning
-from innerpond.memory.records import Memory, Slot
+from innerpond.memory.records import Memory, TimeSlot
 from innerpond.model import Privacy
 from innerpond.transcript import Transcript
 from innerpond_serving.errors import RequestError
 from innerpond_serving.memory.backlog import Backlog, latest_plan
-from innerpond_serving.memory.jobs import Tending
-from innerpond_serving.memory.scheduler import Upkeep
+from innerpond_serving.memory.jobs import MemoryJobs
+from innerpond_serving.memory.scheduler import MemoryScheduler
 from innerpond_serving.request import Caller
 from innerpond_serving.runs.replica import Replica
 from innerpond_serving.store import debates, memories, scopes
 from innerpond_serving.store.memories import column
-from innerpond_serving.store.scopes import Scope
+from innerpond_serving.store.scopes import MemoryScope
 
 _USUAL_PLAN = timedelta(days=28)
 
@@ -29,7 +29,7 @@ class MemoryService:
 
     def __init__(self, replica: Replica) -> None:
         self._replica, self._store = replica, replica.store
-        self.upkeep = Upkeep(replica)
+        self.scheduler = MemoryScheduler(replica)
 
     async def add(self, caller: Caller, name: str, note: Memory, privacy: Privacy | None) -> Memory:
         self._replica.check_memory_is_on()
@@ -51,14 +51,14 @@ class MemoryService:
             return []
         if not query.strip():
             return await self._store.read(memories.select, memories.visible(scope.id), limit)
-        stream, is_local = self._replica.memory, self._is_local(caller, privacy)
-        if (embedder := stream.embedder_for(is_local)) and embedder.is_metered:
-            return await self.upkeep.errand(
+        retriever, is_local = self._replica.memory, self._is_local(caller, privacy)
+        if (embedder := retriever.embedder_for(is_local)) and embedder.is_metered:
+            return await self.scheduler.job(
                 caller,
                 False,
-                lambda floor: stream.search(scope, query, limit, is_local, floor, sees_all=True),
+                lambda context: retriever.search(scope, query, limit, is_local, context, sees_all=True),
             )
-        return await stream.search(scope, query, limit, is_local, sees_all=True)
+        return await retriever.search(scope, query, limit, is_local, sees_all=True)
 
     async def embed(self, caller: Caller, name: str) -> None:
         """Where no server will do it in the background."""
@@ -68,20 +68,20 @@ class MemoryService:
             if await self._store.read(
                 memories.select, Backlog(self._replica, scope.id, is_local).unembedded, 1
             ):
-                await self.upkeep.errand(
-                    caller, is_local, lambda floor: Tending(self._replica, scope, floor).embed()
+                await self.scheduler.job(
+                    caller, is_local, lambda context: MemoryJobs(self._replica, scope, context).embed()
                 )
 
     async def catch_up(self, caller: Caller, name: str) -> None:
         if scope := await self._store.read(scopes.find, caller.tenant, name):
-            await self.upkeep.catch_up(scope)
+            await self.scheduler.catch_up(scope)
 
     async def reflect(self, caller: Caller, name: str, privacy: Privacy | None) -> list[Memory]:
         scope = await self._scope(caller, name)
-        return await self.upkeep.errand(
+        return await self.scheduler.job(
             caller,
             self._is_local(caller, privacy),
-            lambda floor: Tending(self._replica, scope, floor).reflect(),
+            lambda context: MemoryJobs(self._replica, scope, context).reflect(),
         )
 
     async def tree(self, caller: Caller, name: str) -> list[Memory]:
@@ -121,11 +121,11 @@ class MemoryService:
             goal, was_local = await self._store.read(_recommendation, debate_id, caller.sees)
             is_local |= was_local
         plan = Memory("plan", " ".join(goal.split())[:2000], importance=8, debate_id=debate_id or None)
-        plan = replace(plan, slot=Slot(start, end, plan=plan.id))
+        plan = replace(plan, slot=TimeSlot(start, end, plan=plan.id))
         await self._store.write(scopes.written_to, caller.tenant, name, caller.key_id)
         scope = await self._scope(caller, name)
-        await self.upkeep.errand(
-            caller, is_local, lambda floor: Tending(self._replica, scope, floor).draft(plan)
+        await self.scheduler.job(
+            caller, is_local, lambda context: MemoryJobs(self._replica, scope, context).draft(plan)
         )
         return await self.plan(caller, name)
 
@@ -139,8 +139,8 @@ class MemoryService:
             )
         _, parent = await self._memory(caller, slot.parent)
         is_local = step.is_local or parent.is_local or self._is_local(caller, None)
-        await self.upkeep.errand(
-            caller, is_local, lambda floor: Tending(self._replica, scope, floor).refine(step, parent)
+        await self.scheduler.job(
+            caller, is_local, lambda context: MemoryJobs(self._replica, scope, context).refine(step, parent)
         )
         steps = await self._store.read(memories.select, memories.visible(scope.id) & (column.kind == "plan"))
         return [step, *planning.under(step, steps)]
@@ -160,12 +160,12 @@ class MemoryService:
     def _is_local(self, caller: Caller, privacy: Privacy | None) -> bool:
         return caller.privacy(privacy or self._replica.config.defaults.privacy) == "local"
 
-    async def _scope(self, caller: Caller, name: str) -> Scope:
+    async def _scope(self, caller: Caller, name: str) -> MemoryScope:
         if (scope := await self._store.read(scopes.find, caller.tenant, name)) is None:
             raise RequestError(404, "scope_not_found", f"There is no memory scope `{name}`.", "scope")
         return scope
 
-    async def _memory(self, caller: Caller, memory_id: str) -> tuple[Scope, Memory]:
+    async def _memory(self, caller: Caller, memory_id: str) -> tuple[MemoryScope, Memory]:
         scope = await self._store.read(memories.scope_of, memory_id)
         if not (
             scope

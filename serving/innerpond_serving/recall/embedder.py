@@ -15,7 +15,7 @@ from innerpond.events import CallFinished, CallStarted
 from innerpond.memory.asking import ROLE
 from innerpond.memory.ranking import Vector
 from innerpond.model import Receipt, Usage, estimate_tokens
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond_router.providers.http import proxy_for
 from innerpond_router.session import Session
 from innerpond_serving.config import EmbedderConfig
@@ -48,13 +48,13 @@ class Embedder:
         self._model: Future[Bert] | None = None
         self._loaded_at = 0.0
 
-    async def embed(self, texts: list[str], floor: Floor | None, seconds: float) -> list[Vector]:
+    async def embed(self, texts: list[str], context: DebateContext | None, seconds: float) -> list[Vector]:
         """Unit vectors. Raises `Unavailable`. One that `is_metered` needs a floor to charge."""
         texts = [text[:_LONGEST] for text in texts]
         try:
             async with asyncio.timeout(seconds):
                 vectors = await (
-                    self._call(texts, floor) if self.is_metered and floor else self._compute(texts)
+                    self._call(texts, context) if self.is_metered and context else self._compute(texts)
                 )
         except TimeoutError:
             raise Unavailable("it is still loading, or too slow") from None
@@ -77,14 +77,14 @@ class Embedder:
             log.error("The embedder cannot be loaded, so memory is searched by words alone. %s", error)
             raise Unavailable("its model cannot be loaded") from error
 
-    async def _call(self, texts: list[str], floor: Floor) -> list[Vector]:
-        session, price = floor.model, (self._config.price or Decimal(0)).scaleb(-6)
+    async def _call(self, texts: list[str], context: DebateContext) -> list[Vector]:
+        session, price = context.model, (self._config.price or Decimal(0)).scaleb(-6)
         assert isinstance(session, Session)
         most = price * sum(2 * len(text.encode()) + 8 for text in texts)
-        if most > max(session.usd_left - floor.allowance.keep_usd, Decimal(0)):
+        if most > max(session.usd_left - context.allowance.keep_usd, Decimal(0)):
             raise Unavailable("the cost cap leaves no room for it")
-        session.purse.reserve(most)
-        session.account.attempts += 1
+        session.budget.reserve(most)
+        session.meter.attempts += 1
         now, tokens = asyncio.get_running_loop().time, sum(map(estimate_tokens, texts))
         began, cost = now(), min(most, price * tokens)
         receipt = Receipt(
@@ -98,18 +98,18 @@ class Embedder:
             usage=Usage(tokens),
             estimated=True,
             cost_usd=cost,
-            start_s=began - session.account.began_at,
+            start_s=began - session.meter.began_at,
             ttft_s=None,
             duration_s=0,
-            id=session.account.attempts,
+            id=session.meter.attempts,
             choice="best",
             held_usd=most,
             large_usd=cost,
         )
-        floor.record(CallStarted(receipt))
+        context.record(CallStarted(receipt))
         receipt = replace(receipt, status="cancelled")
         try:
-            await floor.stored()
+            await context.stored()
             vectors, counted = await self._post(texts)
             receipt = replace(_charged(receipt, counted, price) if counted else receipt, status="ok")
             return vectors
@@ -120,8 +120,8 @@ class Embedder:
             receipt = replace(receipt, status="server_error")
             raise
         finally:
-            session.purse.settle(most, receipt.held_usd)
-            floor.record(CallFinished(replace(receipt, duration_s=now() - began), (), ""))
+            session.budget.settle(most, receipt.held_usd)
+            context.record(CallFinished(replace(receipt, duration_s=now() - began), (), ""))
 
     async def _post(self, texts: list[str]) -> tuple[list[Vector], int]:
         url = f"{(self._config.base_url or '').rstrip('/')}/embeddings"

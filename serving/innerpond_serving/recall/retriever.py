@@ -9,17 +9,17 @@ import sqlalchemy as sa
 
 from innerpond.events import DebateCompleted, Ending, MemoryRecalled
 from innerpond.memory.noting import observations
-from innerpond.memory.ranking import Catalogue, Query
+from innerpond.memory.ranking import MemoryIndex, Query
 from innerpond.memory.recalling import within_budget
 from innerpond.memory.records import Memory
 from innerpond.prompting import calls
-from innerpond.runtime.context import Allowance, Floor
+from innerpond.runtime.context import CallLimits, DebateContext
 from innerpond.transcript import Transcript
 from innerpond_serving.config import MemoryConfig
 from innerpond_serving.recall.embedder import Embedder, Unavailable
 from innerpond_serving.store import memories, scopes, tables
 from innerpond_serving.store.database import Store, StoreError
-from innerpond_serving.store.scopes import Scope
+from innerpond_serving.store.scopes import MemoryScope
 
 _MOST_SCOPES = 64  # held in this process
 _MOST_RECALLED = 12
@@ -28,25 +28,25 @@ _LONGEST_QUERY = 2000
 
 @dataclass
 class _Held:
-    catalogue: Catalogue = field(default_factory=Catalogue)
+    index: MemoryIndex = field(default_factory=MemoryIndex)
     version: int = -1
     removals: int = 0
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def search(
-        self, connection: sa.Connection, scope: Scope, embedder: str, query: Query, limit: int
+        self, connection: sa.Connection, scope: MemoryScope, embedder: str, query: Query, limit: int
     ) -> list[Memory]:
-        if self.catalogue.waste > 0.5:
-            self.catalogue, self.version = Catalogue(), -1
+        if self.index.waste > 0.5:
+            self.index, self.version = MemoryIndex(), -1
         if scope.version > self.version:
-            self.catalogue.put(memories.entries(connection, scope.id, self.version, embedder))
+            self.index.put(memories.entries(connection, scope.id, self.version, embedder))
             if scope.removals > self.removals:
-                self.catalogue.keep_only(memories.ids(connection, scope.id))
+                self.index.keep_only(memories.ids(connection, scope.id))
             self.version, self.removals = scope.version, scope.removals
-        return memories.with_ids(connection, self.catalogue.search(query, limit))
+        return memories.with_ids(connection, self.index.search(query, limit))
 
 
-class Stream:
+class MemoryRetriever:
     def __init__(self, config: MemoryConfig, store: Store, compact: bool) -> None:
         self._store = store
         self._tokens = config.recall_tokens or (250 if compact else 800)
@@ -58,11 +58,11 @@ class Stream:
 
     async def search(
         self,
-        scope: Scope,
+        scope: MemoryScope,
         text: str,
         limit: int,
         is_local: bool,
-        floor: Floor | None = None,
+        context: DebateContext | None = None,
         roles: Collection[str] | None = None,
         sees_all: bool = False,
     ) -> list[Memory]:
@@ -72,14 +72,14 @@ class Stream:
         query = Query(text, time.time(), None, is_local or sees_all, roles)
         if embedder := self.embedder_for(is_local):
             try:
-                seconds = min(30, floor.model.seconds_left / 10) if floor else 30
-                query = replace(query, vector=(await embedder.embed([text], floor, seconds))[0])
+                seconds = min(30, context.model.seconds_left / 10) if context else 30
+                query = replace(query, vector=(await embedder.embed([text], context, seconds))[0])
             except Unavailable as error:
-                if floor:
-                    floor.degrade(f"Memory was searched by words alone, without the embedder: {error}.")
+                if context:
+                    context.degrade(f"Memory was searched by words alone, without the embedder: {error}.")
         return await self.find(scope, query, limit)
 
-    async def find(self, scope: Scope, query: Query, limit: int) -> list[Memory]:
+    async def find(self, scope: MemoryScope, query: Query, limit: int) -> list[Memory]:
         held = self._held.pop(scope.id) if scope.id in self._held else _Held()
         self._held[scope.id] = held  # as the most recently used
         if len(self._held) > _MOST_SCOPES:
@@ -93,30 +93,30 @@ class Stream:
 
         return await asyncio.shield(in_turn())  # its thread cannot be stopped, so it must keep the lock
 
-    async def recall(self, floor: Floor, tenant: str, name: str) -> None:
-        request, panel = floor.request, floor.transcript.panel
-        is_local = floor.transcript.terms.privacy == "local"
-        floor.allowance = Allowance(keep_usd=calls.least_usd(floor, panel)[0])
+    async def recall(self, context: DebateContext, tenant: str, name: str) -> None:
+        request, panel = context.request, context.transcript.panel
+        is_local = context.transcript.terms.privacy == "local"
+        context.allowance = CallLimits(keep_usd=calls.least_usd(context, panel)[0])
         try:
-            async with asyncio.timeout(floor.model.seconds_left / 4):
+            async with asyncio.timeout(context.model.seconds_left / 4):
                 if (scope := await self._store.read(scopes.find, tenant, name)) is None:
                     return
                 asked = " ".join(
                     [*[m.text for m in request.history if m.role == "user"][-1:], request.question]
                 )
                 found = await self.search(
-                    scope, asked, _MOST_RECALLED, is_local, floor, panel.roles if panel else ()
+                    scope, asked, _MOST_RECALLED, is_local, context, panel.roles if panel else ()
                 )
-                floor.allowance = Allowance()
-                if recalled := within_budget(floor, found, self._tokens):
-                    floor.record(MemoryRecalled(recalled))
+                context.allowance = CallLimits()
+                if recalled := within_budget(context, found, self._tokens):
+                    context.record(MemoryRecalled(recalled))
                     await self._store.write(
                         memories.update, scope.id, {m.id: {"used_at": time.time()} for m in recalled}
                     )
         except (TimeoutError, StoreError):
-            floor.degrade("Memory could not be read in time.")
+            context.degrade("Memory could not be read in time.")
         finally:
-            floor.allowance = Allowance()
+            context.allowance = CallLimits()
 
 
 def remember(tenant: str, transcript: Transcript, end: Ending) -> Callable[[sa.Connection], object] | None:
@@ -124,7 +124,7 @@ def remember(tenant: str, transcript: Transcript, end: Ending) -> Callable[[sa.C
     start = transcript.start
     if not (start and start.memory and isinstance(end, DebateCompleted)):
         return None
-    own, context = observations(transcript, end)
+    own, repeated = observations(transcript, end)
     column = memories.column
 
     def store(connection: sa.Connection) -> None:
@@ -138,9 +138,11 @@ def remember(tenant: str, transcript: Transcript, end: Ending) -> Callable[[sa.C
         if transcript.ruling:  # these replace what it left before
             memories.retire(connection, scope_id, seen & (column.debate_id == start.debate_id))
         same = (
-            memories.select(connection, seen & column.text.in_([m.text for m in context])) if context else []
+            memories.select(connection, seen & column.text.in_([m.text for m in repeated]))
+            if repeated
+            else []
         )
         known = {memory.text for memory in same}
-        memories.add(connection, scope_id, own + [memory for memory in context if memory.text not in known])
+        memories.add(connection, scope_id, own + [memory for memory in repeated if memory.text not in known])
 
     return store

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from innerpond import events
 from innerpond.transcript import Transcript
 from innerpond_serving.config import Config
-from innerpond_serving.request import Order, digest
+from innerpond_serving.request import RunRequest, digest
 from innerpond_serving.store import debates, tables
 
 _COPIED = events.ModeChosen | events.TurnStarted | events.TurnFinished | events.TurnLost | events.RoundJudged
@@ -27,9 +27,17 @@ class Found:
     )  # for its row; a copy has none, or it would never expire
 
 
-def look_up(connection: sa.Connection, config: Config, order: Order, start: events.DebateStarted) -> Found:
+def look_up(
+    connection: sa.Connection, config: Config, run_request: RunRequest, start: events.DebateStarted
+) -> Found:
     request, panel, since = start.request, start.panel, time.time() - (config.cache.ttl_s or 0)
-    common = (order.caller.tenant, start.terms.privacy, request.question, request.system, request.history)
+    common = (
+        run_request.caller.tenant,
+        start.terms.privacy,
+        request.question,
+        request.system,
+        request.history,
+    )
     keys = {
         "answer_key": digest(
             common, request, start.model, start.terms, start.panel_version, start.max_rounds, config.endpoints

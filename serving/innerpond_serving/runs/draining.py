@@ -15,7 +15,7 @@ _FLAG = "draining"
 
 
 @asynccontextmanager
-async def heeding_the_launcher(replica: Replica, folder: Path | None) -> AsyncIterator[None]:
+async def drained_on_request(replica: Replica, folder: Path | None) -> AsyncIterator[None]:
     if folder is None:
         yield
         return

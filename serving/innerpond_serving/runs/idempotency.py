@@ -14,7 +14,7 @@ from innerpond_serving.store import debates
 from innerpond_serving.store.appending import Conflict
 
 
-class Joined:
+class JoinedRun:
     """Gives whole turns and the whole answer, since text from before a resumption may turn out void."""
 
     def __init__(self, replica: Replica, row: debates.Row, caller: Caller) -> None:
@@ -61,4 +61,4 @@ class Joined:
         return False
 
 
-Reply = Run | Joined  # what a reply is made from
+RunHandle = Run | JoinedRun  # what a reply is made from

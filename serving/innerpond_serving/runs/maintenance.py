@@ -23,7 +23,7 @@ _EXPIRY_S = 600
 
 
 @asynccontextmanager
-async def in_custody(replica: Replica, is_server: bool) -> AsyncIterator[None]:
+async def maintained(replica: Replica, is_server: bool) -> AsyncIterator[None]:
     """Only a server takes over others' background debates, since a command would soon drop them again."""
     lease_s = replica.config.serve.lease_s
     await replica.store.write(leases.renew, replica.id, lease_s)
@@ -41,7 +41,7 @@ async def in_custody(replica: Replica, is_server: bool) -> AsyncIterator[None]:
         for run in runs:
             run.stop(INTERRUPTED if is_server else DebateCancelled())
         await asyncio.gather(*(run.finished for run in runs))
-        await replica.scribe.close(2)
+        await replica.writer.close(2)
         for chore in chores:
             chore.cancel()
         await asyncio.wait(chores)
@@ -58,7 +58,7 @@ async def drain(replica: Replica) -> None:
         async with asyncio.timeout(replica.config.serve.drain_s):
             while replica.active:
                 for run in replica.runs.values():
-                    if run.is_errand:
+                    if run.is_job:
                         run.stop(INTERRUPTED)  # another replica will find the scope still due
                 await asyncio.sleep(0.05)
 

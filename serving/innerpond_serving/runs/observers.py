@@ -8,7 +8,7 @@ from innerpond.events import Event
 
 
 @dataclass(frozen=True, slots=True)
-class Watched:
+class RunInfo:
     debate_id: str
     label: str  # from the configuration, never from the request
     tenant: str
@@ -24,4 +24,4 @@ class Observer(Protocol):
         """The debate has left this replica, whether or not it ended."""
 
 
-Watcher = Callable[[Watched], Observer]
+ObserverFactory = Callable[[RunInfo], Observer]

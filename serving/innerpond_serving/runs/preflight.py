@@ -7,7 +7,7 @@ from innerpond.panels.schema import Panel
 from innerpond.planning import plan
 from innerpond.prompting import calls
 from innerpond.prompting.review.listing import as_seen_by
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond.transcript import Transcript
 from innerpond_router.session import Session
 from innerpond_serving.catalog import direct_tier
@@ -17,15 +17,15 @@ from innerpond_serving.store.quota import Claim
 _ROOM_FOR_RETRIES = 1.5
 
 
-def appraise(session: Session, transcript: Transcript, dearest: Panel | None, forecast: bool) -> Claim:
+def preflight(session: Session, transcript: Transcript, dearest: Panel | None, forecast: bool) -> Claim:
     """Raises `RequestError`. `dearest` is the panel that may come to run, which `auto` has yet to choose."""
-    if not session.outlook.lanes:
+    if not session.forecaster.states:
         message = "`privacy: local` needs an endpoint with an `engine` or `local: true`, and there is none."
         raise RequestError(400, "no_local_endpoint", message, "innerpond.privacy")
     assert transcript.start is not None
     panel, cap = transcript.panel, max(session.usd_left, Decimal(0))
-    floor = Floor(as_seen_by(panel, transcript.start.request), session, lambda _: None, transcript)
-    smallest = calls.least_calls(floor, panel)
+    context = DebateContext(as_seen_by(panel, transcript.start.request), session, lambda _: None, transcript)
+    smallest = calls.least_calls(context, panel)
     needed = max(
         prompt_tokens(call.messages) + tool_tokens(call.tools) + call.max_tokens for call in smallest
     )
@@ -44,8 +44,8 @@ def appraise(session: Session, transcript: Transcript, dearest: Panel | None, fo
     if not forecast:
         return Claim(least, cap, cap)
     if dearest:
-        usd = plan.full_usd(floor, dearest)
+        usd = plan.full_usd(context, dearest)
     else:
-        quote = session.quote(calls.for_direct_answer(floor, direct_tier(transcript.start.model)))
+        quote = session.quote(calls.for_direct_answer(context, direct_tier(transcript.start.model)))
         usd = quote.most_usd if quote else 0
     return Claim(least, min(cap, max(least, Decimal(usd * _ROOM_FOR_RETRIES))), cap)

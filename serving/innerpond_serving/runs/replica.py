@@ -10,19 +10,19 @@ from functools import partial
 from innerpond.auto.cascade import run_auto
 from innerpond.debate.loop import answer_directly, run_debate
 from innerpond.events import AnswerText, DebateCompleted, DebateStarted, Ending, Event
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond_router.router import Router
 from innerpond_router.session import Session
 from innerpond_serving.catalog import AUTO, Catalog, direct_tier
 from innerpond_serving.config import Config
 from innerpond_serving.errors import RequestError
-from innerpond_serving.recall.retriever import Stream, remember
+from innerpond_serving.recall.retriever import MemoryRetriever, remember
 from innerpond_serving.request import Options
 from innerpond_serving.runs.admission import Admission
-from innerpond_serving.runs.observers import Observer, Watched, Watcher
-from innerpond_serving.runs.run import Run, Setting, Work
+from innerpond_serving.runs.observers import Observer, ObserverFactory, RunInfo
+from innerpond_serving.runs.run import Run, RunDeps, Work
 from innerpond_serving.store.database import Store
-from innerpond_serving.store.journal import Journal, Scribe
+from innerpond_serving.store.journal import BatchWriter, Journal
 
 
 class Replica:
@@ -31,10 +31,10 @@ class Replica:
         self.config, self.router, self.store = config, router, store
         self.catalog = Catalog(config)
         self.admission = Admission(config.serve.max_debates)
-        self.memory = Stream(config.memory, store, self.catalog.compact)
-        self.scribe = Scribe(store)
+        self.memory = MemoryRetriever(config.memory, store, self.catalog.compact)
+        self.writer = BatchWriter(store)
         self.now = asyncio.get_running_loop().time
-        self.watchers: list[Watcher] = []
+        self.observer_factories: list[ObserverFactory] = []
         self.writes_per_s = 500
         self.runs: dict[str, Run] = {}
         self._starting: Counter[str] = Counter()
@@ -42,11 +42,11 @@ class Replica:
     @property
     def active(self) -> frozenset[str]:
         """The debates that it is starting, running or still writing."""
-        return frozenset({*self._starting, *self.runs, *self.scribe.behind})
+        return frozenset({*self._starting, *self.runs, *self.writer.behind})
 
     @property
     def has_debates(self) -> bool:
-        return any(not run.is_errand for run in self.runs.values())
+        return any(not run.is_job for run in self.runs.values())
 
     def check_memory_is_on(self) -> None:
         if not self.config.retention.text:
@@ -65,8 +65,8 @@ class Replica:
         finally:
             self._starting -= Counter([debate_id])
 
-    def observers(self, watched: Watched, news: Sequence[Event]) -> list[Observer]:
-        observers = [watch(watched) for watch in self.watchers]
+    def observers(self, info: RunInfo, news: Sequence[Event]) -> list[Observer]:
+        observers = [watch(info) for watch in self.observer_factories]
         for observer in observers:
             for event in news:
                 observer.see(event)
@@ -74,32 +74,30 @@ class Replica:
 
     def launch(
         self,
-        watched: Watched,
+        info: RunInfo,
         news: Sequence[Event],
         session: Session,
         is_background: bool,
         opening: Sequence[Event] = (),
-        errand: Work | None = None,
+        job: Work | None = None,
     ) -> Run:
         """Goes on from the watched debate's earlier events and the `news`, which are stored already.
 
         The work begins by recording the `opening`.
         """
-        stored = [*watched.earlier, *news]
+        stored = [*info.earlier, *news]
         # Only a debate with text can have been resumed.
-        has_text = errand is None and (self.config.retention.text or bool(watched.earlier))
-        setting = Setting(
+        has_text = job is None and (self.config.retention.text or bool(info.earlier))
+        deps = RunDeps(
             session,
-            Journal(self.scribe, watched.debate_id, stored, has_text),
-            self.observers(watched, news),
+            Journal(self.writer, info.debate_id, stored, has_text),
+            self.observers(info, news),
             is_background,
             self.config.serve.lease_s,
             self._pause_s,
-            partial(remember, watched.tenant),
+            partial(remember, info.tenant),
         )
-        run = self.runs[watched.debate_id] = Run(
-            stored, errand or partial(self._work, watched.tenant, opening), setting
-        )
+        run = self.runs[info.debate_id] = Run(stored, job or partial(self._work, info.tenant, opening), deps)
         run.finished.add_done_callback(partial(self._forget, run))
         return run
 
@@ -112,19 +110,19 @@ class Replica:
         if self.runs.get(run.id) is run:
             del self.runs[run.id]
 
-    async def _work(self, tenant: str, opening: Sequence[Event], floor: Floor) -> Ending:
+    async def _work(self, tenant: str, opening: Sequence[Event], context: DebateContext) -> Ending:
         for event in opening:
             if isinstance(event, DebateCompleted):  # from the cache
-                floor.record(AnswerText(event.answer))
+                context.record(AnswerText(event.answer))
                 return event
-            floor.record(event)
-        start, catalog = floor.transcript.start, self.catalog
+            context.record(event)
+        start, catalog = context.transcript.start, self.catalog
         assert isinstance(start, DebateStarted)
-        if start.memory and not (floor.transcript.started or floor.transcript.recalled):
-            await self.memory.recall(floor, tenant, start.memory)
-        if panel := floor.transcript.panel:
-            return await run_debate(floor, panel)
+        if start.memory and not (context.transcript.started or context.transcript.recalled):
+            await self.memory.recall(context, tenant, start.memory)
+        if panel := context.transcript.panel:
+            return await run_debate(context, panel)
         if start.model == AUTO:
             panels = catalog.panels_for_auto(Options(max_rounds=start.max_rounds))
-            return await run_auto(floor, panels, catalog.default, catalog.compact)
-        return await answer_directly(floor, direct_tier(start.model))
+            return await run_auto(context, panels, catalog.default, catalog.compact)
+        return await answer_directly(context, direct_tier(start.model))

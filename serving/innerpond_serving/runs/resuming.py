@@ -14,12 +14,12 @@ from innerpond.transcript import Transcript
 from innerpond_router.session import Session
 from innerpond_serving.errors import RequestError
 from innerpond_serving.request import Caller, cache_salt
-from innerpond_serving.runs.observers import Watched
-from innerpond_serving.runs.preflight import appraise
+from innerpond_serving.runs.observers import RunInfo
+from innerpond_serving.runs.preflight import preflight
 from innerpond_serving.runs.replica import Replica
 from innerpond_serving.runs.run import Run
 from innerpond_serving.store import debates, quota
-from innerpond_serving.store.appending import Batch, Conflict, Index, append
+from innerpond_serving.store.appending import Batch, Conflict, RowSummary, append
 from innerpond_serving.store.debates import Row
 
 _MOST_RESUMPTIONS = 20  # in case it is the debate that kills its replicas
@@ -41,7 +41,7 @@ class _Stored:
         return [*calls, *(events.TurnLost(turn, "It was interrupted.") for turn in turns)]
 
     def batch(self, news: Sequence[events.Event], changes: dict[str, Any]) -> Batch:
-        row = Index.of([*self.log, *news]).row | changes
+        row = RowSummary.of([*self.log, *news]).row | changes
         return Batch(self.row.id, len(self.log), [(time.time(), event) for event in news], row)
 
 
@@ -50,7 +50,7 @@ async def close(replica: Replica, row: Row, ending: events.Ending) -> None:
     stored = await _load(replica, row)
     news = [*stored.loose_ends, ending]
     await replica.store.write(append, stored.batch(news, {}))
-    for observer in replica.observers(_watched(replica, stored), news):
+    for observer in replica.observers(_run_info(replica, stored), news):
         observer.close()
 
 
@@ -62,14 +62,14 @@ async def take_over(replica: Replica, row: Row) -> None:
     since_it_last_ended = takewhile(lambda event: not isinstance(event, events.Ending), reversed(stored.log))
     if sum(isinstance(event, events.DebateResumed) for event in since_it_last_ended) >= _MOST_RESUMPTIONS:
         return await close(replica, row, events.DebateFailed("It was interrupted too often.", "interrupted"))
-    if not replica.router.lanes_for(terms.privacy):
+    if not replica.router.states_for(terms.privacy):
         return await close(
             replica, row, events.DebateFailed("No local endpoint is left.", "no_local_endpoint")
         )
     async with replica.place_for(row.id):
         news.append(events.DebateResumed(terms, stored.elapsed_s))
         await replica.store.write(append, stored.batch(news, {"replica": replica.id}))
-        replica.launch(_watched(replica, stored), news, _session(replica, stored, news), is_background=True)
+        replica.launch(_run_info(replica, stored), news, _session(replica, stored, news), is_background=True)
 
 
 async def resume(replica: Replica, row: Row, caller: Caller, ruling: str, is_background: bool) -> Run:
@@ -94,7 +94,7 @@ async def resume(replica: Replica, row: Row, caller: Caller, ruling: str, is_bac
     async with replica.place_for(row.id):
         news = [*stored.loose_ends, resumed]
         transcript = Transcript([*stored.log, *news])
-        claim = appraise(_session(replica, stored, news), transcript, transcript.panel, forecast=True)
+        claim = preflight(_session(replica, stored, news), transcript, transcript.panel, forecast=True)
 
         def record(connection: sa.Connection) -> None:
             granted = quota.reserve(connection, caller.key, claim) if caller.key else claim.most
@@ -104,7 +104,9 @@ async def resume(replica: Replica, row: Row, caller: Caller, ruling: str, is_bac
             append(connection, stored.batch(news, changes))
 
         await replica.store.write(record)
-        return replica.launch(_watched(replica, stored), news, _session(replica, stored, news), is_background)
+        return replica.launch(
+            _run_info(replica, stored), news, _session(replica, stored, news), is_background
+        )
 
 
 async def _load(replica: Replica, row: Row) -> _Stored:
@@ -143,8 +145,8 @@ def _session(replica: Replica, stored: _Stored, news: Sequence[events.Event]) ->
     return session
 
 
-def _watched(replica: Replica, stored: _Stored) -> Watched:
+def _run_info(replica: Replica, stored: _Stored) -> RunInfo:
     assert stored.transcript.start is not None
-    return Watched(
+    return RunInfo(
         stored.row.id, replica.catalog.label(stored.transcript.start), stored.row.tenant, stored.log
     )

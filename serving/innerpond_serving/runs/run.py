@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from innerpond import events
 from innerpond.model import ModelError
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond.transcript import Transcript
 from innerpond_router.session import Session
 from innerpond_serving.catalog import MEMORY
@@ -19,7 +19,7 @@ from innerpond_serving.runs.observers import Observer
 from innerpond_serving.store.journal import Journal
 
 log = logging.getLogger("innerpond")
-Work = Callable[[Floor], Awaitable[events.Ending]]
+Work = Callable[[DebateContext], Awaitable[events.Ending]]
 Piece = events.TurnText | events.AnswerText
 INTERRUPTED = events.DebateFailed("The debate was interrupted, and can be resumed by its id.", "interrupted")
 UNSAVED = events.Degraded("The store is failing or busy, so its record may be incomplete.")
@@ -29,7 +29,7 @@ _UNRECORDED = events.DebateFailed(
 
 
 @dataclass(frozen=True, slots=True)
-class Setting:
+class RunDeps:
     session: Session
     journal: Journal
     observers: Sequence[Observer]
@@ -40,18 +40,18 @@ class Setting:
 
 
 class Run:
-    def __init__(self, stored: Sequence[events.Event], work: Work, setting: Setting) -> None:
+    def __init__(self, stored: Sequence[events.Event], work: Work, deps: RunDeps) -> None:
         start = stored[0]
         assert isinstance(start, events.DebateStarted)
         self.id, self.created = start.debate_id, int(time.time())
-        self.is_errand = start.model == MEMORY
-        self._setting, self._session, self.journal = setting, setting.session, setting.journal
-        self._floor = Floor(
-            start.request, self._session, self._publish, stored=self._stored, may_wait=setting.is_background
+        self.is_job = start.model == MEMORY
+        self._deps, self._session, self.journal = deps, deps.session, deps.journal
+        self._context = DebateContext(
+            start.request, self._session, self._publish, stored=self._stored, may_wait=deps.is_background
         )
-        self.transcript = self._floor.transcript
+        self.transcript = self._context.transcript
         for event in stored:
-            self._floor.replay(event)
+            self._context.replay(event)
         # Readers keep only their place in this list, so a slow one neither slows the debate nor adds to it.
         self._feed = list(stored)
         self._readers: list[asyncio.Future[None]] = []
@@ -66,9 +66,9 @@ class Run:
         return self._session.usd_left
 
     @property
-    def felt_the_cap(self) -> bool:
+    def was_limited_by_cap(self) -> bool:
         """Whether more money might have changed what was run."""
-        return self._floor.felt_the_cap or self._session.account.felt_the_cap
+        return self._context.was_limited_by_cap or self._session.meter.was_limited_by_cap
 
     def cancel(self) -> None:
         self.stop(events.DebateCancelled())
@@ -96,34 +96,34 @@ class Run:
     async def _gather(self) -> None:
         """A write costs far more than a token. So after one, text waits a little for company."""
         if not self._is_over:
-            await asyncio.wait([self.finished], timeout=self._setting.pause_s())
+            await asyncio.wait([self.finished], timeout=self._deps.pause_s())
 
     async def _stored(self) -> None:
-        if not await self.journal.flush(self._setting.patience_s):
+        if not await self.journal.flush(self._deps.patience_s):
             self.stop(_UNRECORDED)
             await asyncio.Event().wait()  # until that cancels the call
 
     async def _perform(self, work: Work) -> events.Ending:
         try:
-            return await work(self._floor)
+            return await work(self._context)
         except ModelError as error:
             return events.DebateFailed(f"No model could answer: {error}", error.code)
 
     async def _finish(self) -> None:
         await asyncio.wait([self._work])
-        self._session.visit.end()
+        self._session.affinity.end()
         ending = self._ending()
         # A background debate that was cut off gets no ending, so that the next replica to look takes it up.
-        is_handed_over = self._setting.is_background and ending in (INTERRUPTED, _UNRECORDED)
+        is_handed_over = self._deps.is_background and ending in (INTERRUPTED, _UNRECORDED)
         # Stored before it is announced, so that whoever hears of the end can read the record.
         if not is_handed_over:
-            self.journal.append(ending, self._setting.remember(self.transcript, ending))
-        wait_s = min(max(self._session.seconds_left, 0), self._setting.patience_s) + 0.3
+            self.journal.append(ending, self._deps.remember(self.transcript, ending))
+        wait_s = min(max(self._session.seconds_left, 0), self._deps.patience_s) + 0.3
         is_stored = await self.journal.flush(0.3 if ending is _UNRECORDED else wait_s)
         if not is_stored and isinstance(ending, events.DebateCompleted):
             self._announce(UNSAVED)
         self._announce(ending)
-        for observer in self._setting.observers:
+        for observer in self._deps.observers:
             if not (is_handed_over or self.journal.is_lost):
                 observer.see(ending)
             observer.close()
@@ -140,12 +140,12 @@ class Run:
     def _publish(self, event: events.Event) -> None:
         if not isinstance(event, Piece) and not self.journal.is_lost:
             self.journal.append(event)
-            for observer in self._setting.observers:
+            for observer in self._deps.observers:
                 observer.see(event)
         self._share(event)
 
     def _announce(self, event: events.Event) -> None:
-        self._floor.replay(event)
+        self._context.replay(event)
         self._share(event)
 
     def _share(self, event: events.Event) -> None:

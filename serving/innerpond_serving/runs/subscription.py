@@ -61,6 +61,6 @@ def _is_text_of(event: events.Event, turn: events.Turn) -> bool:
     return isinstance(event, events.TurnText) and event.turn == turn
 
 
-def _news(connection: sa.Connection, debate_id: str, first: int) -> tuple[str, list[debates.Entry]]:
+def _news(connection: sa.Connection, debate_id: str, first: int) -> tuple[str, list[debates.TimedEvent]]:
     row = debates.find(connection, debate_id)
     return row.status, debates.entries(connection, debate_id, first) if row.length > first else []

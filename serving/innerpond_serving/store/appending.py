@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from innerpond import events
 from innerpond_serving.store import codec, quota, tables
-from innerpond_serving.store.debates import Entry
+from innerpond_serving.store.debates import TimedEvent
 from innerpond_serving.store.tables import debates
 
 _AT_LENGTH = debates.update().where(
@@ -29,13 +29,13 @@ class Conflict(Exception):
 
 
 @dataclass
-class Index:
+class RowSummary:
     """The part of a debate's row that follows from its events."""
 
     row: dict[str, Any] = field(default_factory=lambda: {"status": "running", "cost_usd": "0", "tokens": 0})
 
     @classmethod
-    def of(cls, log: Iterable[events.Event]) -> "Index":
+    def of(cls, log: Iterable[events.Event]) -> "RowSummary":
         index = cls()
         for event in log:
             index.add(event)
@@ -60,7 +60,7 @@ class Index:
 class Batch:
     debate_id: str
     first: int  # the number of its first event
-    entries: Sequence[Entry]
+    entries: Sequence[TimedEvent]
     row: Mapping[str, Any]
     also: Callable[[sa.Connection], object] | None = None  # to do in the same transaction
 

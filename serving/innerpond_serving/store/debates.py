@@ -10,7 +10,7 @@ from innerpond_serving.errors import RequestError
 from innerpond_serving.store import codec, memories
 from innerpond_serving.store.tables import debates, events
 
-Entry = tuple[float, Event]  # with the time at which it happened
+TimedEvent = tuple[float, Event]  # with the time at which it happened
 _DELETED_AT_ONCE = 200
 
 
@@ -81,7 +81,7 @@ def ids_starting(connection: sa.Connection, prefix: str) -> list[str]:
     return list(connection.scalars(query))
 
 
-def entries(connection: sa.Connection, debate_id: str, first: int = 0) -> list[Entry]:
+def entries(connection: sa.Connection, debate_id: str, first: int = 0) -> list[TimedEvent]:
     query = sa.select(events.c.version, events.c.at, events.c.data).order_by(events.c.seq)
     rows = connection.execute(query.where(events.c.debate_id == debate_id, events.c.seq >= first)).all()
     if any(row.version > codec.VERSION for row in rows):

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 import sqlalchemy as sa
 
 from innerpond import events
-from innerpond_serving.store.appending import Batch, Index, append_all
+from innerpond_serving.store.appending import Batch, RowSummary, append_all
 from innerpond_serving.store.database import Store, StoreError
-from innerpond_serving.store.debates import Entry
+from innerpond_serving.store.debates import TimedEvent
 from innerpond_serving.store.redaction import without_text
 
 log = logging.getLogger("innerpond")
@@ -19,15 +19,15 @@ _RETRY_S = 0.5
 
 class Journal:
     def __init__(
-        self, scribe: "Scribe", debate_id: str, stored: Sequence[events.Event], has_text: bool
+        self, writer: "BatchWriter", debate_id: str, stored: Sequence[events.Event], has_text: bool
     ) -> None:
-        self.id, self._scribe, self._has_text = debate_id, scribe, has_text
+        self.id, self._writer, self._has_text = debate_id, writer, has_text
         self.written = len(stored)
         self.on_conflict: Callable[[], None] = lambda: None
         self.is_lost = False  # another replica has taken the debate over
-        self._index = Index.of(event if has_text else without_text(event) or event for event in stored)
+        self._index = RowSummary.of(event if has_text else without_text(event) or event for event in stored)
         self._also: Callable[[sa.Connection], object] | None = None
-        self._pending: list[Entry] = []
+        self._pending: list[TimedEvent] = []
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
 
     def append(self, event: events.Event, also: Callable[[sa.Connection], object] | None = None) -> None:
@@ -36,7 +36,7 @@ class Journal:
         if not self.is_lost and (kept := event if self._has_text else without_text(event)):
             self._index.add(kept)
             self._pending.append((time.time(), kept))
-            self._scribe.wake(self)
+            self._writer.wake(self)
 
     async def flush(self, seconds: float) -> bool:
         """Whether everything so far is stored within this time. The writing goes on regardless."""
@@ -62,7 +62,7 @@ class Journal:
         return bool(self._pending)
 
 
-class Scribe:
+class BatchWriter:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.behind: dict[str, Journal] = {}

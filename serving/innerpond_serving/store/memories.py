@@ -10,8 +10,8 @@ import numpy as np
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from innerpond.memory.ranking import Entry, terms_of
-from innerpond.memory.records import Memory, Slot
+from innerpond.memory.ranking import IndexedMemory, terms_of
+from innerpond.memory.records import Memory, TimeSlot
 from innerpond_serving.store import scopes
 from innerpond_serving.store.tables import evidence, memories
 
@@ -36,7 +36,7 @@ _AT_ONCE = 500
 class _Details:
     triple: tuple[str, ...]
     keywords: tuple[str, ...]
-    slot: Slot | None
+    slot: TimeSlot | None
 
 
 _DETAILS = TypeAdapter(_Details)
@@ -70,7 +70,7 @@ def with_ids(connection: sa.Connection, ids: Sequence[str]) -> list[Memory]:
     return [found[id] for id in ids if id in found]
 
 
-def scope_of(connection: sa.Connection, memory_id: str) -> scopes.Scope | None:
+def scope_of(connection: sa.Connection, memory_id: str) -> scopes.MemoryScope | None:
     is_id = memory_id.isascii() and memory_id.isalnum()
     scope_id = connection.scalar(sa.select(column.scope_id).where(column.id == memory_id)) if is_id else None
     return scopes.with_id(connection, scope_id) if scope_id else None
@@ -147,7 +147,9 @@ def purge_expired(connection: sa.Connection) -> None:
     )
 
 
-def entries(connection: sa.Connection, scope_id: str, after_version: int, embedder: str) -> list[Entry]:
+def entries(
+    connection: sa.Connection, scope_id: str, after_version: int, embedder: str
+) -> list[IndexedMemory]:
     """Another embedder's vectors are left out, since they cannot be compared with this one's."""
     vector = sa.case((column.embedder == embedder, column.vector))
     facts = (column.used_at, column.expires_at, column.importance, column.is_local, column.role)
@@ -155,7 +157,9 @@ def entries(connection: sa.Connection, scope_id: str, after_version: int, embedd
         column.scope_id == scope_id, column.version > after_version
     )
     return [
-        Entry(id, np.frombuffer(terms, "<u4"), np.frombuffer(vector, "<f4") if vector else None, *rest)
+        IndexedMemory(
+            id, np.frombuffer(terms, "<u4"), np.frombuffer(vector, "<f4") if vector else None, *rest
+        )
         for id, terms, vector, *rest in connection.execute(query)
     ]
 

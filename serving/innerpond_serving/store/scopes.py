@@ -10,7 +10,7 @@ from innerpond_serving.store.tables import debates, scopes
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class MemoryScope:
     id: str
     tenant: str
     name: str
@@ -21,18 +21,18 @@ class Scope:
     debate_id: str
 
 
-_SCOPES = sa.select(*(scopes.c[field.name] for field in fields(Scope)))
+_SCOPES = sa.select(*(scopes.c[field.name] for field in fields(MemoryScope)))
 _IS_FREE = ~sa.exists().where(debates.c.id == scopes.c.keeper, debates.c.status == "running")
 
 
-def find(connection: sa.Connection, tenant: str, name: str) -> Scope | None:
+def find(connection: sa.Connection, tenant: str, name: str) -> MemoryScope | None:
     found = connection.execute(_SCOPES.where(scopes.c.tenant == tenant, scopes.c.name == name)).first()
-    return Scope(*found) if found else None
+    return MemoryScope(*found) if found else None
 
 
-def with_id(connection: sa.Connection, scope_id: str) -> Scope | None:
+def with_id(connection: sa.Connection, scope_id: str) -> MemoryScope | None:
     found = connection.execute(_SCOPES.where(scopes.c.id == scope_id)).first()
-    return Scope(*found) if found else None
+    return MemoryScope(*found) if found else None
 
 
 def written_to(
@@ -64,9 +64,9 @@ def change(connection: sa.Connection, scope_id: str, is_removal: bool = False) -
     return version
 
 
-def due(connection: sa.Connection) -> list[Scope]:
+def due(connection: sa.Connection) -> list[MemoryScope]:
     return [
-        Scope(*row)
+        MemoryScope(*row)
         for row in connection.execute(_SCOPES.where(scopes.c.kept < scopes.c.writes, _IS_FREE).limit(100))
     ]
 
@@ -81,7 +81,7 @@ def claim(connection: sa.Connection, scope_id: str, run_id: str) -> bool:
     )
 
 
-def mark_kept(connection: sa.Connection, scope: Scope) -> None:
+def mark_kept(connection: sa.Connection, scope: MemoryScope) -> None:
     connection.execute(
         scopes.update().where(scopes.c.id == scope.id, scopes.c.kept < scope.writes).values(kept=scope.writes)
     )

@@ -9,7 +9,7 @@ import orjson
 
 from innerpond import events
 from innerpond.transcript import Transcript
-from innerpond_serving.runs.observers import Watched
+from innerpond_serving.runs.observers import RunInfo
 
 log = logging.getLogger("innerpond")
 
@@ -45,9 +45,9 @@ def _places(error: BaseException) -> list[str]:
 
 
 class DebateLog:
-    def __init__(self, watched: Watched) -> None:
-        self._names = {"debate_id": watched.debate_id, "tenant": watched.tenant, "panel": watched.label}
-        self._transcript, self._began = Transcript(watched.earlier), time.monotonic()
+    def __init__(self, info: RunInfo) -> None:
+        self._names = {"debate_id": info.debate_id, "tenant": info.tenant, "panel": info.label}
+        self._transcript, self._began = Transcript(info.earlier), time.monotonic()
 
     def see(self, event: events.Event) -> None:
         transcript = self._transcript

@@ -8,7 +8,7 @@ from innerpond import events
 from innerpond.model import Receipt
 from innerpond.transcript import Transcript
 from innerpond_serving.request import Options
-from innerpond_serving.runs.observers import Watched
+from innerpond_serving.runs.observers import RunInfo
 from innerpond_serving.runs.replica import Replica
 
 _USD = (0.0001, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 5)
@@ -51,8 +51,8 @@ class Metrics:
         self.queue = gauge("queue_depth", "Calls that wait for a place on an endpoint", *where)
         self.in_flight = gauge("calls_in_flight", "Calls that an endpoint is serving", *where)
 
-    def watch(self, watched: Watched) -> "_Count":
-        return _Count(self, watched)
+    def watch(self, info: RunInfo) -> "_Count":
+        return _Count(self, info)
 
     def declare(self, replica: Replica) -> None:
         """Starts the usual series at zero, since Prometheus cannot see a rise to a series' first value."""
@@ -71,12 +71,12 @@ class Metrics:
 
     async def sample(self, replica: Replica) -> None:
         now = replica.now()
-        for lane in replica.router.lanes:
-            endpoint, health = lane.endpoint, lane.health
+        for state in replica.router.states:
+            endpoint, health = state.endpoint, state.health
             where = (endpoint.tier, endpoint.name)
             self.breaker.labels(*where).set(health.is_open(now, load=1) or now < health.locked_until)
-            self.queue.labels(*where).set(max(0, lane.load - endpoint.max_concurrency))
-            self.in_flight.labels(*where).set(min(lane.load, endpoint.max_concurrency))
+            self.queue.labels(*where).set(max(0, state.load - endpoint.max_concurrency))
+            self.in_flight.labels(*where).set(min(state.load, endpoint.max_concurrency))
 
     def count_refusal(self, code: str) -> None:
         if code in _REFUSALS:
@@ -112,12 +112,12 @@ class Metrics:
 
 
 class _Count:
-    def __init__(self, metrics: Metrics, watched: Watched) -> None:
-        self._metrics, self._panel = metrics, watched.label
+    def __init__(self, metrics: Metrics, info: RunInfo) -> None:
+        self._metrics, self._panel = metrics, info.label
         self._began = time.monotonic()
         self._transcript = Transcript()
         self._counted = 0  # receipts that an earlier ending has put into the histograms
-        for event in watched.earlier:
+        for event in info.earlier:
             self._transcript.apply(event)
             if isinstance(event, events.Ending) and self._transcript.status in _OUTCOMES:
                 self._counted = len(self._transcript.receipts)

@@ -12,11 +12,11 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from innerpond import events
 from innerpond.model import Receipt
 from innerpond.validation import ConfigError
-from innerpond_serving.runs.observers import Watched, Watcher
+from innerpond_serving.runs.observers import ObserverFactory, RunInfo
 
 
 @contextmanager
-def tracing() -> Iterator[list[Watcher]]:
+def tracing() -> Iterator[list[ObserverFactory]]:
     """Empty unless OpenTelemetry's own variables name a collector."""
     if not any(os.environ.get(f"OTEL_EXPORTER_OTLP_{part}ENDPOINT") for part in ("", "TRACES_")):
         yield []
@@ -41,16 +41,16 @@ def tracing() -> Iterator[list[Watcher]]:
 
 
 class _Spans:
-    def __init__(self, tracer: trace.Tracer, watched: Watched) -> None:
+    def __init__(self, tracer: trace.Tracer, info: RunInfo) -> None:
         self._tracer = tracer
         self._debate = tracer.start_span(
-            f"invoke_agent {watched.label}",
-            TraceContextTextMapPropagator().extract({"traceparent": watched.traceparent}),
+            f"invoke_agent {info.label}",
+            TraceContextTextMapPropagator().extract({"traceparent": info.traceparent}),
             attributes={
                 "gen_ai.operation.name": "invoke_agent",
                 "gen_ai.provider.name": "innerpond",
-                "gen_ai.agent.name": watched.label,
-                "gen_ai.conversation.id": watched.debate_id,
+                "gen_ai.agent.name": info.label,
+                "gen_ai.conversation.id": info.debate_id,
             },
         )
 

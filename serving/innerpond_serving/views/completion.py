@@ -6,12 +6,12 @@ from typing import Any
 from innerpond.events import DebateCompleted, DebateFailed, DebateWaiting
 from innerpond_router.providers.chat import as_tool_call
 from innerpond_serving.errors import RequestError, failure
-from innerpond_serving.runs.idempotency import Reply
+from innerpond_serving.runs.idempotency import RunHandle
 from innerpond_serving.views import narration
 from innerpond_serving.views.account import account, usage
 
 
-def completion(run: Reply, model: str) -> dict[str, Any]:
+def completion(run: RunHandle, model: str) -> dict[str, Any]:
     """For a run that has ended. Raises `RequestError` if it gave no answer."""
     end = completed(run)
     message: dict[str, Any] = {"role": "assistant", "content": end.answer}
@@ -26,7 +26,7 @@ def completion(run: Reply, model: str) -> dict[str, Any]:
     }
 
 
-async def chunks(run: Reply, model: str, include_usage: bool) -> AsyncIterator[list[dict[str, Any]]]:
+async def chunks(run: RunHandle, model: str, include_usage: bool) -> AsyncIterator[list[dict[str, Any]]]:
     """As many chunks at a time as are ready. Nothing is yielded before there is text."""
     head = _head(run, model, "chat.completion.chunk")
 
@@ -51,7 +51,7 @@ async def chunks(run: Reply, model: str, include_usage: bool) -> AsyncIterator[l
     ]
 
 
-def completed(run: Reply) -> DebateCompleted:
+def completed(run: RunHandle) -> DebateCompleted:
     match end := run.transcript.end:
         case DebateCompleted():
             return end
@@ -68,5 +68,5 @@ def _finish(end: DebateCompleted) -> str:
     return "tool_calls" if end.tool_calls and end.finish_reason == "stop" else end.finish_reason
 
 
-def _head(run: Reply, model: str, kind: str) -> dict[str, Any]:
+def _head(run: RunHandle, model: str, kind: str) -> dict[str, Any]:
     return {"id": f"chatcmpl-{run.id}", "object": kind, "created": run.created, "model": model}

@@ -8,7 +8,7 @@ import orjson
 
 from innerpond.events import DebateCompleted
 from innerpond_serving.errors import RequestError
-from innerpond_serving.runs.idempotency import Reply
+from innerpond_serving.runs.idempotency import RunHandle
 from innerpond_serving.views import narration
 from innerpond_serving.views.account import account, usage
 from innerpond_serving.views.completion import completed
@@ -35,14 +35,14 @@ class Responses:
         self._id = self._open = ""
         self._said: list[str] = []
 
-    def whole(self, reply: Reply) -> Json:
+    def whole(self, reply: RunHandle) -> Json:
         end = completed(reply)
         self._begin(reply)
         texts = {"reasoning": narration.reasoning(reply.transcript), "message": end.answer}
         self._output = [self._item(kind, text) for kind, text in texts.items() if text] + self._calls(end)
         return self._final(reply, end)
 
-    async def pieces(self, reply: Reply) -> AsyncIterator[bytes]:
+    async def pieces(self, reply: RunHandle) -> AsyncIterator[bytes]:
         """Nothing is yielded before there is text."""
         self._begin(reply)
         started = self._head | {"status": "in_progress", "output": []}
@@ -82,7 +82,7 @@ class Responses:
         told = self._line("error", **cause, param=None, error=cause | {"type": "server_error", "param": None})
         return told + self._event("failed", response=failed)
 
-    def _begin(self, reply: Reply) -> None:
+    def _begin(self, reply: RunHandle) -> None:
         self._id = reply.id
         self._head |= {"id": f"resp_{reply.id}", "created_at": reply.created}
 
@@ -126,7 +126,7 @@ class Responses:
             for number, call in enumerate(end.tool_calls)
         ]
 
-    def _final(self, reply: Reply, end: DebateCompleted) -> Json:
+    def _final(self, reply: RunHandle, end: DebateCompleted) -> Json:
         counts, is_cut = usage(reply.transcript), end.finish_reason == "length"
         return self._head | {
             "status": "incomplete" if is_cut else "completed",

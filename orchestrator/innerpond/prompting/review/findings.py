@@ -9,7 +9,7 @@ from innerpond.panels.schema import Role
 from innerpond.prompting import prompts
 from innerpond.prompting.review.listing import Place, places
 from innerpond.report_schema import SEVERITIES, Finding
-from innerpond.runtime.context import Floor
+from innerpond.runtime.context import DebateContext
 from innerpond.text import structured
 from innerpond.transcript import Transcript
 
@@ -21,9 +21,9 @@ _NEAR = 2
 _MISSING_COMMA = re.compile(r'"\s*}\s*{\s*"')
 
 
-def task(floor: Floor, role: Role, compact: bool) -> tuple[str, dict[str, Any]]:
-    shared = list(contested(floor.transcript))
-    allowed = [f"{file}:{line}" for file, line in shared or places(floor.request.question)]
+def task(context: DebateContext, role: Role, compact: bool) -> tuple[str, dict[str, Any]]:
+    shared = list(contested(context.transcript))
+    allowed = [f"{file}:{line}" for file, line in shared or places(context.request.question)]
     if shared:
         ask = (
             f"Several reviewers flagged {', '.join(allowed)}. Weigh what the others said, and rate only "
@@ -44,13 +44,13 @@ def task(floor: Floor, role: Role, compact: bool) -> tuple[str, dict[str, Any]]:
     return "\n".join([prompts.card(role), *notes, ask, form]), structured.response_format("findings", fields)
 
 
-def read(floor: Floor, reply: str) -> tuple[str, tuple[Finding, ...]]:
+def read(context: DebateContext, reply: str) -> tuple[str, tuple[Finding, ...]]:
     """The turn's text and its findings. The text is empty if the reply is of no use."""
     listed = structured.read(_MISSING_COMMA.sub('"}, {"', reply)).get("findings")
     if not isinstance(listed, list):
         return "", ()
-    shared = list(contested(floor.transcript))
-    allowed, slack = (shared, 0) if shared else (places(floor.request.question), _NEAR)
+    shared = list(contested(context.transcript))
+    allowed, slack = (shared, 0) if shared else (places(context.request.question), _NEAR)
     found = []
     for item in listed + [None] * (reply.count('"severity"') > len(listed)):
         item = item if isinstance(item, dict) else {}
@@ -62,7 +62,7 @@ def read(floor: Floor, reply: str) -> tuple[str, tuple[Finding, ...]]:
         if issue and place and severity:
             found.append(Finding(*place, severity, issue))
         else:
-            floor.degrade("A finding was left out, since it named no line under review or was incomplete.")
+            context.degrade("A finding was left out, since it named no line under review or was incomplete.")
     lines = [f"- {f.severity} · `{f.file}:{f.line}` · {f.issue}" for f in found]
     return "\n".join(lines) or (
         "" if listed or not reply.rstrip("` \n").endswith("}") else "No findings."
@@ -77,10 +77,10 @@ def contested(transcript: Transcript) -> Opinions:
     return {place: views for place, views in _opinions(transcript).items() if len(flagged.get(place, ())) > 1}
 
 
-def ranked(floor: Floor) -> list[Finding]:
+def ranked(context: DebateContext) -> list[Finding]:
     """One finding a line, at the highest severity that a reviewer still gives it."""
     merged = []
-    for (file, line), views in _opinions(floor.transcript).items():
+    for (file, line), views in _opinions(context.transcript).items():
         held = sorted(views.values(), key=lambda view: SEVERITIES.index(view[1].severity))
         if held := [(turn, finding) for turn, finding in held if finding.severity != "none"]:
             issues = {finding.issue: turn for turn, finding in held}

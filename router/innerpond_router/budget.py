@@ -4,6 +4,8 @@ from decimal import Decimal
 
 
 class Budget:
+    """Keeps what a debate has spent and reserved within its cost cap."""
+
     def __init__(self, cap: Decimal) -> None:
         self._cap = cap
         self.spent = Decimal(0)

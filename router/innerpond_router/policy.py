@@ -3,6 +3,7 @@
 Everything is scored in seconds. Dollars are turned into seconds at a rate that `prefer` sets.
 """
 
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,24 +18,32 @@ Choice = Literal["best", "explore", "diversity", "promotion", "demotion", "last_
 
 @dataclass(frozen=True, slots=True)
 class ScoreWeights:
+    """How one value of `prefer` trades money, speed and tier against each other."""
+
     usd_per_s: float  # what saving one second is worth
     loyalty_s: float  # how much faster a higher tier must run before its speed counts
     demotion_s: float  # the wait that is as bad as dropping one tier
 
 
 WEIGHTS: dict[Prefer, ScoreWeights] = {
-    "cost": ScoreWeights(0.00005, 30, 120),
-    "balanced": ScoreWeights(0.001, 5, 60),
-    "latency": ScoreWeights(0.02, 0, 15),
-    "quality": ScoreWeights(0.001, 5, 300),
+    "cost": ScoreWeights(usd_per_s=0.00005, loyalty_s=30, demotion_s=120),
+    "balanced": ScoreWeights(usd_per_s=0.001, loyalty_s=5, demotion_s=60),
+    "latency": ScoreWeights(usd_per_s=0.02, loyalty_s=0, demotion_s=15),
+    "quality": ScoreWeights(usd_per_s=0.001, loyalty_s=5, demotion_s=300),
 }
 
+# Penalties, in seconds.
 _PROMOTION_S = 0.5
+_FAILOVER_S = 2  # lost to a failure, beyond the failed call itself
 _RETRY_S = 35.0  # worse than most promotions, better than most demotions
 _MISFIT_S = 20.0  # a turn that is ruled out is paid for and waited for twice
 _LATE_S = 1000.0
 _BROKEN_S = 10_000.0
-_EXPLORE = 0.05
+
+_EXPLORE_RATE = 0.05
+_SOONEST_STALE_S = 10
+_LATEST_STALE_S = 300
+_POOR_FIT = 0.2  # an endpoint with more of its turns ruled out is bad at the role
 
 
 @dataclass(slots=True, eq=False)
@@ -45,29 +54,33 @@ class Candidate:
     wait_s: float  # queued, or rate-limited
     run_s: float
     tail_s: float  # its first token is late after this
-    usd: float
-    most_usd: Decimal
+    usd: float  # the expected cost
+    most_usd: Decimal  # the worst case, which is reserved
     thinking_tokens: int
-    fresh_tokens: float
+    fresh_tokens: float  # of the prompt, not expected to be cached
     failure_rate: float
     misfit: float  # the share of its turns in this role that were ruled out
-    idle_s: float  # since we last heard how fast it is; 0 while a call is out
+    idle_s: float  # since its latency was last measured; 0 while a call is out
     strikes: int  # failures in this call
-    is_broken: bool
+    is_broken: bool  # its circuit breaker is open
     is_rivals: bool  # an opposing role uses its model
 
 
 @dataclass(frozen=True, slots=True)
 class Need:
+    """What one call asks of the endpoint that takes it."""
+
     rank: int  # of the tier to aim for
     weights: ScoreWeights
-    seconds: float
+    seconds: float  # until the call must end
     may_explore: bool = False
-    must_differ: bool = False
+    must_differ: bool = False  # from the model of an opposing role
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
+    """The endpoint that a policy chose, and why."""
+
     candidate: Candidate
     reason: str
     may_hedge: bool = True
@@ -79,80 +92,122 @@ Policy = Callable[[Need, Sequence[Candidate], random.Random], Decision]
 
 def choose(need: Need, candidates: Sequence[Candidate], rng: random.Random) -> Decision:
     scores = score(need, candidates)
-    at = min(range(len(scores)), key=scores.__getitem__)
-    best = candidates[at]
-    if need.may_explore and not need.must_differ and (probe := _worth_a_look(need, candidates, best, rng)):
-        reason = f"It is on the {TIERS[need.rank]} tier, and its speed is due to be measured."
-        return Decision(probe, reason, choice="explore")
+    best_score = min(scores)
+    best = candidates[scores.index(best_score)]
+
+    if need.may_explore and not need.must_differ:
+        probe = _pick_probe(need, candidates, best, rng)
+        if probe:
+            reason = f"It is on the {TIERS[need.rank]} tier, and its speed is due to be measured."
+            return Decision(probe, reason, choice="explore")
+
     # Where it costs little, opposing roles get different models.
     if best.is_rivals:
-        margin = _LATE_S if need.must_differ else scores[at] * 1.1 + 0.1
+        worst_allowed = _LATE_S if need.must_differ else best_score * 1.1 + 0.1
         for other, other_score in zip(candidates, scores, strict=True):
-            if other_score <= margin and other.state.rank == best.state.rank and not other.is_rivals:
+            if other_score <= worst_allowed and other.state.rank == best.state.rank and not other.is_rivals:
                 reason = "It is nearly as good as the best, and the opposing role has another model."
                 return Decision(other, reason, choice="diversity")
-    steps = best.state.rank - need.rank
-    choice: Choice = "promotion" if steps > 0 else "demotion" if steps else "best"
-    return Decision(best, _reason(need, candidates, best), choice="last_resort" if best.is_broken else choice)
+
+    return Decision(best, _reason(need, candidates, best), choice=_kind_of_choice(need, best))
 
 
 def score(need: Need, candidates: Sequence[Candidate]) -> list[float]:
+    """What the call would cost on each candidate, in seconds. The lowest is the best."""
     weights = need.weights
-    home = [c for c in candidates if c.state.rank == need.rank and not (c.is_broken or c.strikes)]
-    home_run = min((c.run_s for c in home), default=0.0)
-    home_usd = min((c.usd for c in candidates if c.state.rank >= need.rank), default=0.0)
+    working_on_tier = [c for c in candidates if c.state.rank == need.rank and not _is_failing(c)]
+    tier_run_s = min((c.run_s for c in working_on_tier), default=0.0)
+    tier_usd = min((c.usd for c in candidates if c.state.rank >= need.rank), default=0.0)
+
     scores = []
-    for c in candidates:
-        steps, run, usd = c.state.rank - need.rank, c.run_s, c.usd
-        if steps > 0:
-            run = max(run, min(home_run, run + weights.loyalty_s)) + _PROMOTION_S * steps
-        elif steps < 0:  # being cheaper is no reason to drop a tier; only the cap is
-            run, usd = run - weights.demotion_s * steps, max(usd, home_usd)
-        seconds = (
-            c.wait_s + run + c.failure_rate * (c.run_s + 2) + c.misfit * _MISFIT_S + c.strikes * _RETRY_S
-        )
-        if (overrun := c.wait_s + c.run_s - need.seconds) > 0:
-            seconds += _LATE_S + overrun
-        scores.append(seconds + usd / weights.usd_per_s + _BROKEN_S * c.is_broken)
+    for candidate in candidates:
+        tiers_above = candidate.state.rank - need.rank
+        run_s = candidate.run_s
+        usd = candidate.usd
+        if tiers_above > 0:
+            # The first `loyalty_s` of its lead over the wanted tier does not count.
+            run_s = max(run_s, min(tier_run_s, run_s + weights.loyalty_s))
+            run_s += _PROMOTION_S * tiers_above
+        elif tiers_above < 0:
+            run_s += weights.demotion_s * abs(tiers_above)
+            usd = max(usd, tier_usd)  # being cheaper is no reason to drop a tier; only the cap is
+
+        seconds = candidate.wait_s + run_s
+        seconds += candidate.failure_rate * (candidate.run_s + _FAILOVER_S)
+        seconds += candidate.misfit * _MISFIT_S
+        seconds += candidate.strikes * _RETRY_S
+        overrun_s = candidate.wait_s + candidate.run_s - need.seconds
+        if overrun_s > 0:
+            seconds += _LATE_S + overrun_s
+        seconds += usd / weights.usd_per_s
+        if candidate.is_broken:
+            seconds += _BROKEN_S
+        scores.append(seconds)
     return scores
 
 
-def _worth_a_look(
+def _is_failing(candidate: Candidate) -> bool:
+    return candidate.is_broken or candidate.strikes > 0
+
+
+def _pick_probe(
     need: Need, candidates: Sequence[Candidate], best: Candidate, rng: random.Random
 ) -> Candidate | None:
-    """An endpoint that would win if it were quick now. The slower it last was, the rarer the look."""
-    is_due = rng.random() < _EXPLORE
+    """An endpoint whose latency is out of date, and that would win if it turned out to be quick."""
+    is_due = rng.random() < _EXPLORE_RATE
     most_usd = best.usd + best.run_s / 2 * need.weights.usd_per_s
-    stale = [
-        c
-        for c in candidates
-        if c.idle_s > min(300, max(10, 10 * (c.run_s - best.run_s)))
-        and (is_due or c.idle_s == float("inf"))
-        and c.state.rank == need.rank
-        and c.usd <= most_usd
-        and not (c.is_broken or c.strikes or c.wait_s > 0 or c.misfit > 0.2)
-    ]
-    return None if best in stale else max(stale, key=lambda c: c.idle_s, default=None)
+    stale = []
+    for candidate in candidates:
+        is_untried = candidate.idle_s == math.inf
+        if not (is_due or is_untried):
+            continue
+        if candidate.state.rank != need.rank or candidate.usd > most_usd:
+            continue
+        if _is_failing(candidate) or candidate.wait_s > 0 or candidate.misfit > _POOR_FIT:
+            continue
+        # The slower it last was, the more rarely it is probed.
+        slower_by_s = candidate.run_s - best.run_s
+        stale_after_s = min(_LATEST_STALE_S, max(_SOONEST_STALE_S, 10 * slower_by_s))
+        if candidate.idle_s > stale_after_s:
+            stale.append(candidate)
+    if best in stale:
+        return None
+    return max(stale, key=lambda candidate: candidate.idle_s, default=None)
+
+
+def _kind_of_choice(need: Need, best: Candidate) -> Choice:
+    if best.is_broken:
+        return "last_resort"
+    if best.state.rank > need.rank:
+        return "promotion"
+    if best.state.rank < need.rank:
+        return "demotion"
+    return "best"
 
 
 def _reason(need: Need, candidates: Sequence[Candidate], best: Candidate) -> str:
     tier = TIERS[need.rank]
     forecast = f"about {best.wait_s + best.run_s:.1f} s and ${best.usd:.5f}"
-    home = [c for c in candidates if c.state.rank == need.rank]
-    if best.is_broken or best.strikes:
+    on_tier = [c for c in candidates if c.state.rank == need.rank]
+    if _is_failing(best):
         return f"It has been failing, but nothing better is left; it should take {forecast}."
-    if best.state.rank == need.rank:
-        place = "the only usable endpoint" if len(home) == 1 else f"the best of {len(home)} endpoints"
-        return f"It is {place} on the {tier} tier, at {forecast}."
-    working = [c for c in home if not (c.is_broken or c.strikes)]
-    if not home:
-        why = "has no endpoint that is usable within this call's limits"
-    elif not working:
-        why = "is failing"
-    elif all(c.misfit > 0.2 for c in working):
-        why = "has had its turns in this role ruled out"
-    elif (soonest := min(working, key=lambda c: c.wait_s + c.run_s)).wait_s > 0:
-        why = f"is busy for about {soonest.wait_s:.1f} s"
-    else:
-        why = f"would take about {soonest.run_s:.1f} s and ${soonest.usd:.5f}"
-    return f"The {tier} tier {why}, and this {best.state.endpoint.tier} endpoint should take {forecast}."
+    if best.state.rank != need.rank:
+        why = _why_passed_over(on_tier)
+        return f"The {tier} tier {why}, and this {best.state.endpoint.tier} endpoint should take {forecast}."
+    if len(on_tier) == 1:
+        return f"It is the only usable endpoint on the {tier} tier, at {forecast}."
+    return f"It is the best of {len(on_tier)} endpoints on the {tier} tier, at {forecast}."
+
+
+def _why_passed_over(on_tier: Sequence[Candidate]) -> str:
+    if not on_tier:
+        return "has no endpoint that is usable within this call's limits"
+    working = [c for c in on_tier if not _is_failing(c)]
+    if not working:
+        return "is failing"
+    if all(c.misfit > _POOR_FIT for c in working):
+        return "has had its turns in this role ruled out"
+    soonest = min(working, key=lambda c: c.wait_s + c.run_s)
+    if soonest.wait_s > 0:
+        return f"is busy for about {soonest.wait_s:.1f} s"
+    return f"would take about {soonest.run_s:.1f} s and ${soonest.usd:.5f}"

@@ -13,6 +13,8 @@ from innerpond_router.state.slots import Urgency, due_at
 
 
 class Router:
+    """Holds the endpoints, their state and the routing policy, for every debate to use."""
+
     def __init__(
         self,
         endpoints: Sequence[Endpoint],
@@ -21,12 +23,17 @@ class Router:
         rng: random.Random | None = None,
         urgency: Urgency = due_at,
     ) -> None:
-        self.endpoints, self.transport, self.policy = endpoints, transport, policy
-        self.rng, self.urgency = rng or random.Random(), urgency
+        self.endpoints = endpoints
+        self.transport = transport
+        self.policy = policy
+        self.rng = rng or random.Random()
+        self.urgency = urgency
         self.states = [EndpointState(endpoint) for endpoint in endpoints]
         self.lengths = Lengths()
         # What a saving is measured against: the cheapest endpoint of the highest tier.
-        self.large = min(self.states, key=lambda state: (-state.rank, state.usd_in + state.usd_out)).endpoint
+        top_rank = max(state.rank for state in self.states)
+        top_tier = [state for state in self.states if state.rank == top_rank]
+        self.large = min(top_tier, key=lambda state: state.usd_in + state.usd_out).endpoint
 
     def states_for(self, privacy: Privacy) -> list[EndpointState]:
         return [state for state in self.states if state.endpoint.local or privacy == "any"]

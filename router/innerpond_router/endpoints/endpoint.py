@@ -6,9 +6,13 @@ from innerpond.model import Tier
 from innerpond_router.endpoints.presets import Preset
 from innerpond_router.endpoints.prices import Price
 
+_MOST_DETAIL_CHARS = 300
+
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
+    """Where to reach a model, what it costs and what limits it has, as configured."""
+
     name: str
     tier: Tier
     model: str
@@ -20,9 +24,11 @@ class Endpoint:
     local: bool = False
     context_window: int = 32_768
     max_concurrency: int = 256
-    takes_priority: bool = False  # a vLLM that was not started for it refuses one
+    takes_priority: bool = False  # vLLM refuses `priority` unless started with priority scheduling
     reasoning_tokens: int | None = None  # room for thinking in each call; None learns it
 
     def describe(self, fault: Exception) -> str:
-        detail = str(fault).replace(self.api_key, "***") if self.api_key else str(fault)
-        return f"endpoint `{self.name}` failed ({detail[:300]})"
+        detail = str(fault)
+        if self.api_key:
+            detail = detail.replace(self.api_key, "***")
+        return f"endpoint `{self.name}` failed ({detail[:_MOST_DETAIL_CHARS]})"

@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 @dataclass(frozen=True, slots=True)
 class Preset:
+    """The defaults and quirks of one kind of provider."""
+
     base_url: str | None = None
     base_path: str = ""  # added to a `base_url` that is only a host
     key_variable: str | None = None
@@ -22,8 +24,8 @@ class Preset:
     may_think: bool = False  # assume so until a reply shows otherwise
     omits: frozenset[str] = frozenset()  # fields that its newer models refuse
     quota_is_a_throttle: bool = False  # `insufficient_quota` passes within a minute
-    takes_salt: bool = False  # `cache_salt`
-    states_cost: bool = False
+    takes_salt: bool = False  # accepts `cache_salt`
+    states_cost: bool = False  # its usage says what the call cost
     bills_cancelled: bool = False  # goes on generating after we hang up
     slow_prefill: bool = False  # reading the prompt is most of the wait, and pauses other streams
     context_window: int = 32_768
@@ -32,7 +34,9 @@ class Preset:
 
     def url(self, given: str | None) -> str:
         url = (given or self.base_url or "").rstrip("/")
-        return url if urlsplit(url).path else url + self.base_path
+        if urlsplit(url).path:
+            return url
+        return url + self.base_path
 
 
 RELAYED_BY_OLLAMA = ("-cloud", ":cloud")  # models with these endings run on its maker's servers

@@ -18,17 +18,24 @@ class Price:
     cache_write: Decimal | None = None
     # A listed price may vary with the prompt's size and the hour. Then the rates above only forecast.
     listed: Callable[[Usage], Decimal] | None = field(default=None, compare=False)
-    dearest: "Price | None" = None
+    dearest: "Price | None" = None  # the highest rates that a listed price can reach
     per_call: Decimal = Decimal(0)
 
     def cost(self, usage: Usage) -> Decimal:
         if self.listed:
-            return self.listed(usage) if usage != Usage() else Decimal(0)
-        cached = self.input if self.cached_input is None else self.cached_input
-        written = self.input if self.cache_write is None else self.cache_write
-        fresh = usage.prompt_tokens - usage.cached_tokens - usage.cache_write_tokens
-        prompt = fresh * self.input + usage.cached_tokens * cached + usage.cache_write_tokens * written
-        return (prompt + usage.completion_tokens * self.output).scaleb(-6)
+            if usage == Usage():
+                return Decimal(0)
+            return self.listed(usage)
+        read_rate = self.input if self.cached_input is None else self.cached_input
+        write_rate = self.input if self.cache_write is None else self.cache_write
+        fresh_tokens = usage.prompt_tokens - usage.cached_tokens - usage.cache_write_tokens
+        microdollars = (
+            fresh_tokens * self.input
+            + usage.cached_tokens * read_rate
+            + usage.cache_write_tokens * write_rate
+            + usage.completion_tokens * self.output
+        )
+        return microdollars.scaleb(-6)
 
     def worst_rates(self) -> tuple[Decimal, Decimal]:
         """The most that one prompt token and one completion token can cost."""
@@ -52,29 +59,47 @@ def listed_price(provider_id: str, model: str) -> tuple[Price, int | None] | Non
         return genai_prices.calc_price(counts, model, provider_id=provider_id)
 
     try:
-        found = calculate(Usage(1, 1))
+        found = calculate(Usage(prompt_tokens=1, completion_tokens=1))
     except LookupError:
         return None
-    prices = found.model.prices
-    every = [conditional.prices for conditional in prices] if isinstance(prices, list) else [prices]
-    names = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "requests_kcount")
-    usual = [_rates(getattr(found.model_price, name))[0] for name in names]
-    top = [max(rate for price in every for rate in _rates(getattr(price, name))) for name in names]
-    if not any(top) and not model.endswith(":free"):
-        return None  # listed, but with no price
+
+    def base_rate(name: str) -> Decimal:
+        return _rates(getattr(found.model_price, name))[0]
+
+    def top_rate(name: str) -> Decimal:
+        return max(rate for prices in _price_tables(found.model) for rate in _rates(getattr(prices, name)))
+
+    dearest = Price(
+        input=top_rate("input_mtok"),
+        output=top_rate("output_mtok"),
+        cached_input=top_rate("cache_read_mtok"),
+        cache_write=top_rate("cache_write_mtok"),
+    )
+    per_call = top_rate("requests_kcount") / 1000
+    has_price = any(dearest.worst_rates()) or per_call > 0
+    if not has_price and not model.endswith(":free"):
+        return None
     price = Price(
-        usual[0],
-        usual[1],
-        usual[2] or None,
-        usual[3] or None,
+        input=base_rate("input_mtok"),
+        output=base_rate("output_mtok"),
+        cached_input=base_rate("cache_read_mtok") or None,
+        cache_write=base_rate("cache_write_mtok") or None,
         listed=lambda usage: calculate(usage).total_price,
-        dearest=Price(top[0], top[1], top[2], top[3]),
-        per_call=top[4] / 1000,
+        dearest=dearest,
+        per_call=per_call,
     )
     return price, found.model.context_window
 
 
+def _price_tables(model: Any) -> list[Any]:
+    """A model has several where its prices depend on the date or the hour."""
+    if isinstance(model.prices, list):
+        return [conditional.prices for conditional in model.prices]
+    return [model.prices]
+
+
 def _rates(price: Any) -> list[Decimal]:
+    """The base rate, then any rates for longer prompts."""
     if price is None or isinstance(price, Decimal):
         return [price or Decimal(0)]
     return [price.base, *(tier.price for tier in price.tiers)]

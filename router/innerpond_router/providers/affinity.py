@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 
 @dataclass(eq=False)
 class SessionAffinity:
+    """Ties a debate's calls together, so that a transport can send them to the same prefix cache."""
+
     cache_salt: str = ""  # keeps tenants out of each other's prefix cache
     on_end: list[Callable[[], object]] = field(default_factory=list)
 
     def end(self) -> None:
         while self.on_end:
-            self.on_end.pop()()
+            callback = self.on_end.pop()
+            callback()

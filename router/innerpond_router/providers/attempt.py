@@ -13,13 +13,26 @@ from innerpond_router.providers.affinity import SessionAffinity
 from innerpond_router.providers.faults import Fault
 from innerpond_router.providers.thinking import ThinkingFilter
 
+_MOST_CHARS_PER_TOKEN = 8
+
 
 def _ignore(*_: object) -> None:
     pass
 
 
+@dataclass(slots=True)
+class _PartialToolCall:
+    """Collects a tool call that arrives in pieces."""
+
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+
+
 @dataclass(eq=False)
 class Attempt:
+    """Carries one request to a transport, and collects the reply, its timing and its usage."""
+
     endpoint: Endpoint
     call: Call
     thinking_tokens: int = 0  # allowed on top of the call's own cap
@@ -36,93 +49,103 @@ class Attempt:
     cost_usd: Decimal | None = None  # where the provider states it
     finish: Finish | None = None
     fault: Fault | None = None  # found in mid-stream, and raised once the usage after it is read
-    due_in_s: float = 0.0
+    due_in_s: float = 0.0  # its priority, for an engine that takes one
     sent_at: float | None = None
     first_token_at: float | None = None
-    heard_at: float = 0.0
-    thought_apart: bool = False
+    heard_at: float = 0.0  # when the latest token came
+    thought_apart: bool = False  # thinking came in a field of its own
 
     def __post_init__(self) -> None:
         self._now = asyncio.get_running_loop().time
-        self._generated: list[str] = []
-        self._said: list[str] = []
-        self._said_length = 0
-        self._overran = False
-        self._tools: dict[object, list[str]] = {}  # the id, name and arguments of each call
-        self._told = 0  # pieces of what was said that `on_text` has had
+        self._generated: list[str] = []  # every piece received: text, thinking and tool calls
+        self._visible: list[str] = []  # the pieces of the reply's text
+        self._visible_chars = 0
+        self._delivered = 0  # how many visible pieces `on_text` has had
+        self._overran = False  # the text went past the call's own limit, and the rest was dropped
+        self._tools: dict[object, _PartialToolCall] = {}
 
     @property
     def text(self) -> str:
-        return "".join(self._said)
+        return "".join(self._visible)
 
     @property
     def is_exact(self) -> bool:
-        """Usage seen before the end is only a running count."""
-        usage = self.usage
-        if usage is None or self.finish is None:
+        """Whether `usage` is the provider's final count. Before the end it is only a running one."""
+        if self.usage is None or self.finish is None:
             return False
-        return usage.prompt_tokens > 0 and (
-            usage.completion_tokens > 0 or not self._generated
-        )  # proxies send zeros
+        # Some proxies send zeros in place of a count.
+        has_completion_count = self.usage.completion_tokens > 0 or not self._generated
+        return self.usage.prompt_tokens > 0 and has_completion_count
 
     @property
     def is_starved(self) -> bool:
         """Whether thinking, seen or unseen, used up all of its tokens."""
-        thought = self.thought_apart or self.filter.thought or not self._generated
-        return self.finish == "length" and not (self._said or self._tools) and thought
+        if self.finish != "length" or self._visible or self._tools:
+            return False
+        return self.thought_apart or self.filter.thought or not self._generated
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
-        calls = self._tools.values() if self.call.tools else ()
-        return tuple(
-            ToolCall(id or f"call_{uuid.uuid4().hex[:24]}", name, text or "{}")
-            for id, name, text in calls
-            if name
-        )
+        if not self.call.tools:
+            return ()
+        calls = []
+        for partial in self._tools.values():
+            if partial.name:
+                call_id = partial.id or f"call_{uuid.uuid4().hex[:24]}"
+                calls.append(ToolCall(id=call_id, name=partial.name, arguments=partial.arguments or "{}"))
+        return tuple(calls)
 
     def add_tool_call(self, index: object, id: str, name: str, arguments: str) -> None:
-        """A piece of one. Some servers number all their calls 0, and then a new id begins the next."""
-        self._hear(name + arguments)
-        if id and self._tools.get(index, [id])[0] not in (id, ""):
+        """Takes one piece of a tool call."""
+        self._receive(name + arguments)
+        partial = self._tools.get(index)
+        if partial and partial.id and id and id != partial.id:
+            # Some servers number all their calls 0, and then a new id begins the next. The finished call
+            # moves to a key that no index can equal.
             self._tools[object()] = self._tools.pop(index)
-        known = self._tools.get(index, ["", "", ""])
-        self._tools[index] = [known[0] or id, known[1] or name, known[2] + arguments]
+        partial = self._tools.setdefault(index, _PartialToolCall())
+        partial.id = partial.id or id
+        partial.name = partial.name or name
+        partial.arguments += arguments
 
     def add_thinking(self, text: str) -> None:
         self.thought_apart = True
         self.filter.expect_lone_close = False
-        self._hear(text)
+        self._receive(text)
 
     def add_text(self, text: str) -> None:
-        self._hear(text)
-        knew = self.filter.saw_lone_close
-        text = self.filter.feed(text)
-        if self.filter.saw_lone_close and self._said and not knew:
-            self._said, self._said_length, self._overran, self._told = [], 0, False, 0
-            self.on_restart()
-        self._say(text)
+        self._receive(text)
+        had_seen_lone_close = self.filter.saw_lone_close
+        visible = self.filter.feed(text)
+        if self.filter.saw_lone_close and self._visible and not had_seen_lone_close:
+            self._restart()  # what passed for the reply was thinking
+        self._add_visible(visible)
 
     def tell(self) -> None:
-        """Passes on what was said since the last time, as one piece."""
-        if text := "".join(self._said[self._told :]):
-            self._told = len(self._said)
+        """Gives `on_text` the text that came since the last time, as one piece."""
+        text = "".join(self._visible[self._delivered :])
+        if text:
+            self._delivered = len(self._visible)
             self.on_text(text)
 
     def end(self) -> None:
-        """Raises `Fault` unless the reply is whole and says something."""
+        """Raises `Fault` unless the reply is whole and has something in it."""
         if self.fault:
             raise self.fault
         if self.finish is None:
             raise Fault("cut", "the reply ended before it was finished")
-        self._say(self.filter.flush(self.finish == "length"))
+        self._add_visible(self.filter.flush(ran_out=self.finish == "length"))
         self.tell()
-        self.finish = "length" if self._overran else self.finish
+        if self._overran:
+            self.finish = "length"
+
+        if self.text.strip() or self.tool_calls:
+            return
+        if self.finish == "length":
+            raise Fault("empty", "it used all its tokens on thinking")
         # The user's stop sequence may match at once, and that is no fault of the endpoint's.
-        if not (self.text.strip() or self.tool_calls) and not (self.call.stop and self.finish == "stop"):
-            raise Fault(
-                "empty",
-                "it used all its tokens on thinking" if self.finish == "length" else "its reply was empty",
-            )
+        if not self.call.stop:
+            raise Fault("empty", "its reply was empty")
 
     def best_usage(self) -> Usage:
         """The provider's count or, for a call that was cut, an estimate."""
@@ -130,33 +153,49 @@ class Attempt:
             return self.usage
         if self.billed != "yes":
             return Usage()
-        known = (
-            self.usage
-            if self.usage and self.usage.prompt_tokens
-            else Usage(prompt_tokens(self.call.messages))
-        )
-        heard = max(len(self._generated), estimate_tokens("".join(self._generated)) - 1)
-        if self.endpoint.preset.bills_cancelled and self.finish is None:
-            heard = max(heard, self.call.max_tokens)
-        most = self.call.max_tokens + self.thinking_tokens
-        return replace(known, completion_tokens=max(known.completion_tokens, min(heard, most)))
+        if self.usage and self.usage.prompt_tokens:
+            known = self.usage
+        else:
+            known = Usage(prompt_tokens=prompt_tokens(self.call.messages))
+        completion_tokens = max(known.completion_tokens, self._estimate_completion_tokens())
+        return replace(known, completion_tokens=completion_tokens)
 
-    def _hear(self, text: str) -> None:
+    def _estimate_completion_tokens(self) -> int:
+        tokens = max(len(self._generated), estimate_tokens("".join(self._generated)) - 1)
+        if self.endpoint.preset.bills_cancelled and self.finish is None:
+            tokens = max(tokens, self.call.max_tokens)
+        return min(tokens, self.call.max_tokens + self.thinking_tokens)
+
+    def _receive(self, text: str) -> None:
         self.heard_at = self._now()
         self._generated.append(text)
         if self.first_token_at is None:
-            self.first_token_at, self.billed = self.heard_at, "yes"
+            self.first_token_at = self.heard_at
+            self.billed = "yes"
             self.on_first_token(self)
 
-    def _say(self, text: str) -> None:
+    def _add_visible(self, text: str) -> None:
+        if not text or self._overran:
+            return
         # Room for thinking is not room for a longer reply. Both counts are below the true one.
-        least_tokens = max(len(self._said), self._said_length // 8)
-        self._overran |= bool(text and self.thinking_tokens and least_tokens >= self.call.max_tokens)
-        if text and not self._overran:
-            self._said.append(text)
-            self._said_length += len(text)
+        if self.thinking_tokens:
+            least_tokens = max(len(self._visible), self._visible_chars // _MOST_CHARS_PER_TOKEN)
+            if least_tokens >= self.call.max_tokens:
+                self._overran = True
+                return
+        self._visible.append(text)
+        self._visible_chars += len(text)
+
+    def _restart(self) -> None:
+        self._visible = []
+        self._visible_chars = 0
+        self._delivered = 0
+        self._overran = False
+        self.on_restart()
 
 
 class Transport(Protocol):
+    """Whatever takes an attempt to its endpoint: HTTP, or a stand-in for it."""
+
     async def send(self, attempt: Attempt) -> None:
         """Makes the call and fills in the attempt, calling its `tell` as text comes. Raises `Fault`."""

@@ -5,7 +5,7 @@ import time
 from decimal import Decimal
 from typing import Any
 
-from innerpond.model import Message, ToolCall, Usage
+from innerpond.model import Message, ToolCall, Tools, Usage
 from innerpond_router.providers import grammar
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault, from_error
@@ -16,8 +16,9 @@ HEADERS: dict[str, str] = {}
 
 def body(attempt: Attempt) -> dict[str, Any]:
     """Built from an allow-list: nothing of the client's request is passed through unread."""
-    call, preset = attempt.call, attempt.endpoint.preset
-    messages = list(map(_message, call.messages))
+    call = attempt.call
+    preset = attempt.endpoint.preset
+    messages = [_message(message) for message in call.messages]
     fields: dict[str, Any] = {
         "model": attempt.endpoint.model,
         "messages": messages,
@@ -26,21 +27,14 @@ def body(attempt: Attempt) -> dict[str, Any]:
         "temperature": call.temperature,
         "stop": call.stop or None,
         "response_format": call.response_format,
-        "cache_salt": (attempt.affinity.cache_salt or None) if preset.takes_salt else None,
     }
-    if tools := call.tools:
-        fields["tools"] = [{"type": "function", "function": function} for function in tools.functions]
-        choice = {"type": "function", "function": {"name": tools.name}} if tools.name else tools.choice
-        fields["tool_choice"] = None if choice == "auto" else choice
-        fields["parallel_tool_calls"] = None if tools.in_parallel else False
+    if preset.takes_salt and attempt.affinity.cache_salt:
+        fields["cache_salt"] = attempt.affinity.cache_salt
+    if call.tools:
+        fields |= _tool_fields(call.tools)
     if attempt.endpoint.takes_priority:  # by the wall clock, which all gateways share
         fields["priority"] = int(time.time() + attempt.due_in_s)
-    limit_field = "max_completion_tokens" if "max_tokens" in attempt.omits else preset.limit_field
-    if preset.thinking_field:
-        fields |= {limit_field: call.max_tokens, preset.thinking_field: attempt.thinking_tokens or None}
-        fields["enable_thinking"] = None if attempt.thinking_tokens else False  # or it would have no cap
-    else:
-        fields[limit_field] = call.max_tokens + attempt.thinking_tokens
+    fields |= _limit_fields(attempt)
     if preset.schemas == "grammar" and call.lead_ins and not attempt.thinking_tokens:
         fields |= grammar.short_turn(call)
     elif preset.schemas == "json_object" and call.response_format:
@@ -50,11 +44,39 @@ def body(attempt: Attempt) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None and name not in attempt.omits}
 
 
+def _tool_fields(tools: Tools) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    fields["tools"] = [{"type": "function", "function": function} for function in tools.functions]
+    if tools.name:
+        fields["tool_choice"] = {"type": "function", "function": {"name": tools.name}}
+    elif tools.choice != "auto":
+        fields["tool_choice"] = tools.choice
+    if not tools.in_parallel:
+        fields["parallel_tool_calls"] = False
+    return fields
+
+
+def _limit_fields(attempt: Attempt) -> dict[str, Any]:
+    """The fields that limit the tokens of the reply and of its thinking."""
+    preset = attempt.endpoint.preset
+    max_tokens = attempt.call.max_tokens
+    limit_field = preset.limit_field
+    if "max_tokens" in attempt.omits:
+        limit_field = "max_completion_tokens"
+    if not preset.thinking_field:
+        return {limit_field: max_tokens + attempt.thinking_tokens}
+    if attempt.thinking_tokens:
+        return {limit_field: max_tokens, preset.thinking_field: attempt.thinking_tokens}
+    return {limit_field: max_tokens, "enable_thinking": False}  # or its thinking would have no limit
+
+
 def _message(message: Message) -> dict[str, Any]:
     fields: dict[str, Any] = {"role": message.role, "content": message.text}
     if message.tool_calls:
-        fields["tool_calls"] = list(map(as_tool_call, message.tool_calls))
-    return fields | {"tool_call_id": message.tool_call_id} if message.role == "tool" else fields
+        fields["tool_calls"] = [as_tool_call(call) for call in message.tool_calls]
+    if message.role == "tool":
+        fields["tool_call_id"] = message.tool_call_id
+    return fields
 
 
 def as_tool_call(call: ToolCall) -> dict[str, Any]:
@@ -62,33 +84,48 @@ def as_tool_call(call: ToolCall) -> dict[str, Any]:
 
 
 def read(chunk: dict[str, Any], attempt: Attempt) -> None:
-    if usage := chunk.get("usage"):
+    usage = chunk.get("usage")
+    if usage:
         attempt.usage = _usage(usage, chunk.get("timings") or {})
-        if (
-            isinstance(cost := usage.get("cost"), int | float)
-            and cost >= 0
-            and attempt.endpoint.preset.states_cost
-        ):
+        cost = usage.get("cost")
+        if attempt.endpoint.preset.states_cost and isinstance(cost, int | float) and cost >= 0:
             attempt.cost_usd = Decimal(str(cost))
     if chunk.get("error") or chunk.get("object") == "error":
         raise from_error(attempt.endpoint.preset, chunk)
-    for choice in (chunk.get("choices") or ())[:1]:
-        delta = choice.get("delta") or choice.get("message") or {}
-        if thought := delta.get("reasoning_content") or delta.get("reasoning"):
-            attempt.add_thinking(_text(thought))
-        if text := delta.get("content"):
-            attempt.add_text(_text(text))
-        for piece in delta.get("tool_calls") or ():
-            function = piece.get("function") or {}
-            texts = (piece.get("id"), function.get("name"), function.get("arguments"))
-            attempt.add_tool_call(piece.get("index", 0), *(_text(text or "") for text in texts))
-        reason = choice.get("finish_reason")
-        if reason == "content_filter" or delta.get("refusal"):
-            attempt.fault = Fault("filtered", "it refused, or its content filter stopped the reply")
-        elif reason in ("insufficient_system_resource", "error", "abort"):
-            attempt.fault = Fault("cut", f"it gave up in mid-reply ({reason})")
-        if reason:
-            attempt.finish = "length" if reason == "length" else "stop"
+    choices = chunk.get("choices")
+    if not choices:
+        return
+
+    choice = choices[0]
+    delta = choice.get("delta") or choice.get("message") or {}
+    thinking = delta.get("reasoning_content") or delta.get("reasoning")
+    if thinking:
+        attempt.add_thinking(_text(thinking))
+    text = delta.get("content")
+    if text:
+        attempt.add_text(_text(text))
+    for piece in delta.get("tool_calls") or ():
+        _read_tool_call(piece, attempt)
+
+    reason = choice.get("finish_reason")
+    if reason == "content_filter" or delta.get("refusal"):
+        attempt.fault = Fault("filtered", "it refused, or its content filter stopped the reply")
+    elif reason in ("insufficient_system_resource", "error", "abort"):
+        attempt.fault = Fault("cut", f"it gave up in mid-reply ({reason})")
+    if reason == "length":
+        attempt.finish = "length"
+    elif reason:
+        attempt.finish = "stop"
+
+
+def _read_tool_call(piece: dict[str, Any], attempt: Attempt) -> None:
+    function = piece.get("function") or {}
+    attempt.add_tool_call(
+        piece.get("index", 0),
+        id=_text(piece.get("id") or ""),
+        name=_text(function.get("name") or ""),
+        arguments=_text(function.get("arguments") or ""),
+    )
 
 
 def _text(value: Any) -> str:
@@ -98,15 +135,30 @@ def _text(value: Any) -> str:
 
 
 def _usage(usage: dict[str, Any], timings: dict[str, Any]) -> Usage:
-    def count(*values: Any) -> int:
-        return max(0, int(next(filter(None, values), 0)))
-
-    details = usage.get("prompt_tokens_details") or {}
-    prompt, completion = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
-    cached = count(details.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), timings.get("cache_n"))
+    prompt_details = usage.get("prompt_tokens_details") or {}
+    prompt = _count(usage.get("prompt_tokens"))
+    # OpenAI, DeepSeek and llama.cpp each report cache reads in a place of their own.
+    cached = _count(
+        prompt_details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or timings.get("cache_n")
+    )
     cached = min(cached, prompt)
+    written = _count(prompt_details.get("cache_write_tokens"))
+
+    completion_details = usage.get("completion_tokens_details") or {}
+    listed = _count(usage.get("completion_tokens"))
     # Gemini's thinking may show only in the total.
-    unlisted = max(0, count(usage.get("total_tokens")) - prompt - completion)
-    reasoning = count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"), unlisted)
-    written = min(count(details.get("cache_write_tokens")), prompt - cached)
-    return Usage(prompt, completion + unlisted, cached, written, min(reasoning, completion + unlisted))
+    unlisted = max(0, _count(usage.get("total_tokens")) - prompt - listed)
+    completion = listed + unlisted
+    reasoning = _count(completion_details.get("reasoning_tokens") or unlisted)
+
+    return Usage(
+        prompt_tokens=prompt,
+        completion_tokens=completion,
+        cached_tokens=cached,
+        cache_write_tokens=min(written, prompt - cached),
+        reasoning_tokens=min(reasoning, completion),
+    )
+
+
+def _count(value: Any) -> int:
+    return max(0, int(value or 0))

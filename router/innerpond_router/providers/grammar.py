@@ -7,6 +7,7 @@ from typing import Any
 from innerpond.model import Call
 
 _LETTER = r'[^\x00-\x1F"\\\[.!?。！？]'
+# A full stop before a small letter or a digit, as in `cart.py` or `1.5`, does not end a sentence.
 _SENTENCE = rf'sentence ::= [^\x00-\x1F"\\\[.:;,] {_LETTER}{{5}} ({_LETTER} | "." [a-z0-9])* [.!?。！？]'
 
 
@@ -23,21 +24,38 @@ def short_turn(call: Call) -> dict[str, Any]:
 
 
 def _json(schema: Mapping[str, Any]) -> str:
+    """The grammar for one-line JSON that follows the schema."""
     if "enum" in schema:
         return "(" + " | ".join(_literal(json.dumps(value)) for value in schema["enum"]) + ")"
     match schema["type"]:
         case "object":
-            fields = (f"{_literal(json.dumps(k) + ': ')} {_json(v)}" for k, v in schema["properties"].items())
-            return '"{" ' + ' ", " '.join(fields) + ' "}"'
+            return _object(schema)
         case "array":
-            item, more = _json(schema["items"]), schema["maxItems"] - 1
-            items = f'({item} (", " {item}){{0,{more}}})' if more else f"({item})"
-            return f'"[ " {items}{"" if schema.get("minItems") else "?"} "]"'
+            return _array(schema)
         case "boolean":
             return '("true" | "false")'
         case "integer":
             return "[0-9]{1,6}"
     return r'"\"" text "\""'
+
+
+def _object(schema: Mapping[str, Any]) -> str:
+    fields = []
+    for name, field_schema in schema["properties"].items():
+        key = _literal(json.dumps(name) + ": ")
+        fields.append(f"{key} {_json(field_schema)}")
+    return '"{" ' + ' ", " '.join(fields) + ' "}"'
+
+
+def _array(schema: Mapping[str, Any]) -> str:
+    item = _json(schema["items"])
+    most_extra_items = schema["maxItems"] - 1
+    items = f"({item})"
+    if most_extra_items:
+        items = f'({item} (", " {item}){{0,{most_extra_items}}})'
+    if not schema.get("minItems"):
+        items += "?"
+    return f'"[ " {items} "]"'
 
 
 def _literal(text: str) -> str:

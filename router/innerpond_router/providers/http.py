@@ -21,12 +21,16 @@ from innerpond_router.providers.faults import Fault
 Reader = Callable[[dict[str, Any], Attempt], None]
 
 _PROTOCOLS = {"chat": chat, "anthropic": anthropic}
-_LINGER_S = 0.3
-_LONGEST_LINE = 4 << 20
+_LINGER_S = 0.3  # how long a server may hold the connection open after its last chunk
+_MOST_BYTES = 4 << 20  # in a line of a stream, or in a reply that is not streamed
 _FEW_STREAMS = 32
+_STREAMS_PER_SECOND_OF_PAUSE = 2500
+_LONGEST_PAUSE_S = 0.2
 
 
 class HttpTransport:
+    """Sends attempts over HTTP, with a connection pool for each endpoint."""
+
     def __init__(self) -> None:
         self._sessions: dict[str, aiohttp.ClientSession] = {}
         self._streams = 0
@@ -43,46 +47,45 @@ class HttpTransport:
                 headers={"Content-Type": "application/json", **protocol.HEADERS, **_credentials(endpoint)},
                 allow_redirects=False,  # a redirect could carry a private prompt anywhere
             ) as response:
-                if response.status == 200:
-                    return await _read(response, attempt, protocol.read, self._pause_s)
-                # A gateway's error may hide a call that ran behind it.
-                attempt.billed = "maybe" if response.status in (502, 504) else "no"
-                body = b"".join([block async for block in _first_blocks(response)])
-                fault = faults.from_status(endpoint.preset, response.status, body, response.headers)
-                attempt.billed = "yes" if fault.kind == "filtered" else attempt.billed
-                raise fault
+                if response.status != 200:
+                    raise await _read_error(response, attempt)
+                await _read_reply(response, attempt, protocol.read, self._pause_s)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             attempt.billed = "no"
-            is_system = error.errno and error.errno > 0 and not isinstance(error, aiohttp.ClientSSLError)
-            why = os.strerror(error.errno or 0) if is_system else type(error).__name__
-            raise Fault("unreachable", f"cannot connect: {why}") from error
+            raise Fault("unreachable", f"cannot connect: {_describe(error)}") from error
         except aiohttp.ClientError as error:  # the reply never began, as on a stale pooled connection
             attempt.billed = "maybe"
             raise Fault("dropped", "it closed the connection without a reply") from error
         finally:
             self._streams -= 1
 
-    def _pause_s(self) -> float:
-        """A read costs more than the token in it, so a busy replica lets a few pile up in the socket."""
-        return min(0.2, self._streams / 2500) if self._streams > _FEW_STREAMS else 0
-
     async def aclose(self) -> None:
         for session in self._sessions.values():
             await session.close()
 
+    def _pause_s(self) -> float:
+        """A read costs more than the token in it, so a busy replica lets a few pile up in the socket."""
+        if self._streams <= _FEW_STREAMS:
+            return 0
+        return min(_LONGEST_PAUSE_S, self._streams / _STREAMS_PER_SECOND_OF_PAUSE)
+
     def _session(self, endpoint: Endpoint) -> aiohttp.ClientSession:
         if endpoint.name not in self._sessions:
-            # Idle connections are let go before the 5 s at which uvicorn closes them. llama.cpp drops
-            # reused ones at random, and a Unix socket costs next to nothing to open.
             self._sessions[endpoint.name] = aiohttp.ClientSession(
-                connector=aiohttp.UnixConnector(endpoint.socket, limit=0, force_close=True)
-                if endpoint.socket
-                else aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+                connector=_connector(endpoint),
                 timeout=aiohttp.ClientTimeout(sock_connect=10),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 proxy=proxy_for(endpoint.base_url, endpoint.local),
             )
         return self._sessions[endpoint.name]
+
+
+def _connector(endpoint: Endpoint) -> aiohttp.BaseConnector:
+    if endpoint.socket:
+        # llama.cpp drops reused connections at random, and a Unix socket costs next to nothing to open.
+        return aiohttp.UnixConnector(endpoint.socket, limit=0, force_close=True)
+    # Idle connections are let go before the 5 s at which uvicorn closes them.
+    return aiohttp.TCPConnector(limit=0, keepalive_timeout=4)
 
 
 def proxy_for(address: str, is_local: bool) -> str | None:
@@ -94,60 +97,105 @@ def proxy_for(address: str, is_local: bool) -> str | None:
 
 
 def _credentials(endpoint: Endpoint) -> dict[str, str]:
-    header, key = endpoint.preset.key_header, endpoint.api_key
-    return {header: f"Bearer {key}" if header == "Authorization" else key} if key else {}
+    if not endpoint.api_key:
+        return {}
+    if endpoint.preset.key_header == "Authorization":
+        return {"Authorization": f"Bearer {endpoint.api_key}"}
+    return {endpoint.preset.key_header: endpoint.api_key}
 
 
-async def _first_blocks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-    while response.content.total_bytes < _LONGEST_LINE and (block := await response.content.readany()):
-        yield block
+def _describe(error: OSError) -> str:
+    # Name lookups and TLS have error numbers of their own, which `strerror` does not know.
+    if error.errno and error.errno > 0 and not isinstance(error, aiohttp.ClientSSLError):
+        return os.strerror(error.errno)
+    return type(error).__name__
 
 
-async def _read(
+async def _read_error(response: aiohttp.ClientResponse, attempt: Attempt) -> Fault:
+    if response.status in (502, 504):  # a gateway's error may hide a call that ran behind it
+        attempt.billed = "maybe"
+    else:
+        attempt.billed = "no"
+    body = await _read_body(response)
+    fault = faults.from_status(attempt.endpoint.preset, response.status, body, response.headers)
+    if fault.kind == "filtered":
+        attempt.billed = "yes"
+    return fault
+
+
+async def _read_body(response: aiohttp.ClientResponse) -> bytes:
+    blocks = []
+    while response.content.total_bytes < _MOST_BYTES:
+        block = await response.content.readany()
+        if not block:
+            break
+        blocks.append(block)
+    return b"".join(blocks)
+
+
+async def _read_reply(
     response: aiohttp.ClientResponse, attempt: Attempt, read: Reader, pause_s: Callable[[], float]
 ) -> None:
     try:
         if response.content_type == "application/json":  # some servers ignore `stream`
-            _read_chunk(b"".join([block async for block in _first_blocks(response)]), attempt, read)
-            return
-        # A server may hold the connection open after its last word.
-        async with asyncio.timeout(None) as linger:
-            async for lines in _lines(response):
-                is_done = False
-                for line in lines:
-                    if line.startswith(b"data:") and (data := line[5:].strip()):
-                        is_done |= data == b"[DONE]"
-                        if not is_done:
-                            _read_chunk(data, attempt, read)
-                attempt.tell()
-                if is_done or (attempt.finish and attempt.usage):
-                    linger.reschedule(asyncio.get_running_loop().time() + _LINGER_S)
-                elif attempt.first_token_at and (seconds := pause_s()):
-                    await _pause_reading(response, seconds)
+            _read_chunk(await _read_body(response), attempt, read)
+        else:
+            await _read_stream(response, attempt, read, pause_s)
     except (aiohttp.ClientError, TimeoutError):
         return  # `Attempt.end` knows whether the reply was whole
     except Fault:
-        attempt.billed = "yes" if attempt.first_token_at or attempt.usage else "maybe"
+        if attempt.first_token_at or attempt.usage:
+            attempt.billed = "yes"
+        else:
+            attempt.billed = "maybe"
         raise
     finally:
         attempt.tell()
 
 
+async def _read_stream(
+    response: aiohttp.ClientResponse, attempt: Attempt, read: Reader, pause_s: Callable[[], float]
+) -> None:
+    async with asyncio.timeout(None) as linger:
+        async for lines in _lines(response):
+            is_done = False
+            for line in lines:
+                if not line.startswith(b"data:"):
+                    continue
+                data = line.removeprefix(b"data:").strip()
+                if data == b"[DONE]":
+                    is_done = True
+                    break
+                if data:
+                    _read_chunk(data, attempt, read)
+            attempt.tell()
+
+            if is_done or (attempt.finish and attempt.usage):
+                linger.reschedule(asyncio.get_running_loop().time() + _LINGER_S)
+            elif attempt.first_token_at:
+                seconds = pause_s()
+                if seconds:
+                    await _pause_reading(response, seconds)
+
+
 async def _pause_reading(response: aiohttp.ClientResponse, seconds: float) -> None:
-    if transport := response.connection and response.connection.transport:
-        transport.pause_reading()
-        try:
-            await asyncio.sleep(seconds)
-        finally:
-            if not transport.is_closing():
-                transport.resume_reading()
+    transport = response.connection and response.connection.transport
+    if not transport:
+        return
+    transport.pause_reading()
+    try:
+        await asyncio.sleep(seconds)
+    finally:
+        if not transport.is_closing():
+            transport.resume_reading()
 
 
 async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[list[bytes]]:
+    """Yields the lines that each read from the socket completes."""
     rest = b""
     async for block in response.content.iter_any():
         *lines, rest = (rest + block).split(b"\n")
-        if len(rest) > _LONGEST_LINE:
+        if len(rest) > _MOST_BYTES:
             raise Fault("server_error", "it sent something that is not an event stream")
         yield lines
     yield [rest]

@@ -15,12 +15,14 @@ from innerpond.transcript import Transcript
 from innerpond_router.providers import chat, faults
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.session import Session
-from innerpond_router.simulator.provider import SimulatedProvider
+from innerpond_router.simulator.provider import SimulatedProvider, reported_usage
 
 T = TypeVar("T")
 
 
 class _Clock(selectors.SelectSelector):
+    """A selector that moves the time forward in place of waiting."""
+
     now = 0.0
 
     def select(self, timeout: float | None = None) -> list[Any]:
@@ -31,6 +33,8 @@ class _Clock(selectors.SelectSelector):
 
 
 class _Loop(asyncio.SelectorEventLoop):
+    """An event loop that runs in simulated time."""
+
     def __init__(self) -> None:
         self._clock = _Clock()
         super().__init__(self._clock)
@@ -64,8 +68,7 @@ class DirectTransport:
         finally:
             self._provider.settle(entry)
         if entry.finish:
-            usage = {"prompt_tokens": entry.prompt_tokens, "completion_tokens": entry.completion_tokens}
-            chat.read({"choices": [{"finish_reason": entry.finish}], "usage": usage}, attempt)
+            chat.read({"choices": [{"finish_reason": entry.finish}], "usage": reported_usage(entry)}, attempt)
 
 
 async def debate(session: Session, request: Request, panel: Panel) -> Transcript:

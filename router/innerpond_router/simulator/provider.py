@@ -15,6 +15,8 @@ FAILURES: tuple[Failure, ...] = get_args(Failure)
 
 Body = Mapping[str, Any]
 
+_TOKENS_PER_MESSAGE = 4  # what a chat template adds
+
 
 @dataclass(frozen=True, slots=True)
 class Behaviour:
@@ -25,24 +27,57 @@ class Behaviour:
     tokens: int = 150
     failure: Failure | None = None
     text: str | None = None  # in place of filler
+    # Hidden thinking uses up the request's token limit before any text. It is never streamed, takes no
+    # time beyond `ttft_s`, and is billed even if the caller hangs up.
+    thinking_tokens: int = 0
+    cache_read_share: float = 0  # of the prompt
+    cache_write_share: float = 0  # of the prompt; what was read is not also written
 
 
 @dataclass(slots=True)
 class LedgerEntry:
-    """One line of the ledger."""
+    """What the provider charged for one request, and how the request ended."""
 
     model: str
     status: str = "running"  # then "ok", "cancelled" or a failure
     prompt_tokens: int = 0
     completion_tokens: int = 0
     finish: str | None = None
+    cached_tokens: int = 0  # part of the prompt
+    cache_write_tokens: int = 0  # part of the prompt
+    reasoning_tokens: int = 0  # part of the completion
 
     @property
     def usage(self) -> Usage:
-        return Usage(self.prompt_tokens, self.completion_tokens)
+        return Usage(
+            prompt_tokens=self.prompt_tokens,
+            completion_tokens=self.completion_tokens,
+            cached_tokens=self.cached_tokens,
+            cache_write_tokens=self.cache_write_tokens,
+            reasoning_tokens=self.reasoning_tokens,
+        )
+
+
+def reported_usage(entry: LedgerEntry) -> dict[str, Any]:
+    """The `usage` object of a chat completion."""
+    usage: dict[str, Any] = {
+        "prompt_tokens": entry.prompt_tokens,
+        "completion_tokens": entry.completion_tokens,
+        "total_tokens": entry.prompt_tokens + entry.completion_tokens,
+    }
+    if entry.cached_tokens or entry.cache_write_tokens:
+        usage["prompt_tokens_details"] = {
+            "cached_tokens": entry.cached_tokens,
+            "cache_write_tokens": entry.cache_write_tokens,
+        }
+    if entry.reasoning_tokens:
+        usage["completion_tokens_details"] = {"reasoning_tokens": entry.reasoning_tokens}
+    return usage
 
 
 class SimulatedProvider:
+    """Answers each request as `behave` says, and records in a ledger what it would have charged."""
+
     def __init__(
         self,
         behave: Callable[[Body], Behaviour],
@@ -59,53 +94,85 @@ class SimulatedProvider:
     def receive(self, body: Body) -> tuple[LedgerEntry, Behaviour]:
         """Enters a request in the ledger. One that is refused is charged nothing."""
         behaviour = self.behave(body)
-        entry = LedgerEntry(str(body.get("model")))
+        entry = LedgerEntry(model=str(body.get("model")))
         if behaviour.failure in ("429", "500"):
             entry.status = behaviour.failure
         else:
-            entry.prompt_tokens = sum(4 + self._count_tokens(str(m["content"])) for m in body["messages"])
-        self.totals.update(requests=1, running=entry.status == "running", prompt_tokens=entry.prompt_tokens)
+            self._bill_prompt(body, entry, behaviour)
+            self.totals["running"] += 1
+        self.totals["requests"] += 1
+        self.totals["prompt_tokens"] += entry.prompt_tokens
         self.recent.append(entry)
         return entry, behaviour
 
     def settle(self, entry: LedgerEntry) -> None:
-        """Closes an accepted request's line, whether or not its reply was read to the end."""
+        """Closes an accepted request's entry, whether or not its reply was read to the end."""
         if entry.status == "running":
             entry.status = "cancelled"
-        cancelled = entry.status == "cancelled"
-        self.totals.update(running=-1, cancelled=cancelled, completion_tokens=entry.completion_tokens)
+            self.totals["cancelled"] += 1
+        self.totals["running"] -= 1
+        self.totals["completion_tokens"] += entry.completion_tokens
 
     async def generate(
         self, body: Body, entry: LedgerEntry, behaviour: Behaviour, tokens_per_chunk: int = 1
     ) -> AsyncIterator[str]:
-        """Yields the reply at the behaviour's pace. `entry.finish` stays unset if it is cut."""
-        tokens, finish = self._compose(body, behaviour)
+        """Yields the reply at the behaviour's speed. `entry.finish` stays unset if it is cut."""
+        limit = _token_limit(body, behaviour)
+        entry.reasoning_tokens = min(behaviour.thinking_tokens, limit)
+        entry.completion_tokens = entry.reasoning_tokens
+        tokens, finish = self._compose(body, behaviour, limit - entry.reasoning_tokens)
         failure = behaviour.failure
-        if failure:
-            tokens = tokens[: len(tokens) // 2] if failure in ("cut", "freeze") else []
+        if failure in ("cut", "freeze"):
+            tokens = tokens[: len(tokens) // 2]
+        elif failure:
+            tokens = []
+
         now = asyncio.get_running_loop().time
-        first_at = now() + behaviour.ttft_s
+        first_token_at = now() + behaviour.ttft_s
         await asyncio.sleep(behaviour.ttft_s)
-        while (start := entry.completion_tokens) < len(tokens):
-            end = min(start + tokens_per_chunk, len(tokens)) if start else 1
-            # Paced against the start, so that a busy machine does not slow the stream down.
-            await asyncio.sleep(first_at + (end - 1) / behaviour.tokens_per_s - now())
-            entry.completion_tokens = end
-            yield "".join(tokens[start:end])
+        sent = 0
+        while sent < len(tokens):
+            chunk_size = tokens_per_chunk if sent else 1  # the first token comes alone
+            chunk = tokens[sent : sent + chunk_size]
+            sent += len(chunk)
+            # Timed from the start, so that a busy machine does not slow the stream down.
+            await asyncio.sleep(first_token_at + (sent - 1) / behaviour.tokens_per_s - now())
+            entry.completion_tokens += len(chunk)
+            yield "".join(chunk)
+
         if failure in ("stall", "freeze"):
             await asyncio.Event().wait()
         entry.status = failure or "ok"
-        if failure != "cut":
-            entry.finish = "content_filter" if failure == "filtered" else finish
+        if failure == "filtered":
+            entry.finish = "content_filter"
+        elif failure != "cut":
+            entry.finish = finish
 
-    def _compose(self, body: Body, behaviour: Behaviour) -> tuple[list[str], str]:
-        limit = body.get("max_completion_tokens") or body.get("max_tokens") or behaviour.tokens
-        form = body.get("response_format") or {}
+    def _bill_prompt(self, body: Body, entry: LedgerEntry, behaviour: Behaviour) -> None:
+        for message in body["messages"]:
+            entry.prompt_tokens += _TOKENS_PER_MESSAGE + self._count_tokens(str(message["content"]))
+        entry.cached_tokens = int(entry.prompt_tokens * behaviour.cache_read_share)
+        written = int(entry.prompt_tokens * behaviour.cache_write_share)
+        entry.cache_write_tokens = min(written, entry.prompt_tokens - entry.cached_tokens)
+
+    def _compose(self, body: Body, behaviour: Behaviour, limit: int) -> tuple[list[str], str]:
+        """The reply's visible tokens, and its finish reason."""
+        if behaviour.thinking_tokens and limit == 0:
+            return [], "length"
+        response_format = body.get("response_format") or {}
         if behaviour.text is not None:
             tokens = text.split(behaviour.text, max(1, text.count_tokens(behaviour.text)))
-        elif form.get("type") in ("json_schema", "json_object"):
-            schema = form.get("json_schema", {}).get("schema", {"type": "object"})
+        elif response_format.get("type") in ("json_schema", "json_object"):
+            schema = response_format.get("json_schema", {}).get("schema", {"type": "object"})
             tokens = text.document(self._rng, schema, min(limit, behaviour.tokens))
         else:
             tokens = text.words(self._rng, behaviour.tokens)
-        return tokens[:limit], "length" if len(tokens) > limit else "stop"
+        if len(tokens) > limit:
+            return tokens[:limit], "length"
+        return tokens, "stop"
+
+
+def _token_limit(body: Body, behaviour: Behaviour) -> int:
+    """For the thinking and the text together."""
+    requested: int | None = body.get("max_completion_tokens") or body.get("max_tokens")
+    return requested or behaviour.thinking_tokens + behaviour.tokens

@@ -9,7 +9,13 @@ from typing import Any
 import orjson
 from aiohttp import web
 
-from innerpond_router.simulator.provider import Behaviour, Body, LedgerEntry, SimulatedProvider
+from innerpond_router.simulator.provider import (
+    Behaviour,
+    Body,
+    LedgerEntry,
+    SimulatedProvider,
+    reported_usage,
+)
 
 
 @asynccontextmanager
@@ -30,6 +36,8 @@ async def serve(provider: SimulatedProvider, host: str = "127.0.0.1", port: int 
 
 
 class _Routes:
+    """The server's request handlers."""
+
     def __init__(self, provider: SimulatedProvider) -> None:
         self._provider = provider
 
@@ -37,7 +45,8 @@ class _Routes:
         return web.json_response({"object": "list", "data": [{"id": "simulated", "object": "model"}]})
 
     async def ledger(self, _: web.Request) -> web.Response:
-        return web.json_response({**self._provider.totals, "calls": list(map(asdict, self._provider.recent))})
+        calls = [asdict(entry) for entry in self._provider.recent]
+        return web.json_response({**self._provider.totals, "calls": calls})
 
     async def complete(self, request: web.Request) -> web.StreamResponse:
         try:
@@ -52,9 +61,12 @@ class _Routes:
         try:
             if body.get("stream"):
                 return await self._stream(request, body, entry, behaviour)
-            reply = "".join([token async for token in self._provider.generate(body, entry, behaviour)])
+            return await self._reply_at_once(body, entry, behaviour)
         finally:
             self._provider.settle(entry)
+
+    async def _reply_at_once(self, body: Body, entry: LedgerEntry, behaviour: Behaviour) -> web.Response:
+        reply = "".join([token async for token in self._provider.generate(body, entry, behaviour)])
         if entry.finish is None:
             return _error(502, "Simulated cut.", "server_error")
         choice = {
@@ -62,9 +74,8 @@ class _Routes:
             "message": {"role": "assistant", "content": reply},
             "finish_reason": entry.finish,
         }
-        return web.json_response(
-            _head(entry, "chat.completion") | {"choices": [choice], "usage": _usage(entry)}
-        )
+        head = _head(entry, "chat.completion")
+        return web.json_response(head | {"choices": [choice], "usage": reported_usage(entry)})
 
     async def _stream(
         self, request: web.Request, body: Body, entry: LedgerEntry, behaviour: Behaviour
@@ -80,24 +91,20 @@ class _Routes:
             await response.write(line({"role": "assistant", "content": ""}))
             async for token in self._provider.generate(body, entry, behaviour):
                 await response.write(line({"content": token}))
-            if entry.finish is None:
+            if entry.finish is None:  # a simulated cut
                 if request.transport:
                     request.transport.close()
                 return response
             ending = line({}, entry.finish)
-            if (body.get("stream_options") or {}).get("include_usage"):
-                ending += _data(head | {"choices": [], "usage": _usage(entry)})
+            stream_options = body.get("stream_options") or {}
+            if stream_options.get("include_usage"):
+                ending += _data(head | {"choices": [], "usage": reported_usage(entry)})
             await response.write(ending + b"data: [DONE]\n\n")
         return response
 
 
 def _head(entry: LedgerEntry, kind: str) -> dict[str, Any]:
     return {"id": "chatcmpl-simulated", "object": kind, "created": int(time.time()), "model": entry.model}
-
-
-def _usage(entry: LedgerEntry) -> dict[str, int]:
-    prompt, completion = entry.prompt_tokens, entry.completion_tokens
-    return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
 
 
 def _data(chunk: dict[str, Any]) -> bytes:

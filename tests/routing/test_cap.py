@@ -3,18 +3,22 @@
 import asyncio
 import os
 import random
+from collections import Counter
+from contextvars import ContextVar
 from decimal import Decimal
 
 import pytest
 
 from benchmarks import virtual
-from innerpond.events import DebateCompleted
-from innerpond.model import TIERS
+from innerpond.debate.loop import run_debate
+from innerpond.events import CallStarted, DebateCompleted, DebateFailed
+from innerpond.model import TIERS, ModelError
 from innerpond.panels.schema import Panel
 from innerpond.planning.schedule import schedule
 from innerpond.prompting import calls
 from innerpond.request import Earlier, Request
 from innerpond.runtime.context import DebateContext
+from innerpond_router.endpoints.presets import Preset
 from innerpond_router.endpoints.prices import Price
 from innerpond_router.simulator.provider import FAILURES, Behaviour
 from innerpond_router.simulator.text import count_tokens
@@ -24,6 +28,9 @@ CASES = int(os.environ.get("INNERPOND_TEST_CASES", 400))
 TEXTS = ["Should we? ", "我们应该迁移吗？", "if(x){y[0]=z;}\n", "👩‍👩‍👧‍👦🇯🇵", "ﷺ", "1234567890", "a"]
 # The second is the worst that any tokenizer can do.
 TOKENIZERS = [count_tokens, lambda text: len(text.encode())]
+# From an open model that is configured to think, a reply that reaches its limit with no </think> is taken
+# to be all thinking, which is a fault. From a vendor's API it is a reply.
+VENDOR = Preset(key_variable="UNUSED")
 
 
 def some_text(rng, most):
@@ -62,62 +69,169 @@ def some_request(rng):
     )
 
 
-def some_world(rng, seed, failure_rate):
-    def rate():
-        return Decimal(rng.choice(["0", "0.15", "0.6", "2.5", "75"]))
+def some_price(rng):
+    rates = [Decimal(rate) for rate in ("0", "0.15", "0.6", "2.5", "75")]
+    input_rate = rng.choice(rates)
+    return Price(
+        input=input_rate,
+        output=rng.choice(rates),
+        cached_input=rng.choice([None, input_rate / 10]),
+        cache_write=rng.choice([None, input_rate * Decimal("1.25"), input_rate * 2]),
+    )
 
+
+def some_world(rng, seed, preset):
     names = rng.sample(["s1", "s2", "m1", "m2", "l1", "l2"], rng.randint(1, 6))
     endpoints = [
         endpoint(
             name,
-            price=Price(rate(), rate()),
+            price=some_price(rng),
+            preset=preset,
             context_window=rng.choice([6000, 100_000]),
             max_concurrency=rng.choice([1, 64]),
             reasoning_tokens=rng.choice([None, None, None, 0, 500]),
         )
         for name in names
     ]
-    world = World(*endpoints, seed=seed, count_tokens=rng.choice(TOKENIZERS))
-    world.behave = lambda body: Behaviour(
-        ttft_s=rng.choice([0.3, 0.3, 20]) if failure_rate else 0.3,
+    return World(*endpoints, seed=seed, count_tokens=rng.choice(TOKENIZERS))
+
+
+def some_behaviour(rng, body, configured_thinking, failure_rate):
+    ttft_s = 0.3
+    thinking_tokens = rng.choice([0, configured_thinking or 0])
+    failure = None
+    if failure_rate:
+        ttft_s = rng.choice([0.3, 0.3, 20])
+        if rng.random() < 0.1:  # thinking that nobody made room for
+            thinking_tokens = rng.choice([10, 10_000])
+        if rng.random() < failure_rate:
+            failure = rng.choice(FAILURES)
+    text = None
+    if "response_format" not in body and rng.random() < 0.3:
+        text = some_text(rng, 30)
+    return Behaviour(
+        ttft_s=ttft_s,
         tokens=rng.choice([30, 150, 10_000]),
-        failure=rng.choice(FAILURES) if rng.random() < failure_rate else None,
-        text=None if "response_format" in body or rng.random() < 0.7 else some_text(rng, 30),
+        failure=failure,
+        text=text,
+        thinking_tokens=thinking_tokens,
+        cache_read_share=rng.choice([0, 0, 0.5]),
+        cache_write_share=rng.choice([0, 0.3, 1]),
     )
-    return world
+
+
+class Audit:
+    """Runs a debate, and notes which of its attempts made each entry in the provider's ledger."""
+
+    def __init__(self, world, rng, failure_rate):
+        self.world = world
+        self.endpoints = {e.model: e for e in world.endpoints}
+        self.rng = rng
+        self.failure_rate = failure_rate
+        self.reserved_usd = {}  # by attempt id
+        self.behaviours = {}  # by attempt id, in the ledger's order
+        # An attempt's task is created after its `CallStarted`, and so inherits this.
+        self.attempt_id = ContextVar("attempt_id")
+        world.behave = self.behave
+
+    async def debate(self, session, request, panel):
+        context = DebateContext(request, session, self.on_event)
+        self.transcript = context.transcript
+        try:
+            context.record(await run_debate(context, panel))
+        except ModelError as error:
+            context.record(DebateFailed(str(error), error.code))
+
+    def on_event(self, event):
+        if isinstance(event, CallStarted):
+            self.attempt_id.set(event.if_interrupted.id)
+            self.reserved_usd[event.if_interrupted.id] = event.if_interrupted.held_usd
+
+    def behave(self, body):
+        configured_thinking = self.endpoints[body["model"]].reasoning_tokens
+        behaviour = some_behaviour(self.rng, body, configured_thinking, self.failure_rate)
+        self.behaviours[self.attempt_id.get()] = behaviour
+        return behaviour
+
+
+def check_receipts(audit):
+    """Each receipt either equals its ledger entry, or is marked as an estimate and holds enough."""
+    receipts = audit.transcript.receipts
+    assert sorted(receipt.id for receipt in receipts) == sorted(audit.reserved_usd)
+    entries = dict(zip(audit.behaviours, audit.world.provider.recent, strict=True))
+    for receipt in receipts:
+        entry = entries.get(receipt.id)
+        if entry is None:  # it ended before it was sent
+            assert receipt.status != "ok", receipt
+            assert receipt.cost_usd == receipt.held_usd == 0, receipt
+            continue
+        assert receipt.model == entry.model
+        charged_usd = audit.endpoints[entry.model].price.cost(entry.usage)
+        assert charged_usd <= audit.reserved_usd[receipt.id], (receipt, entry)
+        was_cut_short = entry.finish is None and entry.prompt_tokens > 0
+        assert receipt.estimated == was_cut_short, (receipt, entry)
+        if receipt.estimated:
+            assert receipt.held_usd >= charged_usd, (receipt, entry)
+        else:
+            assert receipt.usage == entry.usage, (receipt, entry)
+            assert receipt.cost_usd == receipt.held_usd == charged_usd, (receipt, entry)
+
+
+def was_ruled_out_for_scripted_text(audit, turn):
+    """Whether both of its tries were given text from `TEXTS`, and both were ruled out."""
+    transcript = audit.transcript
+    rulings = [ruled_out for ruled_out in transcript.ruled_out if ruled_out.turn == turn]
+    replies = [r for r in transcript.receipts if (r.turn, r.role, r.status) == (turn.id, turn.role, "ok")]
+    # Any earlier reply was speculative, and went unused.
+    scripted = [reply for reply in replies[-2:] if audit.behaviours[reply.id].text is not None]
+    return len(rulings) == len(scripted) == 2
+
+
+def check_turns(audit, panel):
+    """With no faults and money to spare, every scheduled turn is finished."""
+    transcript = audit.transcript
+    started = [turn for turn in transcript.started if turn.step >= 0]
+    finished = [spoken.turn for spoken in transcript.spoken]
+    excused = [turn for turn in started if was_ruled_out_for_scripted_text(audit, turn)]
+    assert Counter(finished + excused) == Counter(started), transcript.degraded
+    if not any(judged.stop for judged in transcript.judgements):
+        scheduled = [(step.number, role) for step in schedule(panel) for role in step.roles]
+        assert [(turn.step, turn.role) for turn in started] == scheduled
+        assert transcript.end.stop_reason == "max_rounds"
 
 
 async def check_case(seed):
     rng = random.Random(seed)
     failure_rate = rng.choice([0, 0, 0.2, 0.6])
-    world, panel, request = some_world(rng, seed, failure_rate), some_panel(rng), some_request(rng)
-    least, _ = calls.least_usd(DebateContext(request, world.session(), lambda _: None), panel)
     is_generous = rng.random() < 0.15
+    must_finish_every_turn = is_generous and not failure_rate
+    world = some_world(rng, seed, VENDOR if must_finish_every_turn else Preset())
+    panel = some_panel(rng)
+    request = some_request(rng)
+    least, _ = calls.least_usd(DebateContext(request, world.session(), lambda _: None), panel)
     cap = Decimal(1000) if is_generous else least * Decimal(rng.choice(["1", "1.01", "1.5", "3", "10", "40"]))
     deadline_s = rng.choice([5, 60, 600]) if failure_rate else 1e6
     session = world.session(cap, deadline_s, prefer=rng.choice(["cost", "latency", "quality", "balanced"]))
-    task = asyncio.create_task(virtual.debate(session, request, panel))
+    audit = Audit(world, rng, failure_rate)
+    task = asyncio.create_task(audit.debate(session, request, panel))
     await asyncio.wait([task], timeout=rng.uniform(0, 30) if rng.random() < 0.1 else None)
     was_cancelled = task.cancel()
     await asyncio.sleep(1)
+    if not was_cancelled:
+        task.result()
 
+    transcript = audit.transcript
     assert world.ledger_usd() <= cap
+    assert transcript.cost_usd <= cap
     assert session.budget.reserved == 0
     assert world.provider.totals["running"] == sum(state.load for state in world.router.states) == 0
-    if was_cancelled:
+    check_receipts(audit)
+    if was_cancelled or failure_rate:
         return
-    transcript = task.result()
-    assert transcript.cost_usd <= cap
-    if not failure_rate:
-        assert isinstance(transcript.end, DebateCompleted), transcript.end
-        assert transcript.end.answer
-        is_estimated = any(receipt.status in ("outrun", "cancelled") for receipt in transcript.receipts)
-        assert is_estimated or transcript.cost_usd == world.ledger_usd()
-        if is_generous and not any(judged.stop for judged in transcript.judgements):
-            assert sum(turn.step >= 0 for turn in transcript.started) == sum(
-                len(s.roles) for s in schedule(panel)
-            )
-            assert transcript.end.stop_reason == "max_rounds"
+    assert isinstance(transcript.end, DebateCompleted), transcript.end
+    assert transcript.end.answer
+    if must_finish_every_turn:
+        check_turns(audit, panel)
 
 
 @pytest.mark.timeout(1800)

@@ -15,6 +15,8 @@ __all__ = ["engine", "gateway"]
 
 
 class _EngineArguments(Document):
+    """The `args` of an engine's application in a Ray Serve config."""
+
     name: Name
     endpoint: EndpointConfig
     metrics_port: int | None = Field(None, ge=1, le=65535)
@@ -40,7 +42,8 @@ def engine(args: dict[str, Any]) -> Any:
 
 
 def _plan(name: str, entry: EndpointConfig) -> EnginePlan:
-    if entry.engine != "vllm" and not (entry.engine == "llamacpp" and entry.model):
+    is_explicit = entry.engine == "vllm" or (entry.engine == "llamacpp" and entry.model)
+    if not is_explicit:
         raise ConfigError(
             f"On a cluster, endpoint `{name}` cannot be fitted to the machine. "
             "Give it `engine: vllm`, or `engine: llamacpp` with a `model`."

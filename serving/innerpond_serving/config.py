@@ -20,12 +20,19 @@ STORE_VARIABLE = "INNERPOND_STORE"
 _POSTGRES_URL = re.compile(r"postgres(ql)?(\+psycopg)?://([^/@]*@)?(\[[^]]+]|[^/:@?]*)(:\d+)?([/?]\S*)?")
 _ENGINE_KEYS = ("threads", "gpus", "tensor_parallel", "extra_args", "replicas")
 _PROVIDER_KEYS = ("base_url", "api_key_env")
+_SQLITE_PREFIX = "sqlite:///"
 
-Argument = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)]
+
+def _number_as_text(value: object) -> object:
+    """YAML reads an unquoted 8 as a number, where a command line needs text."""
+    if type(value) in (int, float):
+        return str(value)
+    return value
 
 
-def _known_provider(name: object) -> str:
-    if (name := str(name).strip().lower()) not in PRESETS:
+def _known_provider(given: object) -> str:
+    name = str(given).strip().lower()
+    if name not in PRESETS:
         raise ValueError(f"there is no such provider. {suggest(name, list(PRESETS))}")
     return name
 
@@ -45,11 +52,14 @@ def _variable(name: str) -> str:
     return name
 
 
+Argument = Annotated[str, BeforeValidator(_number_as_text)]
 Url = Annotated[str, AfterValidator(_plain_url)]
 Variable = Annotated[str, AfterValidator(_variable)]
 
 
 class PriceConfig(Document):
+    """A model's prices, in USD per million tokens."""
+
     input: Decimal = Field(ge=0)
     output: Decimal = Field(ge=0)
     cached_input: Decimal | None = Field(None, ge=0)
@@ -57,6 +67,8 @@ class PriceConfig(Document):
 
 
 class EndpointConfig(Document):
+    """One model to call: on an engine that InnerPond runs, or at a provider."""
+
     engine: Literal["vllm", "llamacpp", "auto"] | None = None
     provider: Annotated[str, BeforeValidator(_known_provider)] | None = None
     model: Argument = ""
@@ -80,9 +92,10 @@ class EndpointConfig(Document):
             raise ValueError(
                 "give either `engine` (InnerPond hosts the model) or `provider` (someone else does)"
             )
-        misplaced = _PROVIDER_KEYS if self.engine else _ENGINE_KEYS
-        if found := [key for key in misplaced if key in self.model_fields_set]:
-            raise ValueError(f"`{found[0]}` does not go with `{'engine' if self.engine else 'provider'}`")
+        if self.engine:
+            self._refuse_keys(_PROVIDER_KEYS, kind="engine")
+        else:
+            self._refuse_keys(_ENGINE_KEYS, kind="provider")
         if self.provider and not self.model:
             raise ValueError("`model` is required")
         if self.provider and not (self.base_url or PRESETS[self.provider].base_url):
@@ -91,8 +104,15 @@ class EndpointConfig(Document):
             raise ValueError("Ollama sends this model's prompts to its cloud, so it cannot be `local`")
         return self
 
+    def _refuse_keys(self, keys: tuple[str, ...], kind: str) -> None:
+        for key in keys:
+            if key in self.model_fields_set:
+                raise ValueError(f"`{key}` does not go with `{kind}`")
+
 
 class ServeConfig(Document):
+    """The server's size, limits and access."""
+
     replicas: int = Field(1, ge=1)
     max_debates: int = Field(256, ge=1)
     max_body_bytes: int = Field(1 << 20, ge=1024)
@@ -104,16 +124,20 @@ class ServeConfig(Document):
 
 
 class Retention(Document):
+    """How long debates are kept, and whether their text is."""
+
     days: float | None = Field(None, gt=0)
     text: bool = True
 
 
 class CacheConfig(Document):
+    """How long an answer is reused for the same request."""
+
     ttl_s: float | None = Field(None, gt=0)  # unset: off
 
 
 class EmbedderConfig(Document):
-    """With no `base_url`, the model runs in the gateway."""
+    """The model that embeds memories. With no `base_url`, it runs in the gateway."""
 
     model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     base_url: Url | None = None
@@ -129,6 +153,8 @@ class EmbedderConfig(Document):
 
 
 class MemoryConfig(Document):
+    """How memories are recalled, reflected on and expired."""
+
     embedder: EmbedderConfig = EmbedderConfig()
     lexical_only: bool = False
     recall_tokens: int | None = Field(None, ge=64)  # unset: fewer when the debate is compact
@@ -138,6 +164,8 @@ class MemoryConfig(Document):
 
 
 class Defaults(Document):
+    """What a request gets for each option that it leaves out."""
+
     panel: Name = "pond"
     compact: bool | None = None  # unset: on when every endpoint is the CPU engine
     max_cost_usd: Decimal = Field(Decimal(1), ge=0)
@@ -148,7 +176,7 @@ class Defaults(Document):
 
 
 class Limits(Document):
-    """A request that names more gets this much."""
+    """The most that a request may ask for. One that asks for more gets this much."""
 
     max_cost_usd: Decimal = Field(Decimal(10), ge=0)
     deadline_s: float = Field(3600, gt=0)
@@ -156,6 +184,8 @@ class Limits(Document):
 
 
 class Config(Document):
+    """The whole configuration file."""
+
     endpoints: dict[Name, EndpointConfig] = Field(
         default_factory=lambda: {"local": EndpointConfig(engine="auto", tier="small")}, min_length=1
     )
@@ -171,8 +201,10 @@ class Config(Document):
     @field_validator("store")
     @classmethod
     def _is_a_database(cls, url: str | None) -> str | None:
-        is_file = url and url.startswith("sqlite:///") and url[10:] not in ("", ":memory:")
-        if url is not None and not (is_file or _POSTGRES_URL.fullmatch(url)):
+        if url is None:
+            return None
+        is_file = url.startswith(_SQLITE_PREFIX) and url.removeprefix(_SQLITE_PREFIX) not in ("", ":memory:")
+        if not (is_file or _POSTGRES_URL.fullmatch(url)):
             raise ValueError("expected sqlite:///PATH or postgresql://USER@HOST/DATABASE")
         return url
 
@@ -185,36 +217,64 @@ def find_config(path: str | Path | None) -> Path | None:
     named = path or os.environ.get("INNERPOND_CONFIG")
     if named:
         return Path(named).expanduser()
-    return Path(DEFAULT_FILE) if Path(DEFAULT_FILE).is_file() else None
+    if Path(DEFAULT_FILE).is_file():
+        return Path(DEFAULT_FILE)
+    return None
 
 
 def load_config(path: str | Path | None = None) -> Config:
     """Paths in the result are absolute: those in a file are taken from that file's folder."""
     found = find_config(path)
-    config = load_yaml(Config, read_text(found), str(found)) if found else Config()
-    return resolved(config, found.absolute().parent if found else Path.cwd())
+    if found is None:
+        return resolved(Config(), Path.cwd())
+    config = load_yaml(Config, read_text(found), str(found))
+    return resolved(config, found.absolute().parent)
 
 
 def resolved(config: Config, folder: Path) -> Config:
-    def located(name: str | Path) -> Path:
-        return folder / Path(name).expanduser()
-
-    endpoints = {
-        name: endpoint.model_copy(update={"model": str(located(endpoint.model))})
-        if endpoint.engine and endpoint.model and located(endpoint.model).exists()
-        else endpoint
-        for name, endpoint in config.endpoints.items()
-    }
-    store = config.store or f"sqlite:///{home() / 'debates.db'}"
-    if named := os.environ.get(STORE_VARIABLE, "").strip():  # keeps a password out of the file
-        store = validate(Config, {"store": named}, lambda _: f"{STORE_VARIABLE}: ").store or store
-    if store.startswith("sqlite:///"):
-        store = f"sqlite:///{located(store.removeprefix('sqlite:///'))}"
-    panels, memory = tuple(map(located, config.panels)), config.memory
-    if not memory.embedder.base_url and (model := located(memory.embedder.model)).exists():
-        memory = memory.model_copy(
-            update={"embedder": memory.embedder.model_copy(update={"model": str(model)})}
-        )
+    """The configuration with its store chosen, and its relative paths taken from `folder`."""
     return config.model_copy(
-        update={"endpoints": endpoints, "panels": panels, "store": store, "memory": memory}
+        update={
+            "endpoints": {
+                name: _resolved_endpoint(entry, folder) for name, entry in config.endpoints.items()
+            },
+            "store": _resolved_store(config.store, folder),
+            "panels": tuple(_absolute(panel, folder) for panel in config.panels),
+            "memory": _resolved_memory(config.memory, folder),
+        }
     )
+
+
+def _absolute(path: str | Path, folder: Path) -> Path:
+    return folder / Path(path).expanduser()
+
+
+def _resolved_endpoint(endpoint: EndpointConfig, folder: Path) -> EndpointConfig:
+    if not (endpoint.engine and endpoint.model):
+        return endpoint
+    path = _absolute(endpoint.model, folder)
+    if not path.exists():  # then it is a name on the hub
+        return endpoint
+    return endpoint.model_copy(update={"model": str(path)})
+
+
+def _resolved_store(configured: str | None, folder: Path) -> str:
+    url = configured or f"{_SQLITE_PREFIX}{home() / 'debates.db'}"
+    from_environment = os.environ.get(STORE_VARIABLE, "").strip()  # keeps a password out of the file
+    if from_environment:
+        validate(Config, {"store": from_environment}, lambda _: f"{STORE_VARIABLE}: ")
+        url = from_environment
+    if url.startswith(_SQLITE_PREFIX):
+        path = _absolute(url.removeprefix(_SQLITE_PREFIX), folder)
+        return f"{_SQLITE_PREFIX}{path}"
+    return url
+
+
+def _resolved_memory(memory: MemoryConfig, folder: Path) -> MemoryConfig:
+    if memory.embedder.base_url:
+        return memory
+    path = _absolute(memory.embedder.model, folder)
+    if not path.exists():
+        return memory
+    embedder = memory.embedder.model_copy(update={"model": str(path)})
+    return memory.model_copy(update={"embedder": embedder})

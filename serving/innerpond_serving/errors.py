@@ -10,7 +10,10 @@ class RequestError(Exception):
         self, status: int, code: str, message: str, param: str | None = None, retry_after_s: float = 2
     ) -> None:
         super().__init__(message)
-        self.status, self.code, self.param, self.retry_after_s = status, code, param, retry_after_s
+        self.status = status
+        self.code = code
+        self.param = param
+        self.retry_after_s = retry_after_s
 
 
 _STATUS_OF_FAILURE = {
@@ -31,6 +34,15 @@ def failure(code: str, message: str) -> RequestError:
 
 
 def error_body(error: RequestError) -> dict[str, Any]:
-    kinds = {401: "authentication_error", 429: "rate_limit_error"}
-    kind = kinds.get(error.status, "server_error" if error.status >= 500 else "invalid_request_error")
+    kind = _error_type(error.status)
     return {"error": {"message": str(error), "type": kind, "param": error.param, "code": error.code}}
+
+
+def _error_type(status: int) -> str:
+    if status == 401:
+        return "authentication_error"
+    if status == 429:
+        return "rate_limit_error"
+    if status >= 500:
+        return "server_error"
+    return "invalid_request_error"

@@ -44,13 +44,25 @@ class Pond:
         """
         if not question.strip():
             raise RequestError(400, "invalid_value", "The question is empty.")
-        limits = {"max_cost_usd": max_cost_usd, "deadline_s": deadline_s, "max_rounds": max_rounds}
-        choices = {"prefer": prefer, "privacy": privacy, "panel": None if isinstance(panel, str) else panel}
+        model = "innerpond"
+        inline_panel = None
+        if isinstance(panel, str):
+            model = f"innerpond/{panel}"
+        else:
+            inline_panel = panel
+        given = {
+            "max_cost_usd": max_cost_usd,
+            "deadline_s": deadline_s,
+            "max_rounds": max_rounds,
+            "prefer": prefer,
+            "privacy": privacy,
+            "panel": inline_panel,
+            "memory": memory,
+        }
         try:
-            options = validate(Options, {**limits, **choices, "memory": memory})
+            options = validate(Options, given)
         except ConfigError as error:
             raise RequestError(400, "invalid_value", str(error)) from None
-        model = f"innerpond/{panel}" if isinstance(panel, str) else "innerpond"
         run = await self._service.start(RunRequest(Request(question, system), model, options))
         try:
             async for batch in run.batches():

@@ -23,13 +23,20 @@ def check_wiring(config: Config) -> None:
 
 
 def endpoints_of(config: Config, engines: Mapping[str, EnginePlan]) -> list[Endpoint]:
-    return [
-        _hosted(name, entry) if entry.provider else _local(entry, engines[name])
-        for name, entry in config.endpoints.items()
-    ]
+    endpoints = []
+    for name, entry in config.endpoints.items():
+        if entry.provider:
+            endpoints.append(_hosted(name, entry))
+        else:
+            endpoints.append(_local(entry, engines[name]))
+    return endpoints
 
 
 def _local(entry: EndpointConfig, engine: EnginePlan) -> Endpoint:
+    max_concurrency = engine.max_concurrency
+    if not engine.socket:  # on a cluster, the endpoint stands for all of the engine's replicas
+        max_concurrency *= entry.replicas
+    overrides_scheduling = "--scheduling-policy" in "".join(entry.extra_args)
     return Endpoint(
         name=engine.name,
         tier=entry.tier,
@@ -40,15 +47,17 @@ def _local(entry: EndpointConfig, engine: EnginePlan) -> Endpoint:
         reasoning_tokens=entry.reasoning_tokens,
         socket=engine.socket or None,
         local=True,
-        takes_priority=engine.kind == "vllm" and "--scheduling-policy" not in "".join(entry.extra_args),
+        takes_priority=engine.kind == "vllm" and not overrides_scheduling,
         context_window=engine.context_window,
-        max_concurrency=engine.max_concurrency * (1 if engine.socket else entry.replicas),
+        max_concurrency=max_concurrency,
     )
 
 
 def _hosted(name: str, entry: EndpointConfig) -> Endpoint:
     preset = PRESETS[entry.provider or ""]
-    listed = listed_price(preset.price_list, entry.model) if preset.price_list else None
+    listed = None
+    if preset.price_list:
+        listed = listed_price(preset.price_list, entry.model)
     price, window = listed or (Price(), None)
     if not (entry.price or listed or entry.local or preset.self_hosted):
         raise ConfigError(
@@ -75,14 +84,17 @@ def _hosted(name: str, entry: EndpointConfig) -> Endpoint:
 
 
 def _usual_variable(preset: Preset, entry: EndpointConfig) -> str | None:
-    # A proxy at another address may need no key.
-    is_optional = entry.base_url is not None and not os.environ.get(preset.key_variable or "")
-    return None if is_optional else preset.key_variable
+    is_set = os.environ.get(preset.key_variable or "")
+    if entry.base_url is not None and not is_set:
+        return None  # a proxy at another address may need no key
+    return preset.key_variable
 
 
 def api_key(endpoint: str, variable: str | None) -> str:
-    key = os.environ.get(variable, "").strip() if variable else ""
-    if variable and not key:
+    if not variable:
+        return ""
+    key = os.environ.get(variable, "").strip()
+    if not key:
         raise ConfigError(f"Endpoint `{endpoint}` needs its key. Set the environment variable {variable}.")
     if not (key.isascii() and key.isprintable()):
         raise ConfigError(f"{variable} holds a character that no API key has. Copy the key again.")

@@ -14,6 +14,7 @@ from innerpond.validation import ConfigError
 
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 _Q8 = gguf.GGMLQuantizationType.Q8_0
+_Q8_BLOCK_SIZE = 32
 
 
 def convert(folder: Path, target: Path, progress: Callable[[str], None]) -> None:
@@ -34,7 +35,7 @@ def convert(folder: Path, target: Path, progress: Callable[[str], None]) -> None
         gguf_name = names.get_name(name, try_suffixes=(".weight", ".bias"))
         if gguf_name is None:
             raise ConfigError(f"{folder} has a tensor that cannot be converted, {name}. Use a GGUF file.")
-        if weights.ndim == 2 and weights.shape[1] % 32 == 0:
+        if weights.ndim == 2 and weights.shape[1] % _Q8_BLOCK_SIZE == 0:
             writer.add_tensor(gguf_name, gguf.quantize(weights, _Q8), raw_dtype=_Q8)
         else:
             writer.add_tensor(gguf_name, weights)
@@ -54,7 +55,8 @@ def _read(folder: Path, name: str) -> Any:
 
 def _check_supported(folder: Path, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
     # A wrong pre-tokenizer or RoPE scaling loads without complaint and then writes nonsense.
-    steps = [step.get("type") for step in (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])]
+    pre_tokenizer = tokenizer.get("pre_tokenizer") or {}
+    steps = [step.get("type") for step in pre_tokenizer.get("pretokenizers", [])]
     if config.get("model_type") != "llama" or config.get("rope_scaling") or steps != ["Digits", "ByteLevel"]:
         raise ConfigError(
             f"Only SmolLM2-family safetensors can be converted for the llamacpp engine, and {folder} is "
@@ -65,6 +67,7 @@ def _check_supported(folder: Path, config: dict[str, Any], tokenizer: dict[str, 
 def _tensors(folder: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
     for path in sorted(folder.glob("*.safetensors")):
         data = np.memmap(path, dtype=np.uint8, mode="r")
+        # The file holds the header's length in 8 bytes, the header in JSON, and then the tensors.
         start = 8 + int.from_bytes(data[:8].tobytes(), "little")
         header = json.loads(data[8:start].tobytes())
         header.pop("__metadata__", None)
@@ -100,11 +103,15 @@ def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, tokenizer: dict[s
     tokens = [f"[PAD{index}]" for index in range(size)]
     kinds = [gguf.TokenType.UNUSED] * size
     for token, index in tokenizer["model"]["vocab"].items():
-        tokens[index], kinds[index] = token, gguf.TokenType.NORMAL
+        tokens[index] = token
+        kinds[index] = gguf.TokenType.NORMAL
     for added in tokenizer["added_tokens"]:
-        control = added["special"] or re.fullmatch(r"<\|.*\|>", added["content"])
-        tokens[added["id"]] = added["content"]
-        kinds[added["id"]] = gguf.TokenType.CONTROL if control else gguf.TokenType.USER_DEFINED
+        index = added["id"]
+        tokens[index] = added["content"]
+        if added["special"] or re.fullmatch(r"<\|.*\|>", added["content"]):
+            kinds[index] = gguf.TokenType.CONTROL
+        else:
+            kinds[index] = gguf.TokenType.USER_DEFINED
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)

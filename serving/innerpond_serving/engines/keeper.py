@@ -21,7 +21,7 @@ def main(command: list[str]) -> int:
             os.killpg(engine.pid, number)
 
     def stop_when_orphaned() -> None:
-        os.read(0, 1)
+        os.read(0, 1)  # blocks until standard input closes
         signal_group(signal.SIGTERM)
         threading.Event().wait(_GRACE_S)
         signal_group(signal.SIGKILL)

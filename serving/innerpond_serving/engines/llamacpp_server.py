@@ -15,8 +15,10 @@ def main(model: str, socket: str, context: str, slots: str, threads: str) -> Non
     params.n_parallel = int(slots)
     # Each slot gets a whole window: in a shared one, parallel long prompts evict each other.
     params.n_ctx = int(context) * int(slots)
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = int(threads) or _threads()
-    params.flash_attn_type = 0  # on a CPU it writes a quarter faster without
+    thread_count = int(threads) or _default_threads()
+    params.cpuparams.n_threads = thread_count
+    params.cpuparams_batch.n_threads = thread_count
+    params.flash_attn_type = 0  # off: on a CPU, generation is a quarter faster without it
     params.cache_ram_mib = 0
     params.cache_idle_slots = False
     params.ui = False
@@ -29,10 +31,14 @@ def main(model: str, socket: str, context: str, slots: str, threads: str) -> Non
     signal.pause()
 
 
-def _threads() -> int:
+def _default_threads() -> int:
     """llama.cpp's threads spin, so more of them than usable cores is many times slower."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(usable, max(psutil.cpu_count(logical=False) or 1, 4), 16)
+    usable = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        usable = len(os.sched_getaffinity(0))
+    physical = psutil.cpu_count(logical=False) or 1
+    wanted = min(max(physical, 4), 16)
+    return min(usable, wanted)
 
 
 if __name__ == "__main__":

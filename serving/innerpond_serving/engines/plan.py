@@ -17,9 +17,14 @@ from innerpond_serving.config import Config, EndpointConfig, home
 Kind = Literal["vllm", "llamacpp"]
 REAL_HOME = "INNERPOND_REAL_HOME"  # set where Ray has been given a temporary one
 
+_DEFAULT_CONTEXT_WINDOW = {"vllm": 16_384, "llamacpp": 4096}
+_DEFAULT_CONCURRENCY = {"vllm": 64, "llamacpp": 2}
+
 
 @dataclass(frozen=True)
 class EnginePlan:
+    """All that is needed to start one local engine."""
+
     name: str
     kind: Kind
     model: str
@@ -30,11 +35,11 @@ class EnginePlan:
 
     @property
     def context_window(self) -> int:
-        return self.entry.context_window or (16_384 if self.kind == "vllm" else 4096)
+        return self.entry.context_window or _DEFAULT_CONTEXT_WINDOW[self.kind]
 
     @property
     def max_concurrency(self) -> int:
-        return self.entry.max_concurrency or (64 if self.kind == "vllm" else 2)
+        return self.entry.max_concurrency or _DEFAULT_CONCURRENCY[self.kind]
 
     @property
     def gpus(self) -> int:
@@ -46,13 +51,15 @@ class EnginePlan:
 
 
 def engine_kind(entry: EndpointConfig) -> Kind:
-    if entry.engine == "auto":
-        return "vllm" if _vllm_program() and gpu_count() else "llamacpp"
-    return "vllm" if entry.engine == "vllm" else "llamacpp"
+    if entry.engine == "vllm":
+        return "vllm"
+    if entry.engine == "auto" and _vllm_program() and gpu_count():
+        return "vllm"
+    return "llamacpp"
 
 
 def plan_engines(config: Config, sockets: Path) -> dict[str, EnginePlan]:
-    """For this machine. It blocks only where a download must show which default model can be had."""
+    """Plans for this machine. Blocks only to download a default model, which shows whether it can be had."""
     entries = {name: entry for name, entry in config.endpoints.items() if entry.engine}
     check_engines(entries)
     return {
@@ -65,13 +72,20 @@ def plan_engine(name: str, entry: EndpointConfig) -> EnginePlan:
     from innerpond_serving.engines import weights
 
     kind = engine_kind(entry)
-    model = entry.model or (weights.GPU_MODEL if kind == "vllm" else weights.default_gguf()[0])
-    return EnginePlan(name, kind, model, entry)
+    if entry.model:
+        model = entry.model
+    elif kind == "vllm":
+        model = weights.GPU_MODEL
+    else:
+        model, _ = weights.default_gguf()
+    return EnginePlan(name=name, kind=kind, model=model, entry=entry)
 
 
 def fetched(plan: EnginePlan) -> EnginePlan:
-    """Blocks while it downloads and converts the weights."""
-    return (_vllm if plan.kind == "vllm" else _llamacpp)(plan)
+    """The plan with its command. Blocks while it downloads and converts the weights."""
+    if plan.kind == "vllm":
+        return _with_vllm_command(plan)
+    return _with_llamacpp_command(plan)
 
 
 def check_engines(entries: Mapping[str, EndpointConfig]) -> None:
@@ -80,12 +94,14 @@ def check_engines(entries: Mapping[str, EndpointConfig]) -> None:
         if engine_kind(entry) == "llamacpp":
             if not find_spec("xllamacpp"):
                 raise ConfigError(f"Endpoint `{name}` needs llama.cpp. Install it: pip install xllamacpp")
-        elif not _vllm_program():
+            continue
+        if not _vllm_program():
             raise ConfigError(
                 f"Endpoint `{name}` needs vLLM, which is not installed. In InnerPond's folder, run "
                 "`.venv/bin/pip install '.[gpu]'`; or use `engine: llamacpp`."
             )
-        elif (gpus := gpus + _gpus(entry)) > gpu_count():
+        gpus += _gpus(entry)
+        if gpus > gpu_count():
             # Ray would wait for the missing GPU for ever.
             raise ConfigError(
                 f"Endpoint `{name}` brings the GPUs needed to {gpus}, and this machine has {gpu_count()}. "
@@ -101,11 +117,16 @@ def gpu_count() -> int:
         return 0
     count = sum(line.startswith("GPU ") for line in listing.splitlines())
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return count if visible is None else min(count, sum(d not in ("", "-1") for d in visible.split(",")))
+    if visible is None:
+        return count
+    devices = [device for device in visible.split(",") if device not in ("", "-1")]
+    return min(count, len(devices))
 
 
 def _gpus(entry: EndpointConfig) -> int:
-    return entry.tensor_parallel if entry.gpus is None else entry.gpus
+    if entry.gpus is None:
+        return entry.tensor_parallel
+    return entry.gpus
 
 
 def _vllm_program() -> str | None:
@@ -113,7 +134,7 @@ def _vllm_program() -> str | None:
     return shutil.which("vllm", path=os.pathsep.join(folders))
 
 
-def _vllm(plan: EnginePlan) -> EnginePlan:
+def _with_vllm_command(plan: EnginePlan) -> EnginePlan:
     from innerpond_serving.engines import weights
 
     command = (
@@ -135,9 +156,10 @@ def _vllm(plan: EnginePlan) -> EnginePlan:
     return replace(plan, command=command, env=env)
 
 
-def _llamacpp(plan: EnginePlan) -> EnginePlan:
+def _with_llamacpp_command(plan: EnginePlan) -> EnginePlan:
     from innerpond_serving.engines import weights
 
     program = (sys.executable, "-P", "-m", "innerpond_serving.engines.llamacpp_server")
     sizes = (str(plan.context_window), str(plan.max_concurrency), str(plan.entry.threads or 0))
-    return replace(plan, command=(*program, str(weights.gguf_file(plan.model)), plan.socket, *sizes))
+    model_file = str(weights.gguf_file(plan.model))
+    return replace(plan, command=(*program, model_file, plan.socket, *sizes))

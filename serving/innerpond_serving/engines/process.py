@@ -19,11 +19,12 @@ log = logging.getLogger("innerpond")
 START_TIMEOUT_S = 1800
 _CHECK_EVERY_S = 1.0
 _MISSES_ALLOWED = 6
+_LONGEST_BACKOFF_S = 60
 _MOST_LOG_BYTES = 20 << 20
 
 
 class EngineError(Exception):
-    pass
+    """An engine, or Ray, did not start or has stopped. The message is for the user."""
 
 
 async def get(socket: str, path: str, seconds: float) -> str | None:
@@ -32,7 +33,9 @@ async def get(socket: str, path: str, seconds: float) -> str | None:
             aiohttp.ClientSession(connector=aiohttp.UnixConnector(socket)) as session,
             session.get(f"http://localhost{path}", timeout=aiohttp.ClientTimeout(total=seconds)) as response,
         ):
-            return await response.text() if response.status == 200 else None
+            if response.status != 200:
+                return None
+            return await response.text()
     except (aiohttp.ClientError, TimeoutError):
         return None
 
@@ -53,7 +56,9 @@ def engines_in(folder: Path) -> dict[str, str]:
 
 
 def start_failure(plan: EnginePlan) -> EngineError:
-    lines = plan.log.read_text(errors="replace").splitlines() if plan.log.exists() else []
+    lines = []
+    if plan.log.exists():
+        lines = plan.log.read_text(errors="replace").splitlines()
     tail = "\n".join(f"  {line[:300]}" for line in lines[-6:])
     return EngineError(
         f"Engine `{plan.name}` ({plan.model}) did not start. Its log, {plan.log}, ends:\n{tail}"
@@ -61,9 +66,11 @@ def start_failure(plan: EnginePlan) -> EngineError:
 
 
 class Engine:
+    """Keeps one engine's process running, and restarts it if need be, for an `async with` block."""
+
     def __init__(self, plan: EnginePlan) -> None:
         self.plan = plan
-        self._label = Path(plan.socket).with_suffix(".engine")
+        self._label = Path(plan.socket).with_suffix(".engine")  # read by `engines_in`
         self._process: subprocess.Popen[bytes] | None = None
         self._watchdog: asyncio.Task[None] | None = None
 
@@ -92,14 +99,16 @@ class Engine:
         Path(plan.socket).unlink(missing_ok=True)
         plan.log.parent.mkdir(parents=True, exist_ok=True)
         is_long = plan.log.exists() and plan.log.stat().st_size > _MOST_LOG_BYTES
+        env = dict(os.environ)
+        env.pop("PROMETHEUS_MULTIPROC_DIR", None)  # vLLM would put its own metrics among ours
+        env.update(plan.env)
         with plan.log.open("wb" if is_long else "ab") as output:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", keeper.__file__, *plan.command],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                # vLLM would put its own metrics among ours.
-                env={k: v for k, v in os.environ.items() if k != "PROMETHEUS_MULTIPROC_DIR"} | dict(plan.env),
+                env=env,
                 start_new_session=True,  # Ctrl-C is ours to handle
             )
         give_up_at = asyncio.get_running_loop().time() + START_TIMEOUT_S
@@ -109,24 +118,33 @@ class Engine:
             await asyncio.sleep(0.1)
 
     async def _watch(self) -> None:
-        misses, pause = 0, 1
+        misses = 0
+        backoff_s = 1
         while True:
             await asyncio.sleep(_CHECK_EVERY_S)
-            misses = 0 if await is_healthy(self.plan.socket) else misses + 1
-            if misses <= _MISSES_ALLOWED and self._process and self._process.poll() is None:
+            if await is_healthy(self.plan.socket):
+                misses = 0
+            else:
+                misses += 1
+            is_running = self._process is not None and self._process.poll() is None
+            if is_running and misses <= _MISSES_ALLOWED:
                 continue
             log.warning("Engine `%s` is down, and is being restarted.", self.plan.name)
             await self._halt()
             try:
                 await self._launch()
-                misses, pause = 0, 1
+                misses = 0
+                backoff_s = 1
             except EngineError as error:
                 log.error("%s", error)
-                await asyncio.sleep(pause := min(pause * 2, 60))
+                backoff_s = min(backoff_s * 2, _LONGEST_BACKOFF_S)
+                await asyncio.sleep(backoff_s)
 
     async def _halt(self) -> None:
-        if process := self._process:
-            assert process.stdin
-            process.stdin.close()
-            while process.poll() is None:
-                await asyncio.sleep(0.05)
+        process = self._process
+        if process is None:
+            return
+        assert process.stdin
+        process.stdin.close()  # tells the keeper to end the engine
+        while process.poll() is None:
+            await asyncio.sleep(0.05)

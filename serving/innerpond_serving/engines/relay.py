@@ -14,6 +14,8 @@ _PATH = "/v1/chat/completions"
 
 @dataclass(frozen=True)
 class Address:
+    """Where a relay listens, and the token that it requires."""
+
     url: str
     token: str = field(repr=False)
 
@@ -49,7 +51,8 @@ async def relay(socket: str, host: str) -> AsyncIterator[Address]:
         await runner.setup()
         try:
             await web.TCPSite(runner, host, 0).start()
-            name = f"[{host}]" if ":" in host else host
-            yield Address(f"http://{name}:{runner.addresses[0][1]}/v1", token)
+            url_host = f"[{host}]" if ":" in host else host
+            port = runner.addresses[0][1]
+            yield Address(url=f"http://{url_host}:{port}/v1", token=token)
         finally:
             await runner.cleanup()

@@ -25,7 +25,7 @@ _SHARD = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
 
 
 class Unavailable(ConfigError):
-    pass
+    """The hub did not serve a model, and it is not in the cache."""
 
 
 def default_gguf() -> tuple[str, Path]:
@@ -40,12 +40,17 @@ def gguf_file(model: str) -> Path:
     """`model` is a GGUF file, a folder, or a hub name with an optional `:quantisation`."""
     if Path(model).is_file():
         return Path(model)
-    name, _, quantisation = (model, "", "") if Path(model).is_dir() else model.partition(":")
+    name = model
+    quantisation = ""
+    if not Path(model).is_dir():
+        name, _, quantisation = model.partition(":")
     folder = checkpoint(name, quantisation)
     files = _needed([file.name for file in folder.iterdir()], quantisation)
     if not files:
         raise ConfigError(f"{folder} holds no GGUF or safetensors weights.")
-    return folder / files[0] if files[0].endswith(".gguf") else _converted(folder)
+    if files[0].endswith(".gguf"):
+        return folder / files[0]
+    return _converted(folder)
 
 
 def checkpoint(model: str, quantisation: str | None = None) -> Path:
@@ -61,10 +66,13 @@ def checkpoint(model: str, quantisation: str | None = None) -> Path:
 
 
 def _cached(model: str, quantisation: str | None) -> Path | None:
-    # Written last, so an interrupted download is resumed and a finished one needs no network.
-    receipt = _receipt(model, quantisation)
-    paths = [Path(line) for line in receipt.read_text().splitlines()] if receipt.exists() else []
-    return paths[0].parent if paths and all(path.exists() for path in paths) else None
+    manifest = _manifest(model, quantisation)
+    if not manifest.exists():
+        return None
+    paths = [Path(line) for line in manifest.read_text().splitlines()]
+    if paths and all(path.exists() for path in paths):
+        return paths[0].parent
+    return None
 
 
 def _download(model: str, quantisation: str | None) -> Path:
@@ -78,13 +86,15 @@ def _download(model: str, quantisation: str | None) -> Path:
     except (ConfigError, HFValidationError):
         raise
     except Exception as error:  # the hub client's network errors have no common base
-        if folder_in_cache := _left_by_another_program(model, quantisation):
+        folder_in_cache = _left_by_another_program(model, quantisation)
+        if folder_in_cache:
             return folder_in_cache
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise Unavailable(
             f"Cannot download {model} ({cause}). Check its name, or give a local path."
         ) from error
-    _receipt(model, quantisation).write_text("\n".join(str(folder / file) for file in files))
+    # Written last, so an interrupted download is resumed and a finished one needs no network.
+    _manifest(model, quantisation).write_text("\n".join(str(folder / file) for file in files))
     return folder
 
 
@@ -93,23 +103,38 @@ def _left_by_another_program(model: str, quantisation: str | None) -> Path | Non
         folder = Path(hub.snapshot_download(model, local_files_only=True, allow_patterns=["config.json"]))
     except LocalEntryNotFoundError:
         return None
-    return folder if _needed([file.name for file in folder.iterdir()], quantisation) else None
+    if _needed([file.name for file in folder.iterdir()], quantisation):
+        return folder
+    return None
 
 
 def _needed(files: Sequence[str], quantisation: str | None) -> list[str]:
+    """Those of a repository's files that load the model. Empty if it has no suitable weights."""
     files = sorted(file for file in files if "/" not in file)
     ggufs = [file for file in files if file.endswith(".gguf") and "mmproj" not in file]
-    if quantisation is None or not ggufs:
-        has_weights = any(file.endswith(".safetensors") for file in files)
-        return [file for file in files if file.endswith(_CHECKPOINT_FILES)] if has_weights else []
-    for wanted in (quantisation.lower(),) if quantisation else (*_QUANTISATIONS, ""):
-        if found := [file for file in ggufs if wanted in file.lower()]:
-            shards = _SHARD.search(found[0])
-            return found[: int(shards[1]) if shards else 1]
+    if ggufs and quantisation is not None:
+        return _preferred_gguf(ggufs, quantisation)
+    if not any(file.endswith(".safetensors") for file in files):
+        return []
+    return [file for file in files if file.endswith(_CHECKPOINT_FILES)]
+
+
+def _preferred_gguf(ggufs: Sequence[str], quantisation: str) -> list[str]:
+    """One file, or all the shards of one."""
+    preferences = [*_QUANTISATIONS, ""]  # the empty name matches any file
+    if quantisation:
+        preferences = [quantisation.lower()]
+    for wanted in preferences:
+        found = [file for file in ggufs if wanted in file.lower()]
+        if found:
+            shard = _SHARD.search(found[0])
+            shard_count = int(shard[1]) if shard else 1
+            return found[:shard_count]
     return []
 
 
-def _receipt(model: str, quantisation: str | None) -> Path:
+def _manifest(model: str, quantisation: str | None) -> Path:
+    """The file that lists the paths of a finished download."""
     kind = "safetensors" if quantisation is None else f"gguf-{quantisation}"
     return hub.cached_assets_path("innerpond", "downloads", model) / kind
 

@@ -29,10 +29,14 @@ _LONGEST_ASSIGNMENT_S = 600  # in case its gateway has died
 
 
 class ClusterGateway:
+    """A gateway replica behind Ray Serve's proxy, whose engines may be on other nodes."""
+
     def __init__(self, config: Config, plans: Mapping[str, EnginePlan]) -> None:
-        self._config, self._plans = resolved(config, Path.cwd()), plans
+        self._config = resolved(config, Path.cwd())
+        self._plans = plans
         check_wiring(self._config)
-        if (self._config.store or "").startswith(SQLITE) and sum(node["Alive"] for node in ray.nodes()) > 1:
+        uses_sqlite = (self._config.store or "").startswith(SQLITE)
+        if uses_sqlite and _live_node_count() > 1:
             raise ConfigError(
                 f"SQLite cannot be shared between nodes. Set {STORE_VARIABLE} to a PostgreSQL URL."
             )
@@ -40,32 +44,43 @@ class ClusterGateway:
     def __serve_build_asgi_app__(self) -> FastAPI:
         log_as_json()
         site = Site(
-            ray.util.get_node_ip_address(), is_public=True, folder=_node_folder(), is_behind_proxy=True
+            host=ray.util.get_node_ip_address(), is_public=True, folder=_node_folder(), is_behind_proxy=True
         )
         return build_app(self._config, self._plans, site, lambda: StickyTransport(self._plans))
 
 
 class ClusterEngine(EngineReplica):
+    """An engine replica that gateways on other nodes reach through a relay."""
+
     async def __init__(self, plan: EnginePlan, metrics_port: int | None) -> None:  # type: ignore[misc]
-        self._exits = exits = AsyncExitStack()
+        self._exits = AsyncExitStack()
         check_engines({plan.name: plan.entry})
-        folder, host = _node_folder(), ray.util.get_node_ip_address()
+        folder = _node_folder()
+        host = ray.util.get_node_ip_address()
         plan = replace(plan, socket=str(folder / f"{secrets.token_hex(4)}.sock"))
         if metrics_port:
-            await exits.enter_async_context(own_port(host, metrics_port, CollectorRegistry(), folder))
+            await self._exits.enter_async_context(own_port(host, metrics_port, CollectorRegistry(), folder))
         await self._run(await asyncio.to_thread(fetched, plan))
-        self._address = await exits.enter_async_context(relay(plan.socket, host))
+        self._address = await self._exits.enter_async_context(relay(plan.socket, host))
 
     async def assignment(self) -> AsyncIterator[Address]:
+        """Called through Serve. Gives this replica's address, and stays open until the gateway cancels it."""
         yield self._address
         await asyncio.sleep(_LONGEST_ASSIGNMENT_S)
 
 
+def _live_node_count() -> int:
+    return sum(node["Alive"] for node in ray.nodes())
+
+
 def _node_folder() -> Path:
     """It lasts as long as the node, so that a replica's counts outlive it."""
-    folder = Path(f"/tmp/innerpond-node-{ray.get_runtime_context().get_node_id()[:16]}")
+    node_id = ray.get_runtime_context().get_node_id()
+    folder = Path(f"/tmp/innerpond-node-{node_id[:16]}")
     folder.mkdir(mode=0o700, exist_ok=True)
-    if (status := folder.lstat()).st_uid != os.getuid() or status.st_mode & 0o077:
+    status = folder.lstat()
+    is_open_to_others = status.st_mode & 0o077
+    if status.st_uid != os.getuid() or is_open_to_others:
         raise ConfigError(f"{folder} is not private to this user. Remove it.")
     share_counts(folder)
     return folder

@@ -19,8 +19,13 @@ QUIET = {"log_level": "WARNING", "enable_access_log": False}
 
 
 class GatewayReplica:
+    """A gateway replica on the private one-node Ray. It listens on the port itself, with no proxy."""
+
     def __init__(self, config: Config, plans: Mapping[str, EnginePlan], site: Site, port: int) -> None:
-        self._config, self._plans, self._site, self._port = config, plans, site, port
+        self._config = config
+        self._plans = plans
+        self._site = site
+        self._port = port
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         log_as_json()

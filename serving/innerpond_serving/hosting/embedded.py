@@ -13,11 +13,15 @@ from innerpond_serving.hosting.notices import say
 from innerpond_serving.service import Service, open_service
 from innerpond_serving.wiring import check_wiring
 
+# A socket's path may have only about 100 bytes, and Ray's sockets add 65 to our folder's.
+_LONGEST_TEMP_PATH = 15
+
 
 @contextmanager
 def private_folder() -> Iterator[Path]:
-    # A socket's path may have only about 100 bytes, and Ray's sockets add 65 to this one.
-    parent = None if len(tempfile.gettempdir()) < 16 else "/tmp"
+    parent = tempfile.gettempdir()
+    if len(parent) > _LONGEST_TEMP_PATH:
+        parent = "/tmp"
     with tempfile.TemporaryDirectory(prefix="innerpond-", dir=parent, ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
@@ -37,5 +41,6 @@ async def embedded_service(config: Config, with_engines: bool = True) -> AsyncIt
     check_wiring(config)
     with private_folder() as folder:
         plans = await asyncio.to_thread(plan_engines, config, folder)
-        async with running_engines(plans if with_engines else {}), open_service(config, plans) as service:
+        to_start = plans if with_engines else {}
+        async with running_engines(to_start), open_service(config, plans) as service:
             yield service

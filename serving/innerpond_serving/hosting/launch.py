@@ -27,34 +27,47 @@ def launch(config: Config, host: str, port: int, use_ray: bool) -> None:
     if config.serve.metrics_port:
         check_address(host, config.serve.metrics_port, "`serve.metrics_port`")
     is_public = not ipaddress.ip_address(address).is_loopback
-    with Store.open(config.store or "") as store, tracing():
+    with Store.open(config.store or "") as store, tracing():  # a wrong setting of either fails here
         has_keys = os.environ.get(KEY_VARIABLE, "").strip() or store.read_now(keys.exist)
     if is_public and not (has_keys or config.serve.allow_anonymous):
         raise ConfigError(
             f"Anyone who can reach {host} could spend your money. Set {KEY_VARIABLE}, run "
             "`innerpond keys create`, or set `serve: {allow_anonymous: true}` if something else guards it."
         )
-    url = f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1"
     if not config.retention.text:
         say("No text is stored, so background debates, resumption, replay and memory are off.")
     log_as_json()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, signal.default_int_handler)
+    _interrupt_on_stop_signals()
     with suppress(KeyboardInterrupt), private_folder() as folder:
-        plans, site = plan_engines(config, folder), Site(address, is_public, folder)
+        plans = plan_engines(config, folder)
+        site = Site(host=address, is_public=is_public, folder=folder)
         if use_ray:
             from innerpond_serving.hosting.ray_node import serve_on_ray as serve
         else:
             from innerpond_serving.hosting.plain import serve_on_uvicorn as serve
-        serve(config, plans, site, port, url)
+        serve(config, plans, site, port, _base_url(host, port))
+
+
+def _interrupt_on_stop_signals() -> None:
+    """Makes each of them raise KeyboardInterrupt, as Ctrl-C does."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it on purpose
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+
+
+def _base_url(host: str, port: int) -> str:
+    if ":" in host:  # IPv6
+        return f"http://[{host}]:{port}/v1"
+    return f"http://{host}:{port}/v1"
 
 
 def check_address(host: str, port: int, setting: str = "--port") -> str:
     """Returns the host's IP address, once sure that we can listen there."""
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        ipv4 = [entry for entry in found if entry[0] == socket.AF_INET]
+        family, _, _, _, address = (ipv4 or found)[0]
         socket.create_server(address, family=family).close()
     except OSError as error:
         if error.errno == errno.EADDRINUSE:

@@ -10,6 +10,8 @@ from fastapi import FastAPI
 
 
 class Server(uvicorn.Server):
+    """A uvicorn server that leaves signals to whoever runs it."""
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # uvicorn would stop listening at once, and probes could not see the drain
@@ -18,10 +20,11 @@ class Server(uvicorn.Server):
 def listen_directly(app: FastAPI, host: str, port: int) -> None:
     """Makes the app take requests on this port for as long as it lives, beside the node's other replicas.
 
-    Serve's Python proxy costs much CPU for each write. Its HAProxy often misses a client leaving, whose
-    debate would run on and be paid for. Its own direct ingress cannot have its port back after a crash.
+    None of Serve's own ways in will do. Its Python proxy costs much CPU for each write. Its HAProxy often
+    misses a client leaving, whose debate would then run on and be paid for. Its direct ingress cannot get
+    its port back after a crash.
     """
-    inner = app.router.lifespan_context
+    app_lifespan = app.router.lifespan_context
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -34,12 +37,10 @@ def listen_directly(app: FastAPI, host: str, port: int) -> None:
             timeout_graceful_shutdown=2,
         )
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        async with inner(app):
-            server, door = (
-                Server(settings),
-                socket.create_server((host, port), family=family, reuse_port=True),
-            )
-            serving = asyncio.create_task(server.serve([door]))
+        async with app_lifespan(app):
+            server = Server(settings)
+            listening_socket = socket.create_server((host, port), family=family, reuse_port=True)
+            serving = asyncio.create_task(server.serve([listening_socket]))
             try:
                 yield
             finally:

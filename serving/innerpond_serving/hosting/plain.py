@@ -22,24 +22,27 @@ def serve_on_uvicorn(
 ) -> None:
     app = build_app(config, plans, site)
     settings = uvicorn.Config(
-        app, site.host, port, log_level="warning", timeout_keep_alive=90, timeout_graceful_shutdown=1
+        app,
+        host=site.host,
+        port=port,
+        log_level="warning",
+        timeout_keep_alive=90,
+        timeout_graceful_shutdown=1,
     )
     server = Server(settings)
 
     async def main() -> None:
-        task = asyncio.current_task()
-        assert task is not None and site.folder is not None
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        assert site.folder is not None
+        _cancel_on_stop_signals()
+        opens_early = notices.can_open_early(config)
         async with AsyncExitStack() as engines:
-            if not (is_early := notices.can_open_early(config)):
+            if not opens_early:
                 await engines.enter_async_context(running_engines(plans))
             serving = asyncio.create_task(server.serve())
             try:
                 while not (server.started or serving.done()):
                     await asyncio.sleep(0.01)
-                if is_early:
+                if opens_early:
                     notices.opened_early(url)
                     await engines.enter_async_context(running_engines(plans))
                 notices.opened(url)
@@ -54,3 +57,12 @@ def serve_on_uvicorn(
 
     with suppress(asyncio.CancelledError), asyncio.Runner(loop_factory=settings.get_loop_factory()) as runner:
         runner.run(main())
+
+
+def _cancel_on_stop_signals() -> None:
+    """Makes each of them cancel the current task, unless it is being ignored."""
+    task = asyncio.current_task()
+    assert task is not None
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)

@@ -37,14 +37,16 @@ def private_ray(folder: Path, settings: Mapping[str, str]) -> Iterator[None]:
     finally:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_IGN)
-        ours = psutil.Process().children(recursive=True)
+        children = psutil.Process().children(recursive=True)
         ray.shutdown()
-        for process in psutil.wait_procs(ours, timeout=3)[1]:
+        _, survivors = psutil.wait_procs(children, timeout=3)
+        for process in survivors:
             with suppress(psutil.Error):
                 process.kill()
 
 
 def is_alive() -> bool:
+    """Whether Ray's two vital processes are running. True if that cannot be told."""
     with suppress(psutil.Error):
         alive = {
             child.name() for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE

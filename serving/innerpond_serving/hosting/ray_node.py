@@ -28,7 +28,8 @@ _SETTINGS = {
 def serve_on_ray(config: Config, plans: Mapping[str, EnginePlan], site: Site, port: int, url: str) -> None:
     folder = site.folder
     assert folder is not None
-    (metrics := folder / "metrics").mkdir()
+    metrics = folder / "metrics"
+    metrics.mkdir()
     notices.say("Starting Ray Serve")
     with private_ray(folder, _SETTINGS | {"PROMETHEUS_MULTIPROC_DIR": str(metrics)}):
         from ray import serve
@@ -53,7 +54,8 @@ def _deploy(config: Config, plans: Mapping[str, EnginePlan], site: Site, port: i
 
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
     serve.start(proxy_location="Disabled", logging_config=QUIET)
-    if is_early := notices.can_open_early(config):
+    opens_early = notices.can_open_early(config)
+    if opens_early:
         serve.run(gateway_app(config, plans, site, port), name=GATEWAY, logging_config=QUIET)
         notices.opened_early(url)
     for name, plan in plans.items():
@@ -63,5 +65,5 @@ def _deploy(config: Config, plans: Mapping[str, EnginePlan], site: Site, port: i
             serve.run(engine_app(plan), name=engine_name(name), route_prefix=None, logging_config=QUIET)
         except RuntimeError as error:
             raise start_failure(plan) from error
-    if not is_early:
+    if not opens_early:
         serve.run(gateway_app(config, plans, site, port), name=GATEWAY, logging_config=QUIET)

@@ -1,7 +1,7 @@
 """Finds an engine replica for a debate on a cluster.
 
-A debate takes a seat: one Serve request that stays open until the debate ends. Serve then balances, scales
-and drains the replicas by their debates, and each debate stays where its prefix is cached. The tokens
+A debate holds an assignment: one Serve request that stays open until the debate ends. Serve then balances,
+scales and drains the replicas by their debates, and each debate stays where its prefix is cached. The tokens
 themselves go straight to the replica's relay.
 """
 
@@ -22,21 +22,27 @@ from innerpond_router.providers.http import HttpTransport
 from innerpond_serving.engines.relay import Address
 from innerpond_serving.hosting.names import engine_name
 
-_PATIENCE_S = 2.0  # Serve would wait for ever for an engine that is loading
+_ASSIGNMENT_TIMEOUT_S = 2.0  # Serve would wait for ever for an engine that is loading
 
 
 class _Assignment:
+    """The open Serve request that ties one debate to one engine replica."""
+
     def __init__(self, handle: Any) -> None:
         self._response = handle.assignment.remote()
         self.address: asyncio.Future[Address] = asyncio.ensure_future(anext(self._response))
 
-    def leave(self) -> None:
-        if not self.address.cancel() and not self.address.cancelled():
-            self.address.exception()
+    def release(self) -> None:
+        if not self.address.done():
+            self.address.cancel()
+        elif not self.address.cancelled():
+            self.address.exception()  # or asyncio would log an error that nobody retrieved
         self._response.cancel()
 
 
 class StickyTransport(HttpTransport):
+    """Sends all of a debate's calls to an engine to the same replica of that engine."""
+
     def __init__(self, engines: Collection[str]) -> None:
         super().__init__()
         self._engines = engines
@@ -44,7 +50,8 @@ class StickyTransport(HttpTransport):
         self._assignments: dict[tuple[SessionAffinity, str], _Assignment] = {}
 
     async def send(self, attempt: Attempt) -> None:
-        if (name := attempt.endpoint.name) not in self._engines:
+        name = attempt.endpoint.name
+        if name not in self._engines:
             return await super().send(attempt)
         key = (attempt.affinity, name)
         try:
@@ -53,7 +60,7 @@ class StickyTransport(HttpTransport):
             await super().send(attempt)
         except Fault as fault:
             if fault.kind not in OF_THE_REQUEST:
-                self._leave(key)
+                self._release(key)
             raise
 
     async def _address(self, key: tuple[SessionAffinity, str]) -> Address:
@@ -64,15 +71,16 @@ class StickyTransport(HttpTransport):
                 self._handles[name] = handle.options(stream=True)
             if key not in self._assignments:
                 self._assignments[key] = _Assignment(self._handles[name])
-                affinity.on_end.append(partial(self._leave, key))
+                affinity.on_end.append(partial(self._release, key))
             address = self._assignments[key].address
-            await asyncio.wait([address], timeout=_PATIENCE_S)
+            await asyncio.wait([address], timeout=_ASSIGNMENT_TIMEOUT_S)
             if address.done() and not address.cancelled():
                 return address.result()
         except (RayError, RayServeException) as error:
             raise Fault("unreachable", f"its engine is not up: {type(error).__name__}") from error
         raise Fault("unreachable", "its engine is not up")
 
-    def _leave(self, key: tuple[SessionAffinity, str]) -> None:
-        if assignment := self._assignments.pop(key, None):
-            assignment.leave()
+    def _release(self, key: tuple[SessionAffinity, str]) -> None:
+        assignment = self._assignments.pop(key, None)
+        if assignment is not None:
+            assignment.release()

@@ -19,29 +19,48 @@ from innerpond_serving.cli.terminal import Terminal
 from innerpond_serving.config import Config
 from innerpond_serving.errors import RequestError
 
+_PIPE_WAIT_S = 3
+
 
 def request_body(
     question: str, files: Sequence[Path], panel: str | None, options: Mapping[str, Any]
 ) -> dict[str, Any]:
-    question = "" if question == "-" else decode(os.fsencode(question), "the question")
-    blocks = [question, _piped(wait=not question and not files)]
-    blocks += [f"File {path}:\n{_text(read_text(path), str(path))}" for path in files]
-    if not (content := "\n\n".join(block.strip("\n") for block in blocks if block.strip())):
-        raise ConfigError('Give a question, as in: innerpond ask "Should we move to Postgres?"')
+    content = _message(question, files)
     extra = {key: value for key, value in options.items() if value is not None}
-    if panel and (Path(panel).suffix.lower() in (".yaml", ".yml") or os.sep in panel):
-        extra["panel"], panel = load_panel(panel).model_dump(mode="json"), None
-    model = f"innerpond/{panel}" if panel else "innerpond"
+    model = "innerpond"
+    if panel and _is_panel_file(panel):
+        extra["panel"] = load_panel(panel).model_dump(mode="json")
+    elif panel:
+        model = f"innerpond/{panel}"
     return {"model": model, "messages": [{"role": "user", "content": content}], "innerpond": extra}
+
+
+def _message(question: str, files: Sequence[Path]) -> str:
+    """The question, then standard input, then the files."""
+    if question == "-":
+        question = ""
+    question = decode(os.fsencode(question), "the question")
+    blocks = [question, _piped(wait=not question and not files)]
+    for path in files:
+        text = _checked_text(read_text(path), str(path))
+        blocks.append(f"File {path}:\n{text}")
+    content = "\n\n".join(block.strip("\n") for block in blocks if block.strip())
+    if not content:
+        raise ConfigError('Give a question, as in: innerpond ask "Should we move to Postgres?"')
+    return content
+
+
+def _is_panel_file(panel: str) -> bool:
+    return Path(panel).suffix.lower() in (".yaml", ".yml") or os.sep in panel
 
 
 def ask(body: dict[str, Any], config: Path | None, url: str | None, as_json: bool) -> None:
     with Terminal() as terminal:
-        shown = None if as_json else terminal
-        if not url:
-            asyncio.run(_ask_here(body, read_config(config), shown))
-        elif reply := _ask_server(body, url, shown):
-            _print_json(reply)
+        stream_to = None if as_json else terminal
+        if url:
+            _ask_server(body, url, stream_to)
+        else:
+            asyncio.run(_ask_here(body, read_config(config), stream_to))
 
 
 def _print_json(reply: Any) -> None:
@@ -81,17 +100,21 @@ async def _ask_here(body: dict[str, Any], config: Config, terminal: Terminal | N
                     terminal.show(chunk)
         if terminal is None:
             _print_json(completion(run, chat.model))
-        if scope := chat.options.memory:
+        scope = chat.options.memory
+        if scope:
             print("Remembered. Scoring the new memories (Ctrl-C leaves that for later)", file=sys.stderr)
             await service.memory.catch_up(Caller(), scope)
 
 
-def _ask_server(body: dict[str, Any], url: str, terminal: Terminal | None) -> Any:
+def _ask_server(body: dict[str, Any], url: str, terminal: Terminal | None) -> None:
     import openai
 
-    base = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1") + "/v1"
+    if "://" not in url:
+        url = f"http://{url}"
+    base = url.rstrip("/").removesuffix("/v1") + "/v1"
     key = os.environ.get("INNERPOND_API_KEY", "").strip() or "none"
-    create = openai.OpenAI(base_url=base, api_key=key, max_retries=0, timeout=None).chat.completions.create
+    client = openai.OpenAI(base_url=base, api_key=key, max_retries=0, timeout=None)
+    create = client.chat.completions.create
     request = {
         "model": body["model"],
         "messages": body["messages"],
@@ -99,7 +122,10 @@ def _ask_server(body: dict[str, Any], url: str, terminal: Terminal | None) -> An
     }
     try:
         if terminal is None:
-            return create(**request).to_dict()
+            reply = create(**request).to_dict()
+            if reply:
+                _print_json(reply)
+            return
         for chunk in create(**request, stream=True, stream_options={"include_usage": True}):
             terminal.show(chunk.to_dict())
     except openai.APIConnectionError:
@@ -107,27 +133,35 @@ def _ask_server(body: dict[str, Any], url: str, terminal: Terminal | None) -> An
             503, "unreachable", f"Cannot reach {base}. Is `innerpond serve` running?"
         ) from None
     except openai.APIError as error:
-        message = error.body.get("message", error.message) if isinstance(error.body, dict) else error.message
+        message = error.message
+        if isinstance(error.body, dict):
+            message = error.body.get("message", message)
         raise RequestError(getattr(error, "status_code", 502), error.code or "error", message) from None
     if not terminal.is_complete:
         raise RequestError(502, "cut", "The server's reply was cut off.")
-    return None
 
 
 def _piped(wait: bool) -> str:
     """Standard input, unless it is a terminal or something that was merely left open."""
     if sys.stdin is None or sys.stdin.isatty():
         return ""
-    if not wait:
-        is_pipe = stat.S_ISFIFO(os.fstat(0).st_mode)
-        if not select.select([0], [], [], 3 if is_pipe else 0)[0]:
-            if is_pipe:
-                print("Nothing came on standard input in 3 s; going on without it.", file=sys.stderr)
-            return ""
-    return _text(decode(sys.stdin.buffer.read(), "standard input"), "Standard input")
+    if not wait and not _input_arrives():
+        return ""
+    text = decode(sys.stdin.buffer.read(), "standard input")
+    return _checked_text(text, "Standard input")
 
 
-def _text(text: str, source: str) -> str:
+def _input_arrives() -> bool:
+    """A pipe gets a few seconds, since the program that writes to it may be slow to start."""
+    is_pipe = stat.S_ISFIFO(os.fstat(0).st_mode)
+    timeout_s = _PIPE_WAIT_S if is_pipe else 0
+    readable, _, _ = select.select([0], [], [], timeout_s)
+    if is_pipe and not readable:
+        print(f"Nothing came on standard input in {_PIPE_WAIT_S} s; going on without it.", file=sys.stderr)
+    return bool(readable)
+
+
+def _checked_text(text: str, source: str) -> str:
     if "\0" in text:
         raise ConfigError(f"{source} is not text.")
     return text.replace("\r\n", "\n")

@@ -1,6 +1,7 @@
 """`innerpond check`."""
 
 import asyncio
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from innerpond.model import Call, Message, Terms, Usage
+from innerpond.panels.schema import Panel
 from innerpond.planning.schedule import schedule
 from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_router.forecast import Forecaster
@@ -34,53 +36,67 @@ async def _check(config: Config) -> bool:
     console = Console(highlight=False, markup=False)
     async with embedded_service(config) as service:
         endpoints = service.router.endpoints
-        problems = await asyncio.gather(*(_try(service, endpoint) for endpoint in endpoints))
-        table = Table("Endpoint", "Tier", "Model", "USD per million in / out", "Works", box=None)
-        for endpoint, problem in zip(endpoints, problems, strict=True):
-            price = f"{endpoint.price.input:f} / {endpoint.price.output:f}"
-            works = Text("no", "red") if problem else Text("yes", "green")
-            table.add_row(endpoint.name, endpoint.tier, endpoint.model, price, works)
-        console.print(table, "")
+        problems = await asyncio.gather(*(_probe(service, endpoint) for endpoint in endpoints))
+        _show_endpoints(endpoints, problems, console)
         _show_panel(service, console)
-    for problem in filter(None, problems):
-        console.print(Text(printable(problem), "red"), soft_wrap=True)
+    for problem in problems:
+        if problem:
+            console.print(Text(printable(problem), "red"), soft_wrap=True)
     return not any(problems)
 
 
-async def _try(service: Service, endpoint: Endpoint) -> str:
-    call = Call("check", "check", (Message("user", ("Say OK.",)),), endpoint.tier, max_tokens=16)
+async def _probe(service: Service, endpoint: Endpoint) -> str:
+    """Makes one small call. Returns what went wrong, or "" if nothing did."""
+    message = Message("user", ("Say OK.",))
+    call = Call(turn="check", role="check", messages=(message,), tier=endpoint.tier, max_tokens=16)
     attempt = Attempt(endpoint, call, thinking_tokens=Capabilities(endpoint).allowance)
     try:
         async with asyncio.timeout(_TIMEOUT_S):
             await service.router.transport.send(attempt)
         attempt.end()
     except Fault as fault:
-        # An empty reply is a model that thought for all 16 tokens, which the router allows for.
-        return "" if fault.kind == "empty" else endpoint.describe(fault)
+        if fault.kind == "empty":
+            return ""  # a model that thought for all 16 tokens, which the router allows for
+        return endpoint.describe(fault)
     except TimeoutError:
         return f"endpoint `{endpoint.name}` gave no reply in {_TIMEOUT_S} s"
     return ""
+
+
+def _show_endpoints(endpoints: Sequence[Endpoint], problems: Sequence[str], console: Console) -> None:
+    table = Table("Endpoint", "Tier", "Model", "USD per million in / out", "Works", box=None)
+    for endpoint, problem in zip(endpoints, problems, strict=True):
+        price = f"{endpoint.price.input:f} / {endpoint.price.output:f}"
+        works = Text("no", "red") if problem else Text("yes", "green")
+        table.add_row(endpoint.name, endpoint.tier, endpoint.model, price, works)
+    console.print(table, "")
 
 
 def _show_panel(service: Service, console: Console) -> None:
     panel = service.catalog.panel_for("innerpond", Options())
     if panel is None:
         return
-    forecaster = Forecaster(service.router, Terms(Decimal(0), 0))
-    serving = {
-        name: [state.endpoint for state in forecaster.states if state.rank == forecaster.nearest(role.tier)]
-        for name, role in panel.roles.items()
-    }
+    forecaster = Forecaster(service.router, Terms(max_cost_usd=Decimal(0), deadline_s=0))
+    served_by = {}
     table = Table(f"Role in {panel.name}", "Tier", "Served by", box=None)
     for name, role in panel.roles.items():
-        table.add_row(name, role.tier, ", ".join(endpoint.name for endpoint in serving[name]))
+        rank = forecaster.nearest(role.tier)
+        served_by[name] = [state.endpoint for state in forecaster.states if state.rank == rank]
+        table.add_row(name, role.tier, ", ".join(endpoint.name for endpoint in served_by[name]))
     turns = [name for step in schedule(panel) for name in step.roles] + panel.with_duty("report")
-    heard, cost = _PROMPT_TOKENS, Decimal(0)
-    for name in turns:
-        usage = Usage(heard, panel.roles[name].max_tokens)
-        cost += max(endpoint.price.cost(usage) for endpoint in serving[name])
-        heard += usage.completion_tokens
+    cost = _full_cost(panel, turns, served_by)
     console.print(table, "")
     console.print(
         f"A debate has {len(turns)} turns: about ${cost:.4f} in full, without thinking or moderation."
     )
+
+
+def _full_cost(panel: Panel, turns: Sequence[str], served_by: Mapping[str, Sequence[Endpoint]]) -> Decimal:
+    """If every turn runs to its limit on its dearest endpoint, and reads all the turns before it."""
+    prompt_tokens = _PROMPT_TOKENS
+    cost = Decimal(0)
+    for role in turns:
+        usage = Usage(prompt_tokens=prompt_tokens, completion_tokens=panel.roles[role].max_tokens)
+        cost += max(endpoint.price.cost(usage) for endpoint in served_by[role])
+        prompt_tokens += usage.completion_tokens
+    return cost

@@ -35,15 +35,9 @@ def list_debates(
     for row in rows:
         when = datetime.fromtimestamp(row.created_at).strftime("%Y-%m-%d %H:%M")
         cost = f"${Decimal(row.cost_usd):.4f}"
-        print(
-            row.id,
-            when,
-            f"{row.status:9}",
-            f"{row.panel or 'direct':11}",
-            cost,
-            printable(row.title[:60]),
-            sep="  ",
-        )
+        panel = row.panel or "direct"
+        title = printable(row.title[:60])
+        print(f"{row.id}  {when}  {row.status:9}  {panel:11}  {cost}  {title}")
 
 
 @app.command()
@@ -57,7 +51,8 @@ def show(debate: DebateId, config: ConfigFlag = None) -> None:
     from innerpond_serving.views.export import as_markdown
 
     with open_store(config) as store:
-        text = printable(as_markdown(store.read_now(debates.log, _find(store, debate))))
+        log = store.read_now(debates.log, _find(store, debate))
+    text = printable(as_markdown(log))
     if sys.stdout.isatty():
         Console().print(Markdown(text, hyperlinks=False))
     else:
@@ -71,6 +66,18 @@ def export(
     form: Annotated[Literal["json", "markdown", "html", "rewards"], typer.Option("--format")] = "json",
 ) -> None:
     """Print a debate as JSON with every call, Markdown, one HTML file, or JSONL of per-turn rewards."""
+    from innerpond_serving.store import debates
+
+    with open_store(config) as store:
+        if debate == "all" and form == "rewards":
+            debate_ids = [row.id for row in store.read_now(debates.recent, None)]
+        else:
+            debate_ids = [_find(store, debate)]
+        for debate_id in debate_ids:
+            _print_export(store, debate_id, form)
+
+
+def _print_export(store: "Store", debate_id: str, form: str) -> None:
     import orjson
 
     from innerpond_serving.cli.failures import printable
@@ -80,22 +87,18 @@ def export(
     from innerpond_serving.views.html import as_html
     from innerpond_serving.views.rewards import rewards
 
-    with open_store(config) as store:
-        is_all = (debate, form) == ("all", "rewards")
-        for found in (
-            [row.id for row in store.read_now(debates.recent, None)] if is_all else [_find(store, debate)]
-        ):
-            log, feedback = store.read_now(debates.log, found), store.read_now(feedback_on, found)
-            if form == "json":
-                print(
-                    orjson.dumps(as_json(log) | {"feedback": feedback}, option=orjson.OPT_INDENT_2).decode()
-                )
-            elif form == "markdown":
-                print(printable(as_markdown(log)), end="")
-            elif form == "html":
-                sys.stdout.buffer.write(printable(as_html(log)).encode())
-            else:
-                sys.stdout.writelines(f"{orjson.dumps(line).decode()}\n" for line in rewards(log, feedback))
+    log = store.read_now(debates.log, debate_id)
+    feedback = store.read_now(feedback_on, debate_id)
+    if form == "json":
+        document = as_json(log) | {"feedback": feedback}
+        print(orjson.dumps(document, option=orjson.OPT_INDENT_2).decode())
+    elif form == "markdown":
+        print(printable(as_markdown(log)), end="")
+    elif form == "html":
+        sys.stdout.buffer.write(printable(as_html(log)).encode())
+    else:
+        for line in rewards(log, feedback):
+            print(orjson.dumps(line).decode())
 
 
 @app.command()
@@ -116,8 +119,9 @@ def delete(debate: DebateId, config: ConfigFlag = None) -> None:
     from innerpond_serving.store import debates
 
     with open_store(config) as store:
-        store.write_now(debates.delete, found := _find(store, debate))
-    print(f"Deleted {found}")
+        debate_id = _find(store, debate)
+        store.write_now(debates.delete, debate_id)
+    print(f"Deleted {debate_id}")
 
 
 def full_id(config: Path | None, prefix: str) -> str:

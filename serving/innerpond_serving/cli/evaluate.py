@@ -15,7 +15,7 @@ from innerpond_serving.catalog import Catalog
 from innerpond_serving.cli.failures import printable
 from innerpond_serving.config import Config
 from innerpond_serving.evaluation.ledger import Ledger, open_ledger
-from innerpond_serving.evaluation.methods import MOST_VOTES, Graded, evaluate
+from innerpond_serving.evaluation.methods import MOST_VOTES, Graded, evaluate, total_cost
 from innerpond_serving.evaluation.page import page
 from innerpond_serving.evaluation.runner import CapReached, Runner
 from innerpond_serving.evaluation.summary import HEADINGS, summarise
@@ -23,70 +23,100 @@ from innerpond_serving.evaluation.tasks import SAMPLES, Task, load_tasks
 from innerpond_serving.hosting.embedded import embedded_service
 from innerpond_serving.request import Options
 
+_FAIR_VOTE_SHARE = 0.8  # of the debate's cost; a vote that spent less is not an even comparison
+
 
 def run_evaluation(
     source: Path, config: Config, out: Path, cap: Decimal, rounds: int | None, limit: int | None
 ) -> bool:
     """True if every task was answered in every way."""
-    tasks = load_tasks(SAMPLES if str(source) == "samples" and not source.is_file() else source)[:limit]
-    catalog, options = Catalog(config), Options(max_rounds=rounds)
-    for name in {task.panel for task in tasks} - {""}:
-        catalog.panel_for(f"innerpond/{name}", options)
+    if str(source) == "samples" and not source.is_file():
+        source = SAMPLES
+    tasks = load_tasks(source)[:limit]
+    catalog = Catalog(config)
+    options = Options(max_rounds=rounds)
+    for name in {task.panel for task in tasks if task.panel}:
+        catalog.panel_for(f"innerpond/{name}", options)  # refuses a wrong name before anything is paid for
+    with open_ledger(out, _setup_hash(config, catalog, options)) as ledger:
+        results, models = asyncio.run(_run(config, tasks, ledger, cap, rounds))
+
+    notes = [
+        f"{len(results)} of {len(tasks)} tasks on {models}. Spent ${ledger.spent:.4f}, judging included."
+    ]
+    is_finished = len(results) == len(tasks)
+    if not is_finished:
+        notes.append(f"Stopped at the cap of ${cap}. Run it again with a higher --max-cost to go on.")
+    notes += _caveats(results)
+    _show(results, notes, out / "report.html")
+    return is_finished and not _errors(results)
+
+
+def _setup_hash(config: Config, catalog: Catalog, options: Options) -> str:
+    """Stored with the results, which resume only if it is the same. So these reprs must not change."""
     versions = [panel.version for panel in catalog.panels_for_auto(options).values()]
     models = [(entry.model, entry.tier, entry.price) for entry in config.endpoints.values()]
-    setup = hashlib.sha256(repr([models, versions, config.defaults]).encode()).hexdigest()[:16]
-    with open_ledger(out, setup) as ledger:
-        results, served = asyncio.run(_run(config, tasks, ledger, cap, rounds))
-    notes = [
-        f"{len(results)} of {len(tasks)} tasks on {served}. Spent ${ledger.spent:.4f}, judging included."
-    ]
-    if len(results) < len(tasks):
-        notes.append(f"Stopped at the cap of ${cap}. Run it again with a higher --max-cost to go on.")
-    if errors := [
-        outcome.error for result in results for outcome in result.outcomes.values() if outcome.error
-    ]:
-        notes.append(
-            f"{len(errors)} answers failed and count as wrong; run it again to retry them. {errors[0]}"
-        )
-    if unjudged := sum(score is None for result in results for score in result.scores.values()):
-        notes.append(f"{unjudged} answers are left out for want of a verdict; run it again to retry them.")
-    unit = "usd" if any(result.outcomes["debate"].usd for result in results) else "tokens"
-    vote, debate = (sum(getattr(r.outcomes[method], unit) for r in results) for method in ("vote", "debate"))
-    if vote < 0.8 * debate:
-        notes.append(
-            f"The vote stops at {MOST_VOTES} samples, and here cost only {vote / debate:.0%} of the debate."
-        )
-    _show(results, notes, out / "report.html")
-    return len(results) == len(tasks) and not errors
+    setup = repr([models, versions, config.defaults])
+    return hashlib.sha256(setup.encode()).hexdigest()[:16]
 
 
 async def _run(
     config: Config, tasks: Sequence[Task], ledger: Ledger, cap: Decimal, rounds: int | None
 ) -> tuple[list[Graded], str]:
+    """The tasks that were graded within the cap, and the names of the models."""
     results: list[Graded] = []
 
-    def tell(step: str) -> None:
+    def show_progress(step: str) -> None:
         line = f"Task {len(results) + 1} of {len(tasks)}, ${ledger.spent:.4f} spent: {step}"
-        print(f"\r{line:60}" if sys.stderr.isatty() else f"{line}\n", end="", file=sys.stderr, flush=True)
+        if sys.stderr.isatty():
+            print(f"\r{line:60}", end="", file=sys.stderr, flush=True)
+        else:
+            print(line, file=sys.stderr, flush=True)
 
     async with embedded_service(config) as service:
         runner = Runner(service, ledger, cap, rounds)
         with suppress(CapReached):
             for task in tasks:
-                results.append(await evaluate(runner, task, tell))
+                results.append(await evaluate(runner, task, show_progress))
         print(file=sys.stderr)
-        return results, ", ".join(
-            f"{endpoint.model} ({endpoint.tier})" for endpoint in service.router.endpoints
+        models = [f"{endpoint.model} ({endpoint.tier})" for endpoint in service.router.endpoints]
+        return results, ", ".join(models)
+
+
+def _errors(results: Sequence[Graded]) -> list[str]:
+    return [outcome.error for result in results for outcome in result.outcomes.values() if outcome.error]
+
+
+def _caveats(results: Sequence[Graded]) -> list[str]:
+    """What a reader must know before trusting the tables."""
+    notes = []
+    errors = _errors(results)
+    if errors:
+        notes.append(
+            f"{len(errors)} answers failed and count as wrong; run it again to retry them. {errors[0]}"
         )
+    unjudged = sum(score is None for result in results for score in result.scores.values())
+    if unjudged:
+        notes.append(f"{unjudged} answers are left out for want of a verdict; run it again to retry them.")
+    votes = [result.outcomes["vote"] for result in results]
+    debates = [result.outcomes["debate"] for result in results]
+    in_usd = any(debate.usd for debate in debates)
+    vote_cost = total_cost(votes, in_usd)
+    debate_cost = total_cost(debates, in_usd)
+    if vote_cost < _FAIR_VOTE_SHARE * debate_cost:
+        share = vote_cost / debate_cost
+        notes.append(f"The vote stops at {MOST_VOTES} samples, and here cost only {share:.0%} of the debate.")
+    return notes
 
 
 def _show(results: Sequence[Graded], notes: Sequence[str], path: Path) -> None:
     tables = summarise(results)
     path.write_text(page(tables, results, notes), encoding="utf-8")
-    console = Console(highlight=False, markup=False, width=None if sys.stdout.isatty() else 120)
+    width = None if sys.stdout.isatty() else 120
+    console = Console(highlight=False, markup=False, width=width)
     for title, lines in tables.items():
         table = Table(*HEADINGS, title=title, title_justify="left", box=None)
         for line in lines:
             table.add_row(*line.cells())
         console.print(table, "")
-    console.print(printable("\n".join([*notes, f"The plot and every answer are in {path}"])), soft_wrap=True)
+    footer = "\n".join([*notes, f"The plot and every answer are in {path}"])
+    console.print(printable(footer), soft_wrap=True)

@@ -38,7 +38,8 @@ def deploy(config: Config, address: str, host: str, port: int) -> None:
                 )
                 serve.run(app, name=engine_name(name), route_prefix=None, logging_config=QUIET)
     except RuntimeError as error:
-        raise EngineError(f"The deployment failed: {str(error).strip().splitlines()[-1]}") from None
+        cause = str(error).strip().splitlines()[-1]
+        raise EngineError(f"The deployment failed: {cause}") from None
     finally:
         ray.shutdown()
     say(f"InnerPond is serving on port {port} of the cluster's nodes. `serve shutdown` stops it.")

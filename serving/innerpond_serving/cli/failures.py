@@ -6,6 +6,7 @@ from innerpond.validation import ConfigError
 from innerpond_serving.engines.process import EngineError
 from innerpond_serving.errors import RequestError
 
+_USER_MISTAKES = (400, 401, 404, 413)  # HTTP statuses
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -13,9 +14,11 @@ def exit_status(error: Exception) -> int | None:
     """None for a bug, which deserves its traceback."""
     if isinstance(error, ConfigError):
         return 2
-    if isinstance(error, RequestError):
-        return 2 if error.status in (400, 401, 404, 413) else 1
-    return 1 if isinstance(error, EngineError) else None
+    if isinstance(error, RequestError) and error.status in _USER_MISTAKES:
+        return 2
+    if isinstance(error, RequestError | EngineError):
+        return 1
+    return None
 
 
 def printable(text: str) -> str:

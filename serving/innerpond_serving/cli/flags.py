@@ -18,8 +18,10 @@ ConfigFlag = Annotated[
 def read_config(path: Path | None) -> "Config":
     from innerpond_serving.config import find_config, load_config
 
-    if path is None and (found := find_config(None)):
-        print(f"Using {found}", file=sys.stderr)
+    if path is None:
+        found = find_config(None)
+        if found:
+            print(f"Using {found}", file=sys.stderr)
     return load_config(path)
 
 

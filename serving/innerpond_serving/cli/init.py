@@ -58,9 +58,12 @@ serve:
 
 
 def write_config(path: Path, servers: Mapping[str, str | None]) -> None:
-    own = [_own_server(provider, url) for provider, url in servers.items() if url]
-    keyed = [name for name, preset in PRESETS.items() if os.environ.get(preset.key_variable or "")]
-    text = _HEAD + "\n".join([*(own or [_ENGINE]), *map(_vendor, keyed)]) + _TAIL
+    entries = [_own_server(provider, url) for provider, url in servers.items() if url]
+    if not entries:
+        entries.append(_ENGINE)
+    with_keys = [name for name, preset in PRESETS.items() if os.environ.get(preset.key_variable or "")]
+    entries += [_vendor(provider) for provider in with_keys]
+    text = _HEAD + "\n".join(entries) + _TAIL
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -70,28 +73,38 @@ def write_config(path: Path, servers: Mapping[str, str | None]) -> None:
         ) from None
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
-    found = f", using your keys for {', '.join(keyed)}" if keyed else ""
-    print(f"Wrote {path}{found}. Next: innerpond check --config {path}")
+    summary = f"Wrote {path}"
+    if with_keys:
+        summary += f", using your keys for {', '.join(with_keys)}"
+    print(f"{summary}. Next: innerpond check --config {path}")
 
 
 def _vendor(provider: str) -> str:
     preset = PRESETS[provider]
     entries = []
-    for tier, model in zip(("medium", "large"), preset.suggested or ("YOUR-DEPLOYMENT",) * 2, strict=True):
+    models = preset.suggested or ("YOUR-DEPLOYMENT", "YOUR-DEPLOYMENT")
+    for tier, model in zip(("medium", "large"), models, strict=True):
         fields = {"provider": provider, "model": model, "api_key_env": preset.key_variable, "tier": tier}
         if preset.base_url is None:
             fields["base_url"] = "https://YOUR-RESOURCE.openai.azure.com"
         entry = _entry(f"{provider}-{tier}", fields)
         if not (preset.price_list and listed_price(preset.price_list, model)):
-            lines = [*entry.splitlines(), "    price: {input: FILL-IN, output: FILL-IN}"]
-            entry = "  # Its price is not listed. Fill it in, then uncomment.\n"
-            entry += "".join(f"  # {line[2:]}\n" for line in lines)
+            entry = _commented_out_for_its_price(entry)
         entries.append(entry)
     return "".join(entries)
 
 
+def _commented_out_for_its_price(entry: str) -> str:
+    text = "  # Its price is not listed. Fill it in, then uncomment.\n"
+    for line in [*entry.splitlines(), "    price: {input: FILL-IN, output: FILL-IN}"]:
+        text += f"  # {line.removeprefix('  ')}\n"
+    return text
+
+
 def _own_server(provider: str, url: str) -> str:
-    url = PRESETS[provider].url(url if "://" in url else f"http://{url}")
+    if "://" not in url:
+        url = f"http://{url}"
+    url = PRESETS[provider].url(url)
     try:
         with urllib.request.urlopen(f"{url}/models", timeout=10) as reply:
             models = [model for model in json.load(reply)["data"] if _is_own_chat_model(model["id"])]
@@ -99,9 +112,12 @@ def _own_server(provider: str, url: str) -> str:
         raise ConfigError(f"Cannot list the models at {url} ({error}). Check --{provider}.") from None
     if not models:
         raise ConfigError(f"{url} serves no chat model yet. Load one, and run this again.")
-    fields = {"provider": provider, "base_url": url, "model": models[0]["id"], "tier": "small"}
-    fields |= {
-        "local": _is_ours(urlsplit(url).hostname or ""),
+    fields = {
+        "provider": provider,
+        "base_url": url,
+        "model": models[0]["id"],
+        "tier": "small",
+        "local": _is_private_host(urlsplit(url).hostname or ""),
         "context_window": models[0].get("max_model_len"),
     }
     return _entry(provider, fields)
@@ -111,7 +127,7 @@ def _is_own_chat_model(name: str) -> bool:
     return "embed" not in name and not name.endswith(RELAYED_BY_OLLAMA)
 
 
-def _is_ours(host: str) -> bool:
+def _is_private_host(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_private
     except ValueError:
@@ -119,7 +135,5 @@ def _is_ours(host: str) -> bool:
 
 
 def _entry(name: str, fields: Mapping[str, Any]) -> str:
-    lines = yaml.safe_dump(
-        {name: {key: value for key, value in fields.items() if value is not None}}, sort_keys=False
-    )
-    return textwrap.indent(lines, "  ")
+    given = {key: value for key, value in fields.items() if value is not None}
+    return textwrap.indent(yaml.safe_dump({name: given}, sort_keys=False), "  ")

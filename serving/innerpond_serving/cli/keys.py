@@ -29,15 +29,19 @@ def create(
     """Create a key, and print it. It cannot be shown again. Once there is a key, the server requires one."""
     import re
 
-    from innerpond_serving.store import keys, quota
+    from innerpond_serving.store import keys
 
     if not re.fullmatch(r"\w[\w.@-]{0,63}", tenant):
         raise typer.BadParameter("a tenant is up to 64 letters, digits, dots, dashes and @")
-    limits = [None if usd is None else Decimal(str(usd)) for usd in (daily_usd, monthly_usd)]
-    if any(limit is not None and limit.is_nan() for limit in limits):
-        raise typer.BadParameter("a spending limit must be a number")
-    daily, monthly = (None if limit is None else quota.nano(limit) for limit in limits)
-    key = keys.Key(keys.new_id(), tenant, rpm, concurrent, daily, monthly, local)
+    key = keys.Key(
+        id=keys.new_id(),
+        tenant=tenant,
+        per_minute=rpm,
+        concurrent=concurrent,
+        daily=_spending_limit(daily_usd),
+        monthly=_spending_limit(monthly_usd),
+        is_local=local,
+    )
     with open_store(config) as store:
         print(store.write_now(keys.create, key))
     print(f"That is key {key.id}, of the tenant {tenant}. It cannot be shown again.", file=sys.stderr)
@@ -47,24 +51,24 @@ def create(
 def list_keys(config: ConfigFlag = None) -> None:
     """List keys, with their limits and what they have spent."""
     from innerpond_serving.store import keys, quota
-    from innerpond_serving.store.tables import NANO
 
     with open_store(config) as store:
         found = [(key, store.read_now(quota.spent, key.id)) for key in store.read_now(keys.every)]
     if not found:
         print("There are no keys yet. Make one with `innerpond keys create`.", file=sys.stderr)
-    for key, spent in found:
+    for key, (today, this_month) in found:
         facts = [
-            f"${used / NANO:.4f}{'' if limit is None else f' of ${limit / NANO:g}'} {period}"
-            for used, limit, period in zip(
-                spent, (key.daily, key.monthly), ("today", "this month"), strict=True
-            )
+            f"{_spending(today, key.daily)} today",
+            f"{_spending(this_month, key.monthly)} this month",
         ]
-        facts += [f"{key.per_minute} a minute"] * bool(key.per_minute)
-        facts += [f"{key.concurrent} at once"] * bool(key.concurrent) + ["local only"] * key.is_local
-        print(
-            key.id, f"{key.tenant:16}", "revoked" if key.revoked_at else "active ", ", ".join(facts), sep="  "
-        )
+        if key.per_minute:
+            facts.append(f"{key.per_minute} a minute")
+        if key.concurrent:
+            facts.append(f"{key.concurrent} at once")
+        if key.is_local:
+            facts.append("local only")
+        status = "revoked" if key.revoked_at else "active"
+        print(f"{key.id}  {key.tenant:16}  {status:7}  {', '.join(facts)}")
 
 
 @app.command()
@@ -81,3 +85,24 @@ def revoke(
         if not store.write_now(keys.revoke, key_id):
             raise ConfigError("There is no such key. See `innerpond keys list`.")
     print(f"Revoked {key_id}")
+
+
+def _spending_limit(usd: float | None) -> int | None:
+    """In billionths of a dollar, as it is stored."""
+    from innerpond_serving.store import quota
+
+    if usd is None:
+        return None
+    limit = Decimal(str(usd))
+    if limit.is_nan():
+        raise typer.BadParameter("a spending limit must be a number")
+    return quota.nano(limit)
+
+
+def _spending(spent: int, limit: int | None) -> str:
+    from innerpond_serving.store.tables import NANO
+
+    text = f"${spent / NANO:.4f}"
+    if limit is not None:
+        text += f" of ${limit / NANO:g}"
+    return text

@@ -92,7 +92,8 @@ def check(config: ConfigFlag = None) -> None:
     """Validate the configuration, try each endpoint, and estimate a debate's cost."""
     from innerpond_serving.cli.check import check
 
-    raise typer.Exit(0 if check(config) else 1)
+    if not check(config):
+        raise typer.Exit(1)
 
 
 @app.command("eval")
@@ -112,9 +113,11 @@ def evaluate(
     from innerpond_serving.cli.evaluate import run_evaluation
     from innerpond_serving.cli.flags import read_config
 
-    if not (cap := Decimal(str(max_cost))).is_finite():
+    cap = Decimal(str(max_cost))
+    if not cap.is_finite():
         raise typer.BadParameter("--max-cost must be a number")
-    raise typer.Exit(0 if run_evaluation(tasks, read_config(config), out, cap, rounds, limit) else 1)
+    if not run_evaluation(tasks, read_config(config), out=out, cap=cap, rounds=rounds, limit=limit):
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -133,7 +136,8 @@ def simulate(
     from innerpond_router.simulator.provider import Behaviour
     from innerpond_serving.cli.simulate import simulate
 
-    simulate(port, Behaviour(ttft, speed, tokens), error_rate, errors.split(","), seed)
+    usual = Behaviour(ttft_s=ttft, tokens_per_s=speed, tokens=tokens)
+    simulate(port, usual, error_rate, errors.split(","), seed)
 
 
 def main() -> None:
@@ -142,12 +146,14 @@ def main() -> None:
     try:
         app()
     except BrokenPipeError:
+        # Or Python would fail again as it flushes standard output on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except Exception as error:
         from innerpond_serving.cli.failures import exit_status, printable
 
-        if (status := exit_status(error)) is None:
+        status = exit_status(error)
+        if status is None:
             raise
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(status)

@@ -22,13 +22,13 @@ app = typer.Typer(
 T = TypeVar("T")
 
 
-def _checked(scope: str | None) -> str | None:
+def _checked_scope(scope: str | None) -> str | None:
     if scope is not None and not (0 < len(scope) <= 128 and scope.isprintable()):
         raise typer.BadParameter("a scope is 1 to 128 printable characters")
     return scope
 
 
-ScopeFlag = Annotated[str, typer.Option(help="The scope's name, such as project-x.", callback=_checked)]
+ScopeFlag = Annotated[str, typer.Option(help="The scope's name, such as project-x.", callback=_checked_scope)]
 Local = Annotated[bool, typer.Option("--local", help="As `privacy: local`.")]
 Moment = Annotated[
     datetime | None, typer.Option(formats=["%Y-%m-%d", "%Y-%m-%dT%H:%M"], help="In local time.")
@@ -48,7 +48,8 @@ def add(
     from innerpond_serving.api.memories import Note
 
     note = validate(Note, {"scope": scope, "text": text, "importance": importance}).as_memory()
-    print(_use(config, lambda memory, caller: memory.add(caller, scope, note, _privacy(local))).id)
+    added = _with_memory(config, lambda memory, caller: memory.add(caller, scope, note, _privacy(local)))
+    print(added.id)
 
 
 @app.command()
@@ -64,15 +65,18 @@ def search(
     async def work(memory: "MemoryService", caller: "Caller") -> str:
         if query:
             await memory.embed(caller, scope)
-        return "".join(f"{as_line(found)}\n" for found in await memory.search(caller, scope, query, limit))
+        matches = await memory.search(caller, scope, query, limit)
+        return "".join(f"{as_line(match)}\n" for match in matches)
 
-    _show(_use(config, work), "Nothing was found.")
+    _show(_with_memory(config, work), "Nothing was found.")
 
 
 @app.command()
 def reflect(scope: ScopeFlag, config: ConfigFlag = None, local: Local = False) -> None:
     """Draw insights from recent memories now, and print the tree."""
-    _use(config, lambda memory, caller: memory.reflect(caller, scope, _privacy(local)), with_engines=True)
+    _with_memory(
+        config, lambda memory, caller: memory.reflect(caller, scope, _privacy(local)), with_engines=True
+    )
     tree(scope, config)
 
 
@@ -81,9 +85,8 @@ def tree(scope: ScopeFlag, config: ConfigFlag = None) -> None:
     """Print the scope's profile, and its reflections above their evidence."""
     from innerpond_serving.views.memories import as_tree
 
-    _show(
-        as_tree(_use(config, lambda memory, caller: memory.tree(caller, scope))), "There are no reflections."
-    )
+    memories = _with_memory(config, lambda memory, caller: memory.tree(caller, scope))
+    _show(as_tree(memories), "There are no reflections.")
 
 
 @app.command()
@@ -102,7 +105,8 @@ def plan(
     from innerpond_serving.cli.debates import full_id
     from innerpond_serving.views.memories import plan_as_icalendar, plan_as_markdown
 
-    debate = debate and full_id(config, debate)
+    if debate:
+        debate = full_id(config, debate)
 
     async def work(memory: "MemoryService", caller: "Caller") -> str:
         if goal or debate:
@@ -110,36 +114,43 @@ def plan(
         if refine:
             await memory.refine(caller, refine)
         parts = await memory.plan(caller, scope)
-        return (plan_as_icalendar if form == "ics" else plan_as_markdown)(parts) if parts else ""
+        if not parts:
+            return ""
+        if form == "ics":
+            return plan_as_icalendar(parts)
+        return plan_as_markdown(parts)
 
-    _show(
-        _use(config, work, with_engines=bool(goal or debate or refine)),
-        "There is no plan. Give a goal to draft one.",
-    )
+    text = _with_memory(config, work, with_engines=bool(goal or debate or refine))
+    _show(text, "There is no plan. Give a goal to draft one.")
 
 
 @app.command()
 def forget(
     memory_id: Annotated[str, typer.Argument(metavar="ID")] = "",
-    scope: Annotated[str | None, typer.Option(help="Forget this whole scope.", callback=_checked)] = None,
+    scope: Annotated[
+        str | None, typer.Option(help="Forget this whole scope.", callback=_checked_scope)
+    ] = None,
     config: ConfigFlag = None,
 ) -> None:
     """Forget a memory or a scope, and all that was derived from it."""
     if bool(memory_id) == bool(scope):
         raise typer.BadParameter("give a memory's id or --scope, not both")
-    count = _use(
-        config, lambda memory, by: memory.forget_scope(by, scope) if scope else memory.forget(by, memory_id)
-    )
-    print(f"Forgot {count} {'memory' if count == 1 else 'memories'}")
+    if scope:
+        count = _with_memory(config, lambda memory, caller: memory.forget_scope(caller, scope))
+    else:
+        count = _with_memory(config, lambda memory, caller: memory.forget(caller, memory_id))
+    noun = "memory" if count == 1 else "memories"
+    print(f"Forgot {count} {noun}")
 
 
 def _privacy(is_local: bool) -> Literal["local"] | None:
     return "local" if is_local else None
 
 
-def _use(
+def _with_memory(
     config: Path | None, work: Callable[["MemoryService", "Caller"], Awaitable[T]], with_engines: bool = False
 ) -> T:
+    """Opens the service in this process, and runs `work` on its memory as the operator."""
     import asyncio
 
     from innerpond_serving.hosting.embedded import embedded_service
@@ -155,7 +166,8 @@ def _use(
 def _show(text: str, if_empty: str) -> None:
     from innerpond_serving.cli.failures import printable
 
-    if text:  # iCalendar's line ends must stay
-        print("\r\n".join(map(printable, text.split("\r\n"))), end="")
-    else:
+    if not text:
         print(if_empty, file=sys.stderr)
+        return
+    lines = [printable(line) for line in text.split("\r\n")]  # iCalendar's line ends must stay
+    print("\r\n".join(lines), end="")

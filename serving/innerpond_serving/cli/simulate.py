@@ -16,14 +16,17 @@ from innerpond_serving.hosting.launch import check_address
 
 def simulate(port: int, usual: Behaviour, error_rate: float, errors: Sequence[str], seed: int) -> None:
     names = [name.strip().lower() for name in errors]
-    if unknown := [name for name in names if name not in FAILURES]:
-        raise ConfigError(f"--errors: there is no error `{unknown[0]}`. {suggest(unknown[0], FAILURES)}")
+    for name in names:
+        if name not in FAILURES:
+            raise ConfigError(f"--errors: there is no error `{name}`. {suggest(name, FAILURES)}")
     failures = [failure for failure in FAILURES if failure in names]
     host = check_address("127.0.0.1", port)
     rng = random.Random(seed)
 
     def behave(_: Body) -> Behaviour:
-        return replace(usual, failure=rng.choice(failures)) if rng.random() < error_rate else usual
+        if rng.random() < error_rate:
+            return replace(usual, failure=rng.choice(failures))
+        return usual
 
     async def main() -> None:
         async with serve(SimulatedProvider(behave, seed), host, port) as url:

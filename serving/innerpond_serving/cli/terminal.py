@@ -15,12 +15,14 @@ _HEADING = re.compile(r"^### ([TS]\d+ · .*)$", re.MULTILINE)
 
 
 class Terminal:
+    """Prints a chat completion's chunks as they come: the debate, the answer, and what it cost."""
+
     def __init__(self) -> None:
         self._out = Console(highlight=False)
         self._err = Console(stderr=True, highlight=False, soft_wrap=True)
         self._answer = ""
         self._live: Live | None = None
-        self._account: Mapping[str, Any] = {}
+        self._details: Mapping[str, Any] = {}  # the reply's `innerpond` field
         self.is_complete = False
 
     def __enter__(self) -> Self:
@@ -31,23 +33,27 @@ class Terminal:
 
     def show(self, chunk: Mapping[str, Any]) -> None:
         for choice in chunk["choices"]:
-            if text := choice["delta"].get("reasoning_content"):
-                self._speak(printable(text))
-            if text := choice["delta"].get("content"):
-                self._write_answer(printable(text))
-        self._account = chunk.get("innerpond", self._account)
-        if usage := chunk.get("usage"):
+            delta = choice["delta"]
+            if delta.get("reasoning_content"):
+                self._write_debate(printable(delta["reasoning_content"]))
+            if delta.get("content"):
+                self._write_answer(printable(delta["content"]))
+        self._details = chunk.get("innerpond", self._details)
+        usage = chunk.get("usage")
+        if usage:
             self._end_answer()
-            self._sum_up(usage)
+            self._write_summary(usage)
             self.is_complete = True
 
-    def _speak(self, text: str) -> None:
-        if self._err.is_terminal:
-            pieces = _HEADING.split(text)
-            styled = (Text(piece, "bold cyan" if at % 2 else "") for at, piece in enumerate(pieces))
-            self._err.print(*styled, sep="", end="")
-        else:
+    def _write_debate(self, text: str) -> None:
+        if not self._err.is_terminal:
             print(text, end="", file=self._err.file, flush=True)
+            return
+        pieces = []
+        for index, piece in enumerate(_HEADING.split(text)):
+            is_heading = index % 2 == 1  # `split` puts each match between the texts around it
+            pieces.append(Text(piece, "bold cyan" if is_heading else ""))
+        self._err.print(*pieces, sep="", end="")
 
     def _write_answer(self, text: str) -> None:
         self._answer += text
@@ -59,7 +65,8 @@ class Terminal:
 
     def _latest_lines(self) -> Text:
         lines = Text(self._answer, "dim").wrap(self._out, self._out.width)
-        return Text("\n").join(lines[-max(1, self._out.height - 2) :])
+        room = max(1, self._out.height - 2)
+        return Text("\n").join(lines[-room:])
 
     def _end_answer(self) -> None:
         if self._live:
@@ -67,17 +74,19 @@ class Terminal:
             self._out.print(Markdown(self._answer, hyperlinks=False))
         elif self._answer:
             print(flush=True)
-        self._live, self._answer = None, ""
+        self._live = None
+        self._answer = ""
 
-    def _sum_up(self, usage: Mapping[str, Any]) -> None:
-        account, calls = self._account, self._account["calls"]
+    def _write_summary(self, usage: Mapping[str, Any]) -> None:
+        details = self._details
+        calls = details["calls"]
         self._err.print()
-        for note in account["degraded"]:
+        for note in details["degraded"]:
             self._err.print(Text(f"Degraded: {printable(note)}", "yellow"))
         seconds = max((call["start_s"] + call["duration_s"] for call in calls), default=0)
         models = ", ".join(dict.fromkeys(call["model"] for call in calls if call["status"] == "ok"))
         line = (
-            f"{usage['total_tokens']:,} tokens · ${account['cost_usd']:.4f} · {seconds:.1f} s · "
-            f"{len(calls)} calls to {models} · debate {account['debate_id'][:8]}"
+            f"{usage['total_tokens']:,} tokens · ${details['cost_usd']:.4f} · {seconds:.1f} s · "
+            f"{len(calls)} calls to {models} · debate {details['debate_id'][:8]}"
         )
         self._err.print(Text(printable(line), "dim"))

@@ -16,7 +16,7 @@ VERSION = 1
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """One debate or call."""
+    """What one debate or call answered and cost. It is stored as a line of the ledger."""
 
     key: str  # empty for one that was paid for but is of no use
     text: str
@@ -29,25 +29,30 @@ class Outcome:
 
 
 class Ledger:
+    """The results file: a header that names the setup, then one outcome on each line."""
+
     def __init__(self, path: Path, setup: str) -> None:
         self._path = path
         self._outcomes: dict[str, Outcome] = {}
         self.spent = Decimal(0)
-        text = path.read_text(encoding="utf-8") if path.exists() else ""
-        whole, _, torn = text.rpartition("\n")  # a crash may have cut the last line
-        lines = whole.split("\n") if whole else []
-        head = {"version": VERSION, "setup": setup}
+        header = {"version": VERSION, "setup": setup}
+        lines, is_torn = _read_whole_lines(path)
+        if lines:
+            self._load(lines, header)
+        if is_torn or not lines:
+            kept = lines or [json.dumps(header)]
+            path.write_text("\n".join(kept) + "\n", encoding="utf-8")
+
+    def _load(self, lines: list[str], header: dict[str, object]) -> None:
         try:
-            if lines and json.loads(lines[0]) != head:
+            if json.loads(lines[0]) != header:
                 raise ConfigError(
-                    f"{path.parent} holds results for other endpoints or panels. Choose another --out."
+                    f"{self._path.parent} holds results for other endpoints or panels. Choose another --out."
                 )
             for line in lines[1:]:
                 self._count(Outcome(**json.loads(line)))
         except (ValueError, TypeError):
-            raise ConfigError(f"{path} is not an evaluation's results. Choose another --out.") from None
-        if torn or not lines:
-            path.write_text("".join(f"{line}\n" for line in lines or [json.dumps(head)]), encoding="utf-8")
+            raise ConfigError(f"{self._path} is not an evaluation's results. Choose another --out.") from None
 
     def get(self, key: str) -> Outcome | None:
         return self._outcomes.get(key)
@@ -61,6 +66,15 @@ class Ledger:
         self.spent += Decimal(outcome.charged_usd)
         if not outcome.error:  # a failure is tried again on the next run
             self._outcomes[outcome.key] = outcome
+
+
+def _read_whole_lines(path: Path) -> tuple[list[str], bool]:
+    """The complete lines, and whether a last one follows them that a crash cut short."""
+    if not path.exists():
+        return [], False
+    whole, _, torn = path.read_text(encoding="utf-8").rpartition("\n")
+    lines = whole.split("\n") if whole else []
+    return lines, bool(torn)
 
 
 @contextmanager

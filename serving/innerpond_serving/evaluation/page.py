@@ -24,13 +24,23 @@ _KEY = (
     "difference from one large call. The judge is the large tier, asked in both orders."
 )
 
+# The plot's area, in the units of its SVG.
+_LEFT = 50
+_WIDTH = 460
+_BOTTOM = 250
+_HEIGHT = 240
+
 
 def page(tables: Mapping[str, Sequence[Line]], results: Sequence[Graded], notes: Sequence[str]) -> str:
-    parts = [_HEAD, *(f"<p>{escape(note)}</p>" for note in (*notes, _KEY))]
+    parts = [_HEAD]
+    parts += [f"<p>{escape(note)}</p>" for note in (*notes, _KEY)]
     for title, lines in tables.items():
-        rows = [_row("th", HEADINGS), *(_row("td", line.cells()) for line in lines)]
-        parts += [f"<h2>{escape(title)}</h2><table>", *rows, "</table>", _plot(lines)]
-    return "\n".join([*parts, "<h2>The answers</h2>", *map(_details, results)])
+        parts += [f"<h2>{escape(title)}</h2><table>", _row("th", HEADINGS)]
+        parts += [_row("td", line.cells()) for line in lines]
+        parts += ["</table>", _plot(lines)]
+    parts.append("<h2>The answers</h2>")
+    parts += [_details(result) for result in results]
+    return "\n".join(parts)
 
 
 def _row(tag: str, cells: Iterable[str]) -> str:
@@ -38,37 +48,57 @@ def _row(tag: str, cells: Iterable[str]) -> str:
 
 
 def _plot(lines: Sequence[Line]) -> str:
+    """Quality against cost, which is in tokens if every method was free."""
     is_free = not any(line.usd for line in lines)
     costs = [line.tokens if is_free else line.usd for line in lines]
-    most = max(costs) * 1.1 or 1
-
-    def y(quality: float) -> float:
-        return 250 - 240 * min(1, max(0, quality))
-
-    shapes = [
-        f'<text x="280" y="290" text-anchor="middle">{"tokens" if is_free else "USD"} for a task</text>'
-    ]
-    for share in (0, 0.25, 0.5, 0.75, 1):
-        tick = f"{most * share:,.0f}" if is_free else f"{most * share:.3g}"
-        shapes.append(
-            f'<path d="M50 {y(share)}H510" stroke="#8884"/><text x="8" y="{y(share) + 4}">{share:.0%}</text>'
-        )
-        shapes.append(f'<text x="{50 + 460 * share}" y="270" text-anchor="middle">{tick}</text>')
-    for number, (line, cost) in enumerate(zip(lines, costs, strict=True)):
-        x, base, colour = 50 + 460 * cost / most, line.quality - line.gain, _COLOURS[line.method]
-        shapes.append(
-            f'<path d="M{x:.1f} {y(base + line.low):.1f}V{y(base + line.high):.1f}" stroke="{colour}"/>'
-            f'<g fill="{colour}"><circle cx="{x:.1f}" cy="{y(line.quality):.1f}" r="5"/>'
-            f'<text x="525" y="{24 + 20 * number}">● {line.method}</text></g>'
-        )
+    axis_end = max(costs) * 1.1 or 1
+    shapes = _axes(axis_end, is_free)
+    for number, line in enumerate(lines):
+        x = _LEFT + _WIDTH * costs[number] / axis_end
+        shapes.append(_point(line, x, legend_y=24 + 20 * number))
     return f'<svg viewBox="0 0 640 300" role="img" aria-label="Quality against cost">{"".join(shapes)}</svg>'
+
+
+def _axes(axis_end: float, is_free: bool) -> list[str]:
+    if is_free:
+        unit = "tokens"
+        tick_format = ",.0f"
+    else:
+        unit = "USD"
+        tick_format = ".3g"
+    shapes = [f'<text x="280" y="290" text-anchor="middle">{unit} for a task</text>']
+    for share in (0, 0.25, 0.5, 0.75, 1):
+        x = _LEFT + _WIDTH * share
+        y = _y(share)
+        shapes.append(f'<path d="M{_LEFT} {y}H{_LEFT + _WIDTH}" stroke="#8884"/>')
+        shapes.append(f'<text x="8" y="{y + 4}">{share:.0%}</text>')
+        shapes.append(f'<text x="{x}" y="270" text-anchor="middle">{axis_end * share:{tick_format}}</text>')
+    return shapes
+
+
+def _point(line: Line, x: float, legend_y: int) -> str:
+    """A method's interval, its dot, and its entry in the legend."""
+    colour = _COLOURS[line.method]
+    baseline = line.quality - line.gain
+    return (
+        f'<path d="M{x:.1f} {_y(baseline + line.low):.1f}V{_y(baseline + line.high):.1f}" stroke="{colour}"/>'
+        f'<g fill="{colour}"><circle cx="{x:.1f}" cy="{_y(line.quality):.1f}" r="5"/>'
+        f'<text x="525" y="{legend_y}">● {line.method}</text></g>'
+    )
+
+
+def _y(quality: float) -> float:
+    return _BOTTOM - _HEIGHT * min(1, max(0, quality))
 
 
 def _details(result: Graded) -> str:
     task = result.task
-    blocks = [f"<p>Expected: {escape(task.answer)}</p>"] * bool(task.answer)
+    blocks = []
+    if task.answer:
+        blocks.append(f"<p>Expected: {escape(task.answer)}</p>")
     for method in METHODS:
-        outcome, score = result.outcomes[method], result.scores[method]
+        outcome = result.outcomes[method]
+        score = result.scores[method]
         label = "not judged" if score is None else f"{score:g}"
         blocks.append(f"<b>{method}: {label}</b><pre>{escape(outcome.text or outcome.error)}</pre>")
     return f"<details><summary>{escape(task.question[:200])}</summary>{''.join(blocks)}</details>"

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from innerpond.events import DebateCompleted, DebateFailed
 from innerpond.request import Request
+from innerpond.transcript import Transcript
 from innerpond_serving.errors import RequestError
 from innerpond_serving.evaluation.ledger import Ledger, Outcome
 from innerpond_serving.request import Options, RunRequest
@@ -14,51 +15,71 @@ from innerpond_serving.service import Service
 
 
 class CapReached(Exception):
-    pass
+    """What is left of the evaluation's cost cap is too little for the next run."""
 
 
 class Runner:
+    """Gives the outcome of a debate or call: from the ledger if it is there, or else by running it."""
+
     def __init__(self, service: Service, ledger: Ledger, cap: Decimal, rounds: int | None) -> None:
-        self._service, self.ledger, self._cap, self._rounds = service, ledger, cap, rounds
+        self._service = service
+        self._ledger = ledger
+        self._cap = cap
+        self._rounds = rounds
 
     async def run(
         self, key: str, model: str, request: Request, is_usable: Callable[[str], object] = bool
     ) -> Outcome:
-        if (outcome := self.ledger.get(key)) and is_usable(outcome.text):
-            return outcome
-        usual = self._service.catalog.terms_for(Options()).max_cost_usd
-        allowed = max(min(usual, self._cap - self.ledger.spent), Decimal(0))
+        stored = self._ledger.get(key)
+        if stored and is_usable(stored.text):
+            return stored
+        default_cap = self._service.catalog.terms_for(Options()).max_cost_usd
+        left = max(self._cap - self._ledger.spent, Decimal(0))
+        allowed = min(default_cap, left)
+        has_lower_cap = allowed < default_cap
         began = time.monotonic()
         try:
             options = Options(max_cost_usd=allowed, max_rounds=self._rounds)
             run = await self._service.start(RunRequest(request, model, options))
         except RequestError as error:
-            if error.code == "cost_cap_too_low" and allowed < usual:
+            if error.code == "cost_cap_too_low" and has_lower_cap:
                 raise CapReached from error
-            return Outcome(key, "", 0, "0", 0, 0, str(error))
+            return Outcome(key=key, text="", usd=0, charged_usd="0", tokens=0, seconds=0, error=str(error))
         try:
             await asyncio.shield(run.finished)
         finally:  # an interrupted run is still paid for
             run.cancel()
             await run.finished
-            transcript, end = run.transcript, run.transcript.end
-            # Squeezed by what is left of our cap, it would be an unfair sample of its method.
-            is_squeezed = allowed < usual and run.was_limited_by_cap
-            outcome = Outcome(
-                "" if is_squeezed else key,
-                end.answer if isinstance(end, DebateCompleted) else "",
-                float(transcript.cost_usd),
-                str(allowed - run.usd_left),
-                transcript.usage.prompt_tokens + transcript.usage.completion_tokens,
-                time.monotonic() - began,
-                ""
-                if isinstance(end, DebateCompleted)
-                else end.message
-                if isinstance(end, DebateFailed)
-                else "cancelled",
-                bool(transcript.degraded),
+            # A run that was cut down to fit our cap would be an unfair sample of its method.
+            is_unfair = has_lower_cap and run.was_limited_by_cap
+            outcome = _outcome(
+                key="" if is_unfair else key,
+                transcript=run.transcript,
+                charged_usd=allowed - run.usd_left,
+                seconds=time.monotonic() - began,
             )
-            self.ledger.add(outcome)
-        if is_squeezed:
+            self._ledger.add(outcome)
+        if is_unfair:
             raise CapReached
         return outcome
+
+
+def _outcome(key: str, transcript: Transcript, charged_usd: Decimal, seconds: float) -> Outcome:
+    text = ""
+    error = ""
+    if isinstance(transcript.end, DebateCompleted):
+        text = transcript.end.answer
+    elif isinstance(transcript.end, DebateFailed):
+        error = transcript.end.message
+    else:
+        error = "cancelled"
+    return Outcome(
+        key=key,
+        text=text,
+        usd=float(transcript.cost_usd),
+        charged_usd=str(charged_usd),
+        tokens=transcript.usage.prompt_tokens + transcript.usage.completion_tokens,
+        seconds=seconds,
+        error=error,
+        degraded=bool(transcript.degraded),
+    )

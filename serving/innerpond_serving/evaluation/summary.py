@@ -24,11 +24,13 @@ _RESAMPLES = 4000
 
 @dataclass(frozen=True, slots=True)
 class Line:
+    """One method's row in a table of results."""
+
     method: str
     tasks: int
     quality: float
     gain: float  # over the baseline, on the same tasks
-    low: float
+    low: float  # the ends of the gain's 95% interval
     high: float
     usd: float
     tokens: float
@@ -37,35 +39,34 @@ class Line:
     failed: int
 
     def cells(self) -> list[str]:
-        gain = f"{self.gain * 100:+.0f} ({self.low * 100:+.0f} to {self.high * 100:+.0f})"
-        figures = [
+        gain = ""
+        if self.method != BASELINE:
+            gain = f"{self.gain * 100:+.0f} ({self.low * 100:+.0f} to {self.high * 100:+.0f})"
+        return [
+            self.method,
+            str(self.tasks),
+            f"{self.quality:.0%}",
+            gain,
             f"{self.usd:.4f}",
             f"{self.tokens:,.0f}",
             f"{self.seconds:.1f}",
-            self.degraded,
-            self.failed,
+            str(self.degraded),
+            str(self.failed),
         ]
-        return list(
-            map(
-                str,
-                [self.method, self.tasks, f"{self.quality:.0%}", gain * (self.method != BASELINE), *figures],
-            )
-        )
 
 
 def summarise(results: Sequence[Graded]) -> dict[str, list[Line]]:
     """Accuracy and a judge's preference are different scales, so each gets its own table."""
-    groups = {
-        "Accuracy, by exact match": [result for result in results if result.task.answer],
-        "Win rate against one large call, by a model judge": [
-            result for result in results if not result.task.answer
-        ],
-    }
-    tables = {
-        title: [line for method in METHODS if (line := _line(group, method))]
-        for title, group in groups.items()
-    }
-    return {title: lines for title, lines in tables.items() if lines}
+    exact = [result for result in results if result.task.answer]
+    judged = [result for result in results if not result.task.answer]
+    groups = {"Accuracy, by exact match": exact, "Win rate against one large call, by a model judge": judged}
+    tables: dict[str, list[Line]] = {}
+    for title, group in groups.items():
+        for method in METHODS:
+            line = _line(group, method)
+            if line:
+                tables.setdefault(title, []).append(line)
+    return tables
 
 
 def paired_interval(differences: Sequence[float], span: float) -> tuple[float, float]:
@@ -81,23 +82,31 @@ def paired_interval(differences: Sequence[float], span: float) -> tuple[float, f
 
 
 def _line(results: Sequence[Graded], method: str) -> Line | None:
-    pairs = [(score, r.scores[BASELINE] or 0) for r in results if (score := r.scores[method]) is not None]
-    if not pairs:
+    """None if no answer of this method has a score."""
+    scores = []
+    differences = []
+    for result in results:
+        score = result.scores[method]
+        if score is not None:
+            scores.append(score)
+            differences.append(score - (result.scores[BASELINE] or 0))
+    if not scores:
         return None
-    differences = [score - baseline for score, baseline in pairs]
+    low = high = 0.0
+    if method != BASELINE:
+        span = 1 if results[0].task.answer else 0.5  # before a judge, the baseline always scores 0.5
+        low, high = paired_interval(differences, span)
     outcomes = [result.outcomes[method] for result in results]
-    span = 1 if results[0].task.answer else 0.5
-    low, high = (0, 0) if method == BASELINE else paired_interval(differences, span)
     return Line(
-        method,
-        len(pairs),
-        statistics.mean(score for score, _ in pairs),
-        statistics.mean(differences),
-        low,
-        high,
-        statistics.mean(outcome.usd for outcome in outcomes),
-        statistics.mean(outcome.tokens for outcome in outcomes),
-        statistics.median(outcome.seconds for outcome in outcomes),
-        sum(outcome.degraded for outcome in outcomes),
-        sum(bool(outcome.error) for outcome in outcomes),
+        method=method,
+        tasks=len(scores),
+        quality=statistics.mean(scores),
+        gain=statistics.mean(differences),
+        low=low,
+        high=high,
+        usd=statistics.mean(outcome.usd for outcome in outcomes),
+        tokens=statistics.mean(outcome.tokens for outcome in outcomes),
+        seconds=statistics.median(outcome.seconds for outcome in outcomes),
+        degraded=sum(outcome.degraded for outcome in outcomes),
+        failed=sum(bool(outcome.error) for outcome in outcomes),
     )

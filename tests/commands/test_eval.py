@@ -41,6 +41,75 @@ def test_one_column_and_chinese_excel(tmp_path):
     assert load_tasks(tmp_path / "t") == [Task("我们应该迁移吗, 还是再等等?")]
 
 
+QUESTIONS = {
+    "English": [
+        "What’s the best plan?",
+        "Is “fast” better than “cheap”?",
+        "Is €1,200 a month – net – too much?",
+    ],
+    "French": [
+        "Où est la gare ?",
+        "L’été est-il préférable à l’hiver ?",
+        "Ça coûte 12 € : est-ce trop cher ?",
+    ],
+    "German": [
+        "Wie groß ist Köln?",
+        "Sollen wir nach München ziehen?",
+        "Müssen wir „Qualität“ höher bewerten?",
+    ],
+    "Spanish": ["¿Cuál es la capital de España?", "¿Qué año es?", "¿Cuántos días tiene un año?"],
+    "Portuguese": ["A migração é uma boa opção?", "Você já viu as informações?", "Não há solução?"],
+    "Chinese": ["你好吗？", "我们应该把数据库迁移到 PostgreSQL 吗？", "朱镕基——他是哪一年出生的？"],
+}
+
+
+def task_files(questions):
+    """Each question alone, then all of them in a short file and in a long one, as CSV and as JSONL."""
+    many = [f"{number}. {question}" for number in range(50) for question in questions]
+    for rows in [*([question] for question in questions), questions, many]:
+        yield rows, "question,answer\r\n" + "".join(f'"{row}",\r\n' for row in rows)
+        yield rows, "".join(json.dumps({"question": row}, ensure_ascii=False) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("language", QUESTIONS)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "code page"])
+def test_short_and_long_files_in_each_encoding(tmp_path, capsys, language, encoding):
+    if encoding == "code page":
+        encoding = "gbk" if language == "Chinese" else "cp1252"
+    for rows, text in task_files(QUESTIONS[language]):
+        (tmp_path / "t").write_bytes(text.encode(encoding))
+        assert load_tasks(tmp_path / "t") == [Task(row) for row in rows]
+        notice = capsys.readouterr().err
+        if encoding.startswith("utf"):
+            assert notice == ""
+        else:
+            assert f"Reading it as {encoding}, as in: " in notice
+
+
+@pytest.mark.parametrize(
+    ("question", "encoding", "sample"),
+    [
+        (
+            "Given all that we know about this supplier and its record so far, is €5 too much?",
+            "cp1252",
+            "is €5 too",
+        ),
+        ("我们应该把数据库迁移到 PostgreSQL 吗？", "gbk", "迁移到 PostgreSQL"),
+    ],
+)
+def test_the_notice_shows_the_text_that_was_guessed_at(tmp_path, capsys, question, encoding, sample):
+    rows = [f"Should we ship version {number} this week?" for number in range(20)]
+    (tmp_path / "t").write_bytes("\n".join(["question", *rows, question]).encode(encoding))
+    assert load_tasks(tmp_path / "t")[-1] == Task(question)
+    assert sample in capsys.readouterr().err
+
+
+def test_a_question_about_an_encoding_does_not_choose_it(tmp_path):
+    question = "Is charset=gbk right for a café?"
+    (tmp_path / "t").write_text(f"question\n{question}", encoding="utf-8")
+    assert load_tasks(tmp_path / "t") == [Task(question)]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

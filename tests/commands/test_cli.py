@@ -2,11 +2,13 @@ import asyncio
 import json
 import signal
 import socket
+from datetime import datetime
 
 import pytest
 
 from innerpond_router.endpoints.presets import PRESETS
 from innerpond_serving.config import load_config
+from innerpond_serving.hosting.notices import DRAINING
 from innerpond_serving.wiring import endpoints_of
 from tests.harness import PROGRAM, QUESTION, ROLES, free_port, innerpond, prompt, quick
 
@@ -108,28 +110,44 @@ async def test_a_port_in_use(command):
 
 
 async def test_simulate_and_serve_without_ray(stack):
-    async def start(*arguments):
+    async def start(*arguments, notice):
         process = await asyncio.create_subprocess_exec(
             PROGRAM, *map(str, arguments), stderr=asyncio.subprocess.PIPE
         )
         stack.exits.callback(lambda: process.returncode is None and process.kill())
-        assert b"http://" in await process.stderr.readline()
+        assert (await process.stderr.readline()).decode() == f"{notice}\n"
         return process
+
+    async def stop(process):
+        process.send_signal(signal.SIGINT)
+        return (await process.stderr.read()).decode(), await process.wait()
 
     upstream, port = free_port(), free_port()
     config = stack.configure({"sim": stack.endpoint("large", base_url=f"http://127.0.0.1:{upstream}/v1")})
-    processes = [
-        await start("simulate", "--port", upstream, "--ttft", 0, "--speed", 9999),
-        await start("serve", "--no-ray", "--config", config, "--port", port),
-    ]
-    reply = json.loads(
-        (await innerpond("ask", QUESTION, "--json", "--url", f"http://127.0.0.1:{port}/v1")).out
+    upstream_url, url = f"http://127.0.0.1:{upstream}", f"http://127.0.0.1:{port}/v1"
+    simulator = await start(
+        *("simulate", "--port", upstream, "--ttft", 0, "--speed", 9999),
+        notice=f"A simulated provider is at {upstream_url}/v1, its ledger at {upstream_url}/ledger",
     )
+    server = await start(
+        *("serve", "--no-ray", "--config", config, "--port", port),
+        notice=f"InnerPond is serving at {url} (Ctrl-C stops it)",
+    )
+    reply = json.loads((await innerpond("ask", QUESTION, "--json", "--url", url)).out)
     ledger = await (await stack.http.get(f"http://127.0.0.1:{upstream}/ledger")).json()
     assert reply["usage"]["total_tokens"] == ledger["prompt_tokens"] + ledger["completion_tokens"]
-    for process in processes:
-        process.send_signal(signal.SIGINT)
-        assert (b"Traceback" in await process.stderr.read(), await process.wait()) == (False, 0)
+    assert await stop(simulator) == ("", 0)
+
+    errors, status = await stop(server)
+    *log_lines, last_line = errors.splitlines()
+    assert (last_line, status) == (DRAINING, 0)
+    log = [json.loads(line) for line in log_lines]
+    debate_id = reply["innerpond"]["debate_id"]
+    assert [(entry["level"], entry["message"], entry["debate_id"]) for entry in log] == [
+        ("info", "debate started", debate_id),
+        ("info", "debate completed", debate_id),
+    ]
+    assert all(datetime.fromisoformat(entry["time"]).tzinfo for entry in log)
 
 
 async def test_init_proposes_three_tiers_from_keys_and_a_running_server(stack, monkeypatch):

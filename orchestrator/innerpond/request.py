@@ -18,9 +18,8 @@ class Earlier:
 
     @property
     def as_prose(self) -> str:
-        return " ".join(
-            [self.text, *(f"(Called {call.name} with {call.arguments})" for call in self.tool_calls)]
-        ).strip()
+        calls = [f"(Called {call.name} with {call.arguments})" for call in self.tool_calls]
+        return " ".join([self.text, *calls]).strip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,11 +30,13 @@ class Recalled:
     id: str
     text: str
     date: str
-    role: str = ""  # the only one to be shown it, if any
+    role: str = ""  # the only role that sees it; empty if all do
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """A question, with the conversation around it and the caller's settings for the answer."""
+
     question: str
     system: str = ""
     history: tuple[Earlier, ...] = ()

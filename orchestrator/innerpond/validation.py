@@ -1,4 +1,4 @@
-"""Reads what people write (YAML files, request options) into typed objects, with errors that point."""
+"""Reads what people write (YAML files, request options) into typed objects, with errors that say where."""
 
 import codecs
 import difflib
@@ -11,7 +11,10 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 from pydantic_core import ErrorDetails
 
-Location = Sequence[str | int]
+Location = Sequence[str | int]  # the keys and indexes that lead to a value
+
+_MAX_ERRORS_SHOWN = 5
+_MAX_KEY_CHARS = 100
 
 
 class ConfigError(Exception):
@@ -30,7 +33,7 @@ class Document(BaseModel):
         if value is None and not field.is_required():
             return field.get_default(call_default_factory=True)
         kinds = _alternatives(field.annotation)
-        if isinstance(value, bool) and bool not in kinds and {int, float} & set(kinds):
+        if isinstance(value, bool) and bool not in kinds and (int in kinds or float in kinds):
             raise ValueError("expected a number, not true or false")
         if isinstance(value, str) and any(get_origin(kind) is Literal for kind in kinds):
             return value.strip().lower()
@@ -42,9 +45,11 @@ D = TypeVar("D", bound=Document)
 
 def decode(data: bytes, source: str) -> str:
     """UTF-8, or whatever a byte-order mark says."""
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-8-sig"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
     try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig")
+        return data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{source}, line {line}: this is not UTF-8 text. Save it as UTF-8.") from None
@@ -62,49 +67,71 @@ def load_yaml(kind: type[D], text: str, source: str, defaults: dict[str, Any] | 
         root = yaml.compose(text, yaml.SafeLoader)
         data = yaml.safe_load(text)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        raise ConfigError(f"{source}, line {line}: not valid YAML: {error.problem}.{hint}") from None
+        raise ConfigError(_explain_syntax(error, source)) from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigError(f"{source}: not valid YAML: {error}") from None
     if not isinstance(data, dict | None):
         raise ConfigError(f"{source}, line 1: expected `key: value` lines.")
     _refuse_repeats(root, source, set())
-    return validate(kind, (defaults or {}) | (data or {}), lambda at: f"{source}, line {_line(root, at)}: ")
+
+    def place(location: Location) -> str:
+        return f"{source}, line {_line(root, location)}: "
+
+    return validate(kind, (defaults or {}) | (data or {}), place)
 
 
 def validate(
     kind: type[D], data: Any, place: Callable[[Location], str] = lambda _: "", within: Location = ()
 ) -> D:
+    """In a message, `place` gives the opening words, and `within` comes before the key's own path."""
     try:
         return kind.model_validate(data)
     except ValidationError as invalid:
         # A misspelt key also shows up as a missing one; the misspelling is the cause.
-        errors = [e for e in invalid.errors() if e["type"] == "extra_forbidden"] or invalid.errors()
-        lines = [place(error["loc"]) + _explain(kind, error, within) for error in errors[:5]]
+        unknown_keys = [error for error in invalid.errors() if error["type"] == "extra_forbidden"]
+        errors = unknown_keys or invalid.errors()
+        lines = [place(error["loc"]) + _explain(kind, error, within) for error in errors[:_MAX_ERRORS_SHOWN]]
         raise ConfigError("\n".join(lines)) from None
 
 
 def suggest(word: str, choices: Sequence[str]) -> str:
-    close = difflib.get_close_matches(word.lower()[:100], choices, n=1, cutoff=0)
-    return f"Did you mean `{close[0]}`? The choices are {', '.join(choices)}." if close else ""
+    closest = difflib.get_close_matches(word.lower()[:_MAX_KEY_CHARS], choices, n=1, cutoff=0)
+    if not closest:
+        return ""
+    return f"Did you mean `{closest[0]}`? The choices are {', '.join(choices)}."
+
+
+def _explain_syntax(error: yaml.MarkedYAMLError, source: str) -> str:
+    line = 1
+    if error.problem_mark:
+        line = error.problem_mark.line + 1
+    message = f"{source}, line {line}: not valid YAML: {error.problem}."
+    if "'\\t'" in str(error.problem):
+        message += " Indent with spaces, not tabs."
+    return message
 
 
 def _explain(kind: type[Document], error: ErrorDetails, within: Location) -> str:
-    path = ".".join(str(part)[:100] for part in (*within, *error["loc"]) if part != "[key]")
+    location = error["loc"]
+    path = ".".join(str(part)[:_MAX_KEY_CHARS] for part in (*within, *location) if part != "[key]")
     if error["type"] == "extra_forbidden":
-        return f"unknown key `{path}`. {suggest(str(error['loc'][-1]), _keys_at(kind, error['loc'][:-1]))}"
+        known_keys = _keys_at(kind, location[:-1])
+        return f"unknown key `{path}`. {suggest(str(location[-1]), known_keys)}"
     if error["type"] == "missing":
         return f"`{path}` is required."
-    message = error["msg"].removeprefix("Value error, ").rstrip(".")
     if error["type"] in ("model_type", "dict_type"):
         message = "expected keys with values"
     elif error["type"] == "tuple_type":
         message = "expected a list"
-    return f"`{path}`: {message}." if path else f"{message}."
+    else:
+        message = error["msg"].removeprefix("Value error, ").rstrip(".")
+    if not path:
+        return f"{message}."
+    return f"`{path}`: {message}."
 
 
 def _alternatives(annotation: Any) -> list[Any]:
+    """The types that an annotation allows, with unions and `Annotated` unwrapped."""
     if get_origin(annotation) is Annotated:
         return _alternatives(get_args(annotation)[0])
     if get_origin(annotation) in (Union, UnionType):
@@ -113,26 +140,34 @@ def _alternatives(annotation: Any) -> list[Any]:
 
 
 def _keys_at(kind: Any, location: Location) -> list[str]:
+    """The keys that the document at this location takes."""
     for part in location:
-        if get_origin(kind) is None:
+        container = get_origin(kind)
+        if container is None:  # a document
             kind = _alternatives(kind.model_fields[part].annotation)[0]
-        else:
-            kind = get_args(kind)[1 if get_origin(kind) is dict else 0]
+        elif container is dict:
+            kind = get_args(kind)[1]
+        else:  # a list or a tuple
+            kind = get_args(kind)[0]
     return list(kind.model_fields)
 
 
 def _line(node: yaml.Node | None, location: Location) -> int:
+    """The line of the location or, if the file lacks it, of its nearest parent."""
     line = 1
     for part in location:
         if isinstance(node, yaml.MappingNode):
-            found = [(key, value) for key, value in node.value if key.value == str(part)]
-        elif isinstance(node, yaml.SequenceNode) and isinstance(part, int):
-            found = [(item, item) for item in node.value[part : part + 1]]
+            entries = [(key, value) for key, value in node.value if key.value == str(part)]
+            if not entries:
+                break
+            key, node = entries[0]
+            line = key.start_mark.line + 1
+        elif isinstance(node, yaml.SequenceNode) and isinstance(part, int) and 0 <= part < len(node.value):
+            item = node.value[part]
+            line = item.start_mark.line + 1
+            node = item
         else:
             break
-        if not found:
-            break
-        line, node = found[0][0].start_mark.line + 1, found[0][1]
     return line
 
 
@@ -141,11 +176,13 @@ def _refuse_repeats(node: yaml.Node | None, source: str, visited: set[int]) -> N
     if not isinstance(node, yaml.CollectionNode) or id(node) in visited:
         return
     visited.add(id(node))
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _refuse_repeats(item, source, visited)
+        return
     keys = set()
-    for child in node.value:
-        if isinstance(node, yaml.MappingNode):
-            key, child = child
-            if str(key.value) in keys:
-                raise ConfigError(f"{source}, line {key.start_mark.line + 1}: `{key.value}` appears twice.")
-            keys.add(str(key.value))
-        _refuse_repeats(child, source, visited)
+    for key, value in node.value:
+        if str(key.value) in keys:
+            raise ConfigError(f"{source}, line {key.start_mark.line + 1}: `{key.value}` appears twice.")
+        keys.add(str(key.value))
+        _refuse_repeats(value, source, visited)

@@ -5,7 +5,6 @@ import json
 import re
 import unicodedata
 import warnings
-from contextlib import suppress
 
 from innerpond.text import structured
 
@@ -13,25 +12,46 @@ ASK = "\n\nEnd with the line: Answer: <short answer>"
 
 _MARKER = re.compile(r"\banswer\b(?: is|\W{0,3}[:：])|答案(?:是|为|\W{0,3}[:：])", re.IGNORECASE)
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})+)\}")
+# A code block, a block of maths or, failing those, one line.
 _BLOCK = re.compile(r"```\w*\n(.*?)```|\\\[(.*?)\\\]|\$\$(.*?)\$\$|([^\n]*)", re.DOTALL)
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,2})(?:,\d{3})+|0|[1-9]\d*)(?:\.\d+)?")
-_LONGEST = 400
+_SPACE_NOT_BETWEEN_DIGITS = re.compile(r"(?<!\d) | (?!\d)")
+_MAX_SHORT_REPLY_CHARS = 400
+_MAX_LITERAL_CHARS = 4000
 
 
 def short_answer(reply: str) -> str:
     """From a JSON `answer` field, a marked last line or a reply that is short anyway; else ""."""
-    found = structured.read(reply)
-    if "answer" in found:
-        answer = found["answer"]
-        return (answer or "''") if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
-    if boxed := _BOXED.findall(reply):
-        return str(boxed[-1]).strip()
-    if len(pieces := _MARKER.split(reply)) > 1:
-        answer = "".join(_BLOCK.findall(pieces[-1].replace("**", "").lstrip(":： \r\n"))[0]).strip()
-        is_markup = answer.startswith(("```", "\\[", "$$")) or answer.endswith((":", "："))
-        return "" if is_markup else answer
+    fields = structured.read(reply)
+    if "answer" in fields:
+        return _from_json(fields["answer"])
+    boxed: list[str] = _BOXED.findall(reply)
+    if boxed:
+        return boxed[-1].strip()
+    pieces = _MARKER.split(reply)
+    if len(pieces) > 1:
+        return _after_marker(pieces[-1])
     reply = reply.strip()
-    return reply if len(reply) <= _LONGEST and "\n" not in reply else ""
+    if len(reply) <= _MAX_SHORT_REPLY_CHARS and "\n" not in reply:
+        return reply
+    return ""
+
+
+def _from_json(answer: object) -> str:
+    if not isinstance(answer, str):
+        return json.dumps(answer, ensure_ascii=False)
+    return answer or "''"  # the empty string is an answer too, and "" would mean that there is none
+
+
+def _after_marker(text: str) -> str:
+    text = text.replace("**", "").lstrip(":： \r\n")
+    first_block = _BLOCK.findall(text)[0]  # a group for each kind of block, of which one is filled
+    answer = "".join(first_block).strip()
+    is_unclosed_block = answer.startswith(("```", "\\[", "$$"))
+    is_lead_in = answer.endswith((":", "："))
+    if is_unclosed_block or is_lead_in:
+        return ""
+    return answer
 
 
 def normal_form(answer: str) -> str:
@@ -40,20 +60,39 @@ def normal_form(answer: str) -> str:
     It goes no further: a false difference costs one more call, but a false agreement is a wrong answer.
     """
     answer = unicodedata.normalize("NFKC", answer).strip().removesuffix("。")
-    for mark in ("**", "`", "$", '"', "'"):
-        if len(answer) >= 2 * len(mark) and answer.startswith(mark) and answer.rstrip(".").endswith(mark):
-            answer = answer.rstrip(".")[len(mark) : -len(mark)]
-    if _NUMBER.fullmatch(number := answer.removeprefix("$").removesuffix(".")):
-        number = number.replace(",", "").removeprefix("+")
-        return number.rstrip("0").rstrip(".") if "." in number else number
-    if answer.startswith(("[", "(", "{")) and len(answer) <= _LONGEST * 10:
-        with (
-            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            answer = repr(ast.literal_eval(answer))
-    answer = re.sub(r"(?<!\d) | (?!\d)", "", " ".join(answer.split()))  # 1 1/2 is not 11/2
+    answer = _unquoted(answer)
+    number = answer.removeprefix("$").removesuffix(".")
+    if _NUMBER.fullmatch(number):
+        return _normal_number(number)
+    if answer.startswith(("[", "(", "{")) and len(answer) <= _MAX_LITERAL_CHARS:
+        answer = _normal_literal(answer)
+    answer = " ".join(answer.split())
+    answer = _SPACE_NOT_BETWEEN_DIGITS.sub("", answer)  # 1 1/2 is not 11/2
     return answer[:1].lower() + answer[1:].removesuffix(".")
+
+
+def _unquoted(answer: str) -> str:
+    for mark in ("**", "`", "$", '"', "'"):
+        unpunctuated = answer.rstrip(".")
+        if len(answer) >= 2 * len(mark) and answer.startswith(mark) and unpunctuated.endswith(mark):
+            answer = unpunctuated[len(mark) : -len(mark)]
+    return answer
+
+
+def _normal_number(number: str) -> str:
+    number = number.replace(",", "").removeprefix("+")
+    if "." in number:
+        return number.rstrip("0").rstrip(".")
+    return number
+
+
+def _normal_literal(answer: str) -> str:
+    """A list, tuple, set or dict as Python writes it. Anything else is left as it is."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return repr(ast.literal_eval(answer))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return answer
 
 
 def is_broken_json(reply: str) -> bool:

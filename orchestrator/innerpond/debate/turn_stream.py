@@ -1,4 +1,4 @@
-"""Publishes a turn as it is spoken."""
+"""Publishes a turn while the model is still writing it."""
 
 import re
 
@@ -14,30 +14,42 @@ _UNFINISHED_TAG = re.compile(r"<[\w -]{0,15}$")
 
 
 class TurnStream:
-    """Publishes a turn as it arrives, but for its private notes."""
+    """Publishes a turn's text as it arrives, leaving out its private notes."""
 
     def __init__(self, context: DebateContext, turn: Turn) -> None:
-        self._context, self._turn = context, turn
-        self._raw = self._public = ""
+        self._context = context
+        self._turn = turn
+        self._raw = ""
+        self._public = ""
 
     def say(self, text: str) -> None:
         self._raw += text
-        self._publish(_UNFINISHED_TAG.sub("", _NOTE.sub("", self._raw)) if "<" in self._raw else self._raw)
+        visible = self._raw
+        if "<" in visible:
+            visible = _NOTE.sub("", visible)
+            visible = _UNFINISHED_TAG.sub("", visible)  # it may turn out to open a note
+        self._publish(visible)
 
     def restart(self) -> None:
         if self._public:
             self._context.record(TurnRestarted(self._turn))
-        self._raw = self._public = ""
+        self._raw = ""
+        self._public = ""
 
     def finish(self, cut: bool) -> tuple[str, str]:
+        """Returns the public text and the private notes."""
         notes = [note.strip() for note in _NOTE.findall(self._raw)]
-        self._publish(_NOTE.sub("", self._raw).rstrip() + "…" * (cut and bool(self._public) and not notes))
+        visible = _NOTE.sub("", self._raw).rstrip()
+        if cut and self._public and not notes:
+            visible += "…"
+        self._publish(visible)
         return self._public, " ".join(notes)
 
-    def _publish(self, so_far: str) -> None:
-        if text := so_far.strip()[len(self._public) :]:
-            self._public += text
-            self._context.record(TurnText(self._turn, text))
+    def _publish(self, visible: str) -> None:
+        unpublished = visible.strip()[len(self._public) :]
+        if unpublished:
+            self._public += unpublished
+            self._context.record(TurnText(self._turn, unpublished))
 
 
 class FieldTurnStream(TurnStream):
@@ -46,17 +58,17 @@ class FieldTurnStream(TurnStream):
     def __init__(self, context: DebateContext, turn: Turn, field: str) -> None:
         super().__init__(context, turn)
         self._field = field
-        self._reply = self._said = ""
+        self._reply = ""
 
     def say(self, text: str) -> None:
         self._reply += text
-        whole: object = self._reply
-        if self._reply.lstrip()[:1] in "{`":
-            whole = structured.read(self._reply, unfinished_strings=True).get(self._field)
-        if isinstance(whole, str) and whole.startswith(self._said):
-            super().say(whole[len(self._said) :])
-            self._said = whole
+        value: object = self._reply
+        may_be_json = self._reply.lstrip()[:1] in ("", "{", "`")
+        if may_be_json:
+            value = structured.read(self._reply, unfinished_strings=True).get(self._field)
+        if isinstance(value, str) and value.startswith(self._raw):
+            super().say(value[len(self._raw) :])
 
     def restart(self) -> None:
         super().restart()
-        self._reply = self._said = ""
+        self._reply = ""

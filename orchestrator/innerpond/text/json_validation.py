@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import orjson
@@ -19,30 +20,34 @@ from jsonschema.exceptions import best_match
 from referencing import Registry
 
 _FENCE = re.compile(r"^```(?:json)?\s*|\s*```$")
-_MOST_STEPS, _MOST_PARTS, _LARGEST_CHECKED = 10_000, 100, 20_000
+_MAX_STEPS = 10_000  # keywords evaluated for one answer
+_MAX_SUBSCHEMAS = 100
+_MAX_SCHEMA_CHARS = 20_000
+_MAX_MESSAGE_CHARS = 200
 # A caller's regular expression could hold the event loop for hours, so patterns are left to the provider.
 # Without them, what depends on a branch failing cannot be judged either.
 _UNCHECKED = ("pattern", "patternProperties", "unevaluatedProperties", "not", "if")
 
 
-class _TooIntricate(Exception):
-    pass
+class _TooManySteps(Exception):
+    """Stops a validation that would hold the event loop for too long."""
 
 
 def schema_fault(schema: Mapping[str, Any]) -> str:
-    """A large one is left to the provider, since checking takes a third of a millisecond for each part."""
+    """What is wrong with the schema itself, or "" if nothing is.
+
+    A large one is left to the provider, since checking takes a third of a millisecond for each subschema.
+    """
     text = json.dumps(schema)
-    if (
-        len(text) > _LARGEST_CHECKED
-        or text.count("{") + text.count("true") + text.count("false") > _MOST_PARTS
-    ):
+    subschemas = text.count("{") + text.count("true") + text.count("false")  # at most
+    if len(text) > _MAX_SCHEMA_CHARS or subschemas > _MAX_SUBSCHEMAS:
         return ""
     faults = []
     for dialect in (Draft202012Validator, Draft7Validator):
         try:
             dialect.check_schema(dict(schema), format_checker=FormatChecker(()))
         except SchemaError as error:
-            faults.append(error.message[:200])
+            faults.append(error.message[:_MAX_MESSAGE_CHARS])
         else:
             return ""
     return faults[0]
@@ -59,39 +64,47 @@ def fault_in(answer: str, response_format: Mapping[str, Any]) -> str:
         value = orjson.loads(answer)
     except ValueError:
         return "it is not valid JSON"
-    steps = itertools.count()
-
-    def bounded(keyword: str) -> Any:
-        def check(validator: Any, rule: Any, instance: Any, within: Any) -> Iterator[ValidationError]:
-            if next(steps) > _MOST_STEPS:
-                raise _TooIntricate
-            if keyword not in _UNCHECKED and not (
-                keyword == "additionalProperties" and "patternProperties" in within
-            ):
-                yield from (
-                    Draft202012Validator.VALIDATORS["anyOf" if keyword == "oneOf" else keyword](
-                        validator, rule, instance, within
-                    )
-                    or ()
-                )
-
-        return check
-
-    kind = validators.extend(
-        Draft202012Validator, {name: bounded(name) for name in Draft202012Validator.VALIDATORS}
-    )
+    validator_class = _bounded_validator_class()
     try:
         # An empty registry, or a `$ref` could make the server fetch a URL.
-        error = best_match(kind(_without_dialects(schema), registry=Registry()).iter_errors(value))
+        validator = validator_class(_without_dialects(schema), registry=Registry())
+        error = best_match(validator.iter_errors(value))
     except Exception:  # noqa: BLE001 - a strange schema can make the validator fail in any way
         return ""
-    return f"at {error.json_path}, {error.message[:200]}" if error else ""
+    if not error:
+        return ""
+    return f"at {error.json_path}, {error.message[:_MAX_MESSAGE_CHARS]}"
+
+
+def _bounded_validator_class() -> Any:
+    """A validator for one use, which skips the unchecked keywords and gives up after `_MAX_STEPS`."""
+    steps = itertools.count()
+
+    def check(keyword: str, validator: Any, rule: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+        if next(steps) > _MAX_STEPS:
+            raise _TooManySteps
+        if keyword in _UNCHECKED:
+            return
+        if keyword == "additionalProperties" and "patternProperties" in schema:
+            return
+        if keyword == "oneOf":  # with patterns unchecked, a valid answer may match several branches
+            keyword = "anyOf"
+        errors = Draft202012Validator.VALIDATORS[keyword](validator, rule, value, schema)
+        yield from errors or ()
+
+    checks = {keyword: partial(check, keyword) for keyword in Draft202012Validator.VALIDATORS}
+    return validators.extend(Draft202012Validator, checks)
 
 
 def _without_dialects(schema: Any) -> Any:
     """`$schema` would switch to a validator that has none of our bounds."""
-    if isinstance(schema, dict):
-        return {
-            k: _without_dialects(v) for k, v in schema.items() if not (k == "$schema" and isinstance(v, str))
-        }
-    return list(map(_without_dialects, schema)) if isinstance(schema, list) else schema
+    if isinstance(schema, list):
+        return [_without_dialects(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {}
+    for key, value in schema.items():
+        names_dialect = key == "$schema" and isinstance(value, str)
+        if not names_dialect:
+            kept[key] = _without_dialects(value)
+    return kept

@@ -14,8 +14,19 @@ _ENGLISH = {"the", "should", "what", "which", "how", "why", "our", "does", "this
 def language_of(question: str) -> Language:
     # The first paragraph is the user's own; attached files and code come after it.
     opening = question[:1000].strip().partition("\n\n")[0]
-    han = 0 if opening.isascii() else len(_HAN.findall(opening))
-    if han and han > len(_KANA_OR_HANGUL.findall(opening)) * 10 and han >= len(_WORD.findall(opening)):
+    if _is_chinese(opening):
         return "zh"
     words = {word.lower() for word in _WORD.findall(opening)}
-    return "en" if words & _ENGLISH else "other"
+    if words & _ENGLISH:
+        return "en"
+    return "other"
+
+
+def _is_chinese(text: str) -> bool:
+    if text.isascii():
+        return False
+    han = len(_HAN.findall(text))
+    # Japanese and Korean use Han characters too, but among many of their own.
+    if han <= len(_KANA_OR_HANGUL.findall(text)) * 10:
+        return False
+    return han >= len(_WORD.findall(text))

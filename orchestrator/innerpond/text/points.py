@@ -2,16 +2,21 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from innerpond.text.similarity import Matrix, NgramIndex, sentences
 
 # Where precision reaches 0.8 on ArgKP's training split: see benchmarks/novelty.py.
 SAME_POINT = 0.2
 _SAME_WORDS = 0.7
-_MOST_SENTENCES = 40
+_NEAR_BEST = 0.9  # a share of the best similarity
+_MAX_SENTENCES = 40
 
 
 @dataclass(frozen=True, slots=True)
 class Point:
+    """One sentence of a turn, traced to where its point was first made."""
+
     turn: str
     role: str
     round: int
@@ -21,14 +26,16 @@ class Point:
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """Each figure is a share of the turn's text, but for the last."""
+    """How a turn compares with the points made before it."""
 
-    novelty: float  # makes a point not made before
-    copied: float  # repeats an earlier sentence almost word for word
+    novelty: float  # the share of its text that makes a point not made before
+    copied: float  # the share that repeats an earlier sentence almost word for word
     relevance: float  # the similarity of its nearest earlier point
 
 
 class Points:
+    """Collects a debate's points, to tell how new a turn is and where a claim came from."""
+
     def __init__(self, question: str) -> None:
         self.all: list[Point] = []
         self.novelty: dict[str, float] = {}  # by turn
@@ -36,36 +43,46 @@ class Points:
 
     def read(self, text: str, known: int | None = None) -> Reading:
         """Scores a turn against the first `known` points, without recording it."""
-        pieces = sentences(text)[:_MOST_SENTENCES]
+        pieces = sentences(text)[:_MAX_SENTENCES]
         return _reading(pieces, self._index.compare(pieces)[:, :known])
 
     def add(self, turn: str, role: str, round: int, text: str) -> None:
-        pieces = sentences(text)[:_MOST_SENTENCES]
+        pieces = sentences(text)[:_MAX_SENTENCES]
         scores = self._index.add(pieces)
         self.novelty[turn] = _reading(pieces, scores).novelty
         for piece, row in zip(pieces, scores, strict=True):
-            origin = self.all[row.argmax()].origin if row.size and row.max() >= SAME_POINT else len(self.all)
-            self.all.append(Point(turn, role, round, piece, origin))
+            origin = len(self.all)
+            if row.size and row.max() >= SAME_POINT:
+                origin = self.all[row.argmax()].origin
+            self.all.append(Point(turn=turn, role=role, round=round, text=piece, origin=origin))
 
     def similarities(self, text: str) -> Matrix:
-        """Of the text to each point."""
+        """The similarity of the text to each point."""
         row: Matrix = self._index.compare([text])[0]
         return row
 
     def source_of(self, text: str) -> Point | None:
-        """The earliest point that says the same, if any does."""
-        row = self.similarities(text) * [bool(point.turn) for point in self.all]
+        """The earliest point of a turn that says the same, if any does."""
+        is_from_turn = [bool(point.turn) for point in self.all]
+        row = np.where(is_from_turn, self.similarities(text), 0)
         if not row.size or row.max() < SAME_POINT:
             return None
-        return self.all[int((row >= row.max() * 0.9).argmax())]
+        near_best = np.flatnonzero(row >= row.max() * _NEAR_BEST)
+        return self.all[int(near_best[0])]
 
 
 def _reading(pieces: list[str], scores: Matrix) -> Reading:
     nearest = scores.max(axis=1, initial=0)
-    lengths = [len(piece) for piece in pieces]
-    total = sum(lengths) or 1
+    new_chars = 0
+    copied_chars = 0
+    for piece, score in zip(pieces, nearest, strict=True):
+        if score < SAME_POINT:
+            new_chars += len(piece)
+        if score >= _SAME_WORDS:
+            copied_chars += len(piece)
+    total_chars = sum(len(piece) for piece in pieces) or 1
     return Reading(
-        sum(n for n, score in zip(lengths, nearest, strict=True) if score < SAME_POINT) / total,
-        sum(n for n, score in zip(lengths, nearest, strict=True) if score >= _SAME_WORDS) / total,
-        float(nearest.max(initial=0)),
+        novelty=new_chars / total_chars,
+        copied=copied_chars / total_chars,
+        relevance=float(nearest.max(initial=0)),
     )

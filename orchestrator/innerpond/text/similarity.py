@@ -11,30 +11,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 Matrix = NDArray[np.float64]
+GramIds = NDArray[np.intp]
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts written without spaces
 _WORD = re.compile(f"([{_UNSPACED}]+)|([^\\W{_UNSPACED}]+)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？；])|\n")
 CITATION = re.compile(r"[\[【(（] ?([TM]\d+(?: ?(?:[-–,，;、&]|and) ?[TM]?\d+)*) ?[\]】)）]")
+_CITED_NUMBER = re.compile(r"([TM]?)(\d+)")
 _TOPIC_WEIGHT = 0.1  # everyone repeats the question's own words
-_MOST_TOPIC = 4000
-_LEAST_BYTES = 24
+_MAX_TOPIC_CHARS = 4000
+_MIN_SENTENCE_BYTES = 24
+_MENTIONED = 0.6  # the share of a phrase's n-grams that a text must have
 
 
 def sentences(text: str) -> list[str]:
-    """A fragment too short to be a point joins the sentence after it."""
-    found, held = [], ""
-    for piece in filter(None, map(str.strip, _SENTENCE_END.split(text))):
-        held = f"{held} {piece}".lstrip()
-        if len(held.encode()) >= _LEAST_BYTES:
-            found.append(held)
-            held = ""
-    return [*found[:-1], " ".join([*found[-1:], held]).strip()] if held else found
+    """A fragment too short to be a point joins the sentence after it or, at the end, the one before."""
+    found = []
+    pending = ""
+    for piece in _SENTENCE_END.split(text):
+        pending = f"{pending} {piece.strip()}".strip()
+        if len(pending.encode()) >= _MIN_SENTENCE_BYTES:
+            found.append(pending)
+            pending = ""
+    if pending and found:
+        found[-1] += f" {pending}"
+    elif pending:
+        found.append(pending)
+    return found
 
 
 def grams_of(text: str) -> set[str]:
+    """Character n-grams: of 4 and 5 within each word, and of 2 in scripts that have no spaces."""
     grams = set()
-    for unspaced, word in set(_WORD.findall(CITATION.sub("", text).casefold())):
+    plain = CITATION.sub("", text).casefold()
+    for unspaced, word in set(_WORD.findall(plain)):
         if unspaced:
             grams.update([unspaced[at : at + 2] for at in range(max(1, len(unspaced) - 1))])
         else:
@@ -48,77 +58,96 @@ class NgramIndex:
 
     def __init__(self, topic: str = "") -> None:
         self.size = 0
-        self._ids = {gram: number for number, gram in enumerate(grams_of(topic[:_MOST_TOPIC]))}
+        # The topic's n-grams take the first ids.
+        self._ids = {gram: number for number, gram in enumerate(grams_of(topic[:_MAX_TOPIC_CHARS]))}
         self._topic_grams = len(self._ids)
-        self._encoded: dict[str, NDArray[np.intp]] = {}  # a turn is compared before it is added
-        # One entry for each gram of each text.
-        self._grams = self._owners = np.zeros(0, np.intp)
+        self._encoded: dict[str, GramIds] = {}  # cached, since a turn is compared before it is added
+        # Side by side, an entry for each n-gram of each text: the n-gram's id, and the text's number.
+        self._grams = np.zeros(0, np.intp)
+        self._owners = np.zeros(0, np.intp)
 
     def add(self, texts: Sequence[str]) -> Matrix:
         """Returns `compare(texts)` as it was before they were added."""
-        encoded = self._encode(texts)
+        encoded = [self._encode(text) for text in texts]
         scores = self._score(encoded)
-        owners = [np.full(len(grams), self.size + number) for number, grams in enumerate(encoded)]
-        self._grams, self._owners = (
-            np.concatenate([self._grams, *encoded]),
-            np.concatenate([self._owners, *owners]),
-        )
+        owners = [np.full(len(grams), number) for number, grams in enumerate(encoded, self.size)]
+        self._grams = np.concatenate([self._grams, *encoded])
+        self._owners = np.concatenate([self._owners, *owners])
         self.size += len(texts)
         return scores
 
     def compare(self, texts: Sequence[str]) -> Matrix:
         """A row for each text and a column for each text in the index, from 0 to 1."""
-        return self._score(self._encode(texts))
+        return self._score([self._encode(text) for text in texts])
 
-    def _encode(self, texts: Sequence[str]) -> list[NDArray[np.intp]]:
-        ids, known = self._ids, self._encoded
-        for text in texts:
-            if text not in known:
-                known[text] = np.array([ids.setdefault(gram, len(ids)) for gram in grams_of(text)], np.intp)
-        return [known[text] for text in texts]
+    def _encode(self, text: str) -> GramIds:
+        if text not in self._encoded:
+            ids = self._ids
+            numbers = [ids.setdefault(gram, len(ids)) for gram in grams_of(text)]
+            self._encoded[text] = np.array(numbers, np.intp)
+        return self._encoded[text]
 
-    def _score(self, encoded: Sequence[NDArray[np.intp]]) -> Matrix:
-        scores = np.zeros((len(encoded), self.size))
+    def _score(self, queries: Sequence[GramIds]) -> Matrix:
+        scores = np.zeros((len(queries), self.size))
         if not scores.size:
             return scores
-        counts = np.bincount(np.concatenate([self._grams, *encoded]), minlength=len(self._ids))
-        weights = np.log((self.size + len(encoded) + 1) / (counts + 0.5))
-        weights[: self._topic_grams] *= _TOPIC_WEIGHT
-        held_weights = weights[self._grams]
-        norms = np.bincount(self._owners, held_weights, self.size)
-        wanted = np.zeros((len(encoded), len(self._ids)), bool)
-        for row, grams in enumerate(encoded):
-            wanted[row, grams] = True
-        shared = np.flatnonzero(np.take(wanted.any(axis=0), self._grams))
-        held, owners, held_weights = self._grams[shared], self._owners[shared], held_weights[shared]
-        for row, grams in enumerate(encoded):
-            overlap = np.bincount(owners, held_weights * wanted[row][held], self.size)
-            scores[row] = overlap / (np.sqrt(norms * weights[grams].sum()) + 1e-9)
+        weights = self._weights(queries)
+        entry_weights = weights[self._grams]
+        text_weights = np.bincount(self._owners, weights=entry_weights, minlength=self.size)
+
+        in_query = np.zeros((len(queries), len(self._ids)), bool)
+        for row, grams in enumerate(queries):
+            in_query[row, grams] = True
+        # Only the entries that some query shares can add to a score, so the loop reads no others.
+        shared = np.flatnonzero(np.take(in_query.any(axis=0), self._grams))
+        shared_grams = self._grams[shared]
+        shared_owners = self._owners[shared]
+        shared_weights = entry_weights[shared]
+
+        for row, grams in enumerate(queries):
+            matched_weights = shared_weights * in_query[row][shared_grams]
+            overlap = np.bincount(shared_owners, weights=matched_weights, minlength=self.size)
+            scores[row] = overlap / (np.sqrt(text_weights * weights[grams].sum()) + 1e-9)
         return scores
+
+    def _weights(self, queries: Sequence[GramIds]) -> Matrix:
+        """Each n-gram's inverse document frequency, over the index and the queries together."""
+        counts = np.bincount(np.concatenate([self._grams, *queries]), minlength=len(self._ids))
+        weights: Matrix = np.log((self.size + len(queries) + 1) / (counts + 0.5))
+        weights[: self._topic_grams] *= _TOPIC_WEIGHT
+        return weights
 
 
 def likeness(first: str, second: str, topic: str = "") -> float:
     """The share of n-grams that two texts have in common, leaving out the topic's."""
-    common = grams_of(topic[:_MOST_TOPIC])
-    ours, theirs = grams_of(first) - common, grams_of(second) - common
+    topic_grams = grams_of(topic[:_MAX_TOPIC_CHARS])
+    ours = grams_of(first) - topic_grams
+    theirs = grams_of(second) - topic_grams
     return len(ours & theirs) / (math.sqrt(len(ours) * len(theirs)) or 1)
 
 
 def contains(text: str, other: str) -> float:
     """The share of the shorter text's n-grams that the longer one has too."""
-    ours, theirs = grams_of(text), grams_of(other)
+    ours = grams_of(text)
+    theirs = grams_of(other)
     return len(ours & theirs) / (min(len(ours), len(theirs)) or 1)
 
 
 def mentions(text: str, phrases: Sequence[str]) -> bool:
     """Whether the text holds one of the phrases, give or take a word's ending."""
-    grams = grams_of(text[:_MOST_TOPIC])
-    return any(len(wanted & grams) >= 0.6 * len(wanted) > 0 for wanted in map(grams_of, phrases))
+    grams = grams_of(text[:_MAX_TOPIC_CHARS])
+    for phrase in phrases:
+        wanted = grams_of(phrase)
+        if wanted and len(wanted & grams) >= _MENTIONED * len(wanted):
+            return True
+    return False
 
 
 def cited(text: str) -> list[str]:
     """Turns as T4, and memories as M2. A bare number is of the same kind as the first in its brackets."""
-    groups = CITATION.findall(text)
-    return [
-        (kind or group[0]) + number for group in groups for kind, number in re.findall(r"([TM]?)(\d+)", group)
-    ]
+    labels = []
+    for group in CITATION.findall(text):
+        first_kind = group[0]
+        for kind, number in _CITED_NUMBER.findall(group):
+            labels.append((kind or first_kind) + number)
+    return labels

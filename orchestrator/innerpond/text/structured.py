@@ -9,6 +9,7 @@ from pydantic_core import from_json
 Schema = Mapping[str, Any]
 
 _CONTROL = re.compile("[\x00-\x1f]")
+# A backslash, with the escape that it begins if that is valid, or is cut short by the end of the text.
 _ESCAPE = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4}|(?:u[0-9a-fA-F]{0,3})?$)?')
 
 TEXT: Schema = {"type": "string"}
@@ -38,12 +39,13 @@ def response_format(name: str, fields: Mapping[str, Schema]) -> dict[str, Any]:
 
 def read(reply: str, unfinished_strings: bool = False) -> dict[str, Any]:
     """The first object in the reply, as far as it goes; empty if there is none. Its values are unchecked."""
-    if (start := reply.find("{")) < 0:
+    start = reply.find("{")
+    if start < 0:
         return {}
     # Raw line breaks and stray backslashes inside strings are how models most often break JSON.
     document = _CONTROL.sub(" ", reply[start:])
     if "\\" in document:
-        document = _ESCAPE.sub(lambda found: found[0] if found[1] is not None else "\\\\", document)
+        document = _ESCAPE.sub(_escape_if_stray, document)
     try:
         found: dict[str, Any] = from_json(
             document, allow_partial="trailing-strings" if unfinished_strings else True
@@ -53,9 +55,28 @@ def read(reply: str, unfinished_strings: bool = False) -> dict[str, Any]:
     return found
 
 
+def _escape_if_stray(backslash: re.Match[str]) -> str:
+    if backslash[1] is None:
+        return "\\\\"
+    return backslash[0]
+
+
 def text(value: Any) -> str:
-    return " ".join(value.split()) if isinstance(value, str) else ""
+    """A model's value as one line, or "" if it is not a string."""
+    if not isinstance(value, str):
+        return ""
+    return " ".join(value.split())
 
 
 def items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
+    """A model's value if it is a list, or else an empty one."""
+    if not isinstance(value, list):
+        return []
+    return value
+
+
+def as_list(value: Any) -> list[Any]:
+    """Forgives a model that gives one item in place of a list."""
+    if not isinstance(value, list):
+        return [value]
+    return value

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from innerpond.panels.schema import Panel
 from innerpond.request import Request
 
-Place = tuple[str, int]
+Place = tuple[str, int]  # a file, and a line in it
 
-_HUNK = re.compile(r"(@@+) -\d{1,9}(?:,(\d{1,9}))?(?: -[\d,]+)* \+(\d{1,9})(?:,(\d{1,9}))? @@")
+_HUNK = re.compile(
+    r"(?P<at_signs>@@+) -\d{1,9}(?:,(?P<old_count>\d{1,9}))?(?: -[\d,]+)*"
+    r" \+(?P<new_start>\d{1,9})(?:,(?P<new_count>\d{1,9}))? @@"
+)
 _ANY_HUNK = re.compile(f"^{_HUNK.pattern}", re.MULTILINE)
 # As `innerpond ask --file` writes it. A name with spaces needs an extension, or prose would match.
 _FILE = re.compile(r"(?:\A|\n\n)File (\S+|\S[^\n]{0,300}\.\w+):\n")
@@ -21,14 +24,18 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 def as_seen_by(panel: Panel | None, request: Request) -> Request:
     if panel is None or panel.kind != "review":
         return request
-    return replace(request, question="\n".join(_numbered(_COLOUR.sub("", request.question))))
+    question = _COLOUR.sub("", request.question)
+    return replace(request, question="\n".join(_numbered(question)))
 
 
 def places(listing: str) -> list[Place]:
-    found, file = [], ""
+    """Every numbered line of a listing."""
+    found = []
+    file = ""
     for name, number in _NUMBERED.findall(listing):
-        file = name or file
-        if number and file:
+        if name:
+            file = name
+        elif file:
             found.append((file, int(number)))
     return found
 
@@ -37,43 +44,85 @@ def _numbered(text: str) -> Iterator[str]:
     text = text.replace("\r\n", "\n")
     if not (_ANY_HUNK.search(text) or _FILE.search(text)):
         text = f"File input.txt:\n{text}"
-    changes, *files = _FILE.split(text)
-    yield from _numbered_diff(changes.split("\n")) if changes else ()
+    diff, *files = _FILE.split(text)  # each file gives its name, then its content
+    if diff:
+        yield from _numbered_diff(diff.split("\n"))
     for name, content in zip(files[::2], files[1::2], strict=True):
         yield f"=== {name}"
-        yield from (f"{number}|{line}" for number, line in enumerate(content.split("\n"), 1))
+        for number, line in enumerate(content.split("\n"), 1):
+            yield f"{number}|{line}"
+
+
+@dataclass
+class _Hunk:
+    """Numbers the lines of one hunk, and counts them, since a line of code may look like a header."""
+
+    mark_columns: int  # a merge's diff has a column of + and - for each parent
+    next_number: int
+    old_lines_left: int
+    new_lines_left: int
+
+    @classmethod
+    def from_header(cls, header: re.Match[str]) -> "_Hunk":
+        return cls(
+            mark_columns=len(header["at_signs"]) - 1,
+            next_number=int(header["new_start"]),
+            old_lines_left=int(header["old_count"] or 1),
+            new_lines_left=int(header["new_count"] or 1),
+        )
+
+    @property
+    def has_lines_left(self) -> bool:
+        return self.old_lines_left > 0 or self.new_lines_left > 0
+
+    def heading(self) -> str:
+        if self.new_lines_left:
+            return "..."
+        # A hunk that only removes still needs a line for a finding to name.
+        return f"{max(self.next_number, 1)}| (lines removed here)"
+
+    def number(self, line: str) -> str:
+        is_removed = "-" in line[: self.mark_columns]
+        if is_removed:
+            if line.startswith("-"):
+                self.old_lines_left -= 1
+            return f"  |{line}"
+        if not line.startswith("+"):
+            self.old_lines_left -= 1
+        self.new_lines_left -= 1
+        numbered = f"{self.next_number}|{line}"
+        self.next_number += 1
+        return numbered
 
 
 def _numbered_diff(lines: Sequence[str]) -> Iterator[str]:
-    number = old_left = new_left = 0
-    marks, old_name = 1, ""  # a merge's diff has a column of marks for each parent
+    hunk: _Hunk | None = None
+    old_name = ""
     for line in lines:
         if line.startswith("\\"):  # "\\ No newline at end of file"
             continue
-        if old_left > 0 or new_left > 0:  # counted, since a line of code may look like a header
-            is_removed = "-" in line[:marks]
-            old_left -= line.startswith("-") if is_removed else not line.startswith("+")
-            yield f"  |{line}" if is_removed else f"{number}|{line}"
-            number, new_left = number + (not is_removed), new_left - (not is_removed)
-        elif hunk := _HUNK.match(line):
-            marks, old_left, number, new_left = (
-                len(hunk[1]) - 1,
-                int(hunk[2] or 1),
-                int(hunk[3]),
-                int(hunk[4] or 1),
-            )
-            yield "..." if new_left else f"{max(number, 1)}| (lines removed here)"
+        if hunk and hunk.has_lines_left:
+            yield hunk.number(line)
+            continue
+        header = _HUNK.match(line)
+        if header:
+            hunk = _Hunk.from_header(header)
+            yield hunk.heading()
         elif line.startswith("--- "):
             old_name = _path(line)
+        elif line.startswith("+++ /dev/null"):  # the file was deleted
+            yield f"=== {old_name}"
         elif line.startswith("+++ "):
-            yield f"=== {old_name if line[4:].startswith('/dev/null') else _path(line)}"
+            yield f"=== {_path(line)}"
         elif not line.startswith(("index ", "diff --")):
             yield line
 
 
 def _path(header: str) -> str:
-    name = header[4:].partition("\t")[0].strip()
+    """The file that a `---` or `+++` line names, without git's one-letter prefix."""
+    name = header[len("+++ ") :].partition("\t")[0].strip()
     if name.startswith('"'):  # git writes the bytes of a name that is not ASCII in octal
         with suppress(UnicodeError):
-            name = name.strip('"').encode().decode("unicode_escape").encode("latin-1").decode()
+            unescaped = name.strip('"').encode().decode("unicode_escape")
+            name = unescaped.encode("latin-1").decode()
     return re.sub("^[abciwo]/", "", name)

@@ -17,6 +17,8 @@ class Argument:
 
 @dataclass(frozen=True, slots=True)
 class Disagreement:
+    """A point that is still disputed, and a way to settle it."""
+
     point: str
     suggestion: str
 
@@ -27,6 +29,8 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """A problem that a code review found at one line."""
+
     file: str
     line: int
     severity: Severity
@@ -35,6 +39,8 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """The outcome of a debate, for programs to read."""
+
     recommendation: str
     question: str = ""
     arguments: tuple[Argument, ...] = ()
@@ -49,31 +55,37 @@ class Report:
 
 @dataclass(frozen=True, slots=True)
 class Section:
+    """One part of the report: what the summarizer is asked for, and in what shape."""
+
     key: str
-    asks: str
+    asks: str  # how the prompt describes it
     is_list: bool = True
     columns: tuple[str, ...] = ()  # the keys of each item, where items are not plain text
 
 
+DISAGREEMENTS = Section(
+    "disagreements", "what is still disputed, and how to settle it", columns=("point", "suggestion")
+)
+_NEXT_STEPS = Section("next_steps", "what to do next")
 SECTIONS = (
     Section("recommendation", "your answer to the question, and the main reason", is_list=False),
     Section("question", "the question, restated", is_list=False),
     Section("arguments", "the best argument for (pro) and against (con)", columns=("pro", "con")),
     Section("consensus", "what both sides accept"),
-    Section("disagreements", "what is still disputed, and how to settle it", columns=("point", "suggestion")),
+    DISAGREEMENTS,
     Section("tradeoffs", "what is gained and lost, and what is uncertain"),
     Section("risks", "what could go wrong"),
-    Section("next_steps", "what to do next"),
+    _NEXT_STEPS,
 )
 
-DISAGREEMENTS = SECTIONS[4]
+# Code writes these two, so no model is asked for them.
 MEMORIES = Section("memories", "")
 FINDINGS = Section("findings", "", columns=("severity", "where", "issue"))
 REVIEW_SECTIONS = (
     Section("recommendation", "whether the code is ready, and the main reason", is_list=False),
     FINDINGS,
     DISAGREEMENTS,
-    SECTIONS[7],
+    _NEXT_STEPS,
 )
 
 # A section's content in one shape: rows of cells. Plain text is one row of one cell.
@@ -81,36 +93,49 @@ Rows = list[list[str]]
 
 
 def response_format(sections: Sequence[Section], compact: bool) -> dict[str, Any]:
-    properties: dict[str, Any] = {}
+    min_items = 0
+    max_items = 5
+    if compact:  # left free, a small model writes nothing or never stops
+        min_items = max_items = 1
+    properties = {}
     for section in sections:
-        item = (
-            structured.record(dict.fromkeys(section.columns, structured.TEXT))
-            if section.columns
-            else structured.TEXT
-        )
-        # Left free, a small model writes nothing or never stops.
-        properties[section.key] = (
-            structured.array(item, *((1, 1) if compact else (0, 5))) if section.is_list else item
-        )
+        schema = structured.TEXT
+        if section.columns:
+            schema = structured.record(dict.fromkeys(section.columns, structured.TEXT))
+        if section.is_list:
+            schema = structured.array(schema, min_items, max_items)
+        properties[section.key] = schema
     return structured.response_format("report", properties)
 
 
 def rows_of(section: Section, value: Any) -> Rows:
     """Reads a model's value for a section, forgiving a near miss of the schema."""
+    width = len(section.columns) or 1
     rows = []
-    for item in value if isinstance(value, list) else [value]:
-        if not isinstance(item, dict):
-            cells = [item]
-        elif section.columns and item.keys() & set(section.columns):
-            cells = [item.get(column) for column in section.columns]
-        else:
-            cells = list(item.values())
-        texts = [cell.strip() if isinstance(cell, str) else "" for cell in cells]
-        width = len(section.columns) or 1
-        texts = [*texts[: width - 1], " ".join(filter(None, texts[width - 1 :]))]
-        if any(texts):
-            rows.append(texts + [""] * (width - len(texts)))
-    return rows if section.is_list or not rows else [[" ".join(row[0] for row in rows)]]
+    for item in structured.as_list(value):
+        row = _fit_to_width(_cells_of(section, item), width)
+        if any(row):
+            rows.append(row)
+    if rows and not section.is_list:
+        return [[" ".join(row[0] for row in rows)]]
+    return rows
+
+
+def _cells_of(section: Section, item: Any) -> list[str]:
+    if not isinstance(item, dict):
+        values = [item]
+    elif any(column in item for column in section.columns):
+        values = [item.get(column) for column in section.columns]
+    else:  # the model made up its own keys
+        values = list(item.values())
+    return [value.strip() if isinstance(value, str) else "" for value in values]
+
+
+def _fit_to_width(cells: list[str], width: int) -> list[str]:
+    """Extra cells join the last column, and missing ones are empty."""
+    row = cells[: width - 1]
+    row.append(" ".join(cell for cell in cells[width - 1 :] if cell))
+    return row + [""] * (width - len(row))
 
 
 def to_report(content: Mapping[str, Rows]) -> Report:

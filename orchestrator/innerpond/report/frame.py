@@ -8,9 +8,11 @@ from innerpond.report_schema import SECTIONS, Finding, Rows, Section
 
 @dataclass(frozen=True)
 class Frame:
-    layout: Sequence[Section] = SECTIONS
+    """Says which sections a report has, and what is in them before the summarizer writes."""
+
+    layout: Sequence[Section] = SECTIONS  # every section, in the order shown
     wanted: Sequence[Section] = SECTIONS  # those that the summarizer writes, or adds to
-    carried: Mapping[str, Rows] = field(default_factory=dict)
+    carried: Mapping[str, Rows] = field(default_factory=dict)  # rows that code wrote, by section key
     steer: str = ""  # tells the summarizer what is carried
     findings: tuple[Finding, ...] = ()
     escalation: str = ""

@@ -60,12 +60,13 @@ def words_in(language: Language) -> Mapping[str, str]:
 
 
 def render(content: Mapping[str, Rows], sections: Sequence[Section], language: Language) -> str:
-    """More content only ever appends, but for a table row's closing bars. Streaming relies on it."""
+    """Streaming relies on this: more content only adds to the end, apart from a table row's closing bars."""
     words = words_in(language)
-    return "\n\n".join(
-        f"## {words[section.key]}\n\n{_body(section, content.get(section.key, []), words)}"
-        for section in sections
-    )
+    blocks = []
+    for section in sections:
+        body = _body(section, content.get(section.key, []), words)
+        blocks.append(f"## {words[section.key]}\n\n{body}")
+    return "\n\n".join(blocks)
 
 
 def _body(section: Section, rows: Rows, words: Mapping[str, str]) -> str:
@@ -73,11 +74,27 @@ def _body(section: Section, rows: Rows, words: Mapping[str, str]) -> str:
         return words["none"]
     if not section.is_list:
         return rows[0][0]
+    # A line break would end a table row or a bullet.
     rows = [[" ".join(cell.split()) for cell in row] for row in rows]
-    if header := words.get(f"{section.key} columns"):
-        lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows]
-        return "\n".join([header, "|---" * len(section.columns) + "|", *lines])
-    return "\n".join(
-        f"- {point}" + "".join(f"\n  - {words['suggestion']} {cell}" for cell in rest if cell)
-        for point, *rest in rows
-    )
+    header = words.get(f"{section.key} columns")
+    if header:
+        return _table(header, len(section.columns), rows)
+    return _bullets(rows, words["suggestion"])
+
+
+def _table(header: str, width: int, rows: Rows) -> str:
+    lines = [header, "|---" * width + "|"]
+    for row in rows:
+        cells = [cell.replace("|", "\\|") for cell in row]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def _bullets(rows: Rows, suggestion_label: str) -> str:
+    lines = []
+    for point, *suggestions in rows:
+        lines.append(f"- {point}")
+        for suggestion in suggestions:
+            if suggestion:
+                lines.append(f"  - {suggestion_label} {suggestion}")
+    return "\n".join(lines)

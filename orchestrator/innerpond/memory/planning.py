@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Any
 
 from innerpond.memory.asking import MemoryPrompter, whole_number
 from innerpond.memory.records import USUAL_IMPORTANCE, Memory, TimeSlot, echoed
 from innerpond.text import structured
+
+Span = tuple[int, int]  # a step's start and its length, in whole units of time
 
 _UNITS = {
     "weeks": timedelta(weeks=1),
@@ -14,7 +17,10 @@ _UNITS = {
     "hours": timedelta(hours=1),
     "minutes": timedelta(minutes=1),
 }
-SHORTEST_ACTION, LONGEST_ACTION = 5, 15  # minutes
+SHORTEST_ACTION = 5  # minutes
+LONGEST_ACTION = 15
+_ATTEMPTS = 2
+_MAX_FIELD_CHARS = 300
 _STEP = structured.record(
     {"task": structured.TEXT, "start": {"type": "integer"}, "duration": {"type": "integer"}}
 )
@@ -27,10 +33,20 @@ class PlanError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Revision:
-    """The past is in neither list."""
+    """How to change a plan from this moment on. Steps that are over are left as they are."""
 
-    dropped: list[str]
+    dropped: list[str]  # the ids of steps that had not begun
     changed: list[Memory]  # steps cut short, and new ones
+
+
+@dataclass(frozen=True, slots=True)
+class _Scale:
+    """The unit of time in which a model is asked to plan, and the limits in that unit."""
+
+    unit: str
+    room: int  # for all the steps together
+    shortest: int  # for one step
+    longest: int
 
 
 def slot_of(memory: Memory) -> TimeSlot:
@@ -39,109 +55,164 @@ def slot_of(memory: Memory) -> TimeSlot:
 
 
 def under(parent: Memory, steps: Sequence[Memory]) -> list[Memory]:
-    """Its steps in order, each followed by its own."""
-    children = sorted(
-        (step for step in steps if slot_of(step).parent == parent.id), key=lambda s: slot_of(s).start
-    )
-    return [step for child in children for step in (child, *under(child, steps))]
+    """The parent's steps in order of time, each followed by its own steps."""
+    children = [step for step in steps if slot_of(step).parent == parent.id]
+    children.sort(key=lambda step: slot_of(step).start)
+    ordered = []
+    for child in children:
+        ordered.append(child)
+        ordered.extend(under(child, steps))
+    return ordered
 
 
 async def draft(prompter: MemoryPrompter, plan: Memory, background: Sequence[Memory]) -> list[Memory]:
-    return await _steps(
-        prompter, plan, slot_of(plan).start, background, f"Plan for this goal: {plan.text}", 5, 8
-    )
+    task = f"Plan for this goal: {plan.text}"
+    return await _steps(prompter, plan, task, background, start=slot_of(plan).start, min_steps=5, max_steps=8)
 
 
 async def refine(prompter: MemoryPrompter, step: Memory, parent: Memory) -> list[Memory]:
     task = f"Break this step into smaller ones: {step.text}\nIt is part of: {parent.text}"
-    return await _steps(prompter, step, slot_of(step).start, [], task, 2, 6 if prompter.compact else 16)
+    max_steps = 6 if prompter.compact else 16
+    return await _steps(prompter, step, task, [], start=slot_of(step).start, min_steps=2, max_steps=max_steps)
 
 
 async def react(
     prompter: MemoryPrompter, plan: Memory, steps: Sequence[Memory], news: Sequence[Memory], now: datetime
 ) -> Revision | None:
-    """None to carry on. `steps` are those of every level."""
+    """Plans the rest again if the news calls for it, or returns None. `steps` are those of every level."""
     now = max(now.replace(microsecond=0), slot_of(plan).start)
     ahead = [step for step in steps if slot_of(step).end > now]
     outline = "; ".join(step.text for step in ahead if slot_of(step).parent == plan.id)
     state = f"The goal: {plan.text}\nThe steps still to come: {outline}\n"
+
     task = f"{state}The records are new. Under `react`, say whether they force a change of plan."
-    if (await prompter.ask(news, task, "reaction", {"react": structured.FLAG}, 24, "small")).get(
-        "react"
-    ) is not True:
-        return None
-    fresh = await _steps(
-        prompter, plan, now, news, f"{state}Plan the rest again, in the light of the records.", 2, 8
+    reply = await prompter.ask(
+        news, task, "reaction", {"react": structured.FLAG}, max_tokens=24, tier="small"
     )
-    fresh = [replace(step, evidence=(plan.id, *(cause.id for cause in news))) for step in fresh]
-    begun = [
-        replace(step, slot=replace(slot_of(step), end=now)) for step in ahead if slot_of(step).start < now
-    ]
-    return Revision([step.id for step in ahead if slot_of(step).start >= now], begun + fresh)
+    if reply.get("react") is not True:
+        return None
+
+    task = f"{state}Plan the rest again, in the light of the records."
+    new_steps = await _steps(prompter, plan, task, news, start=now, min_steps=2, max_steps=8)
+    evidence = (plan.id, *(cause.id for cause in news))
+    new_steps = [replace(step, evidence=evidence) for step in new_steps]
+
+    cut_short = []
+    dropped = []
+    for step in ahead:
+        slot = slot_of(step)
+        if slot.start < now:
+            cut_short.append(replace(step, slot=replace(slot, end=now)))
+        else:
+            dropped.append(step.id)
+    return Revision(dropped=dropped, changed=cut_short + new_steps)
 
 
-def fitted(wanted: Sequence[tuple[int, int]], room: int, least: int, most: int) -> list[tuple[int, int]]:
-    """Starts and durations that stay inside the room and never overlap.
+def fitted(wanted: Sequence[Span], room: int, least: int, most: int) -> list[Span]:
+    """Spans that stay inside the room, never overlap, and each last from `least` to `most`.
 
     Models are poor at this arithmetic. Where theirs fails, the order and proportions are kept.
     """
     spans = [(start, min(max(length, least), most)) for start, length in wanted[: room // least]]
-    ends = [0, *(start + length for start, length in spans)]
-    if all(start >= end for (start, _), end in zip(spans, ends, strict=False)) and ends[-1] <= room:
+    if _fit_as_given(spans, room):
         return spans
-    spare, excess = room - least * len(spans), sum(length - least for _, length in spans)
-    laid, at = [], 0
+    # Every step gets the least length, and they share the time that is left over.
+    spare = room - least * len(spans)
+    extra_wanted = sum(length - least for _, length in spans)
+    packed = []
+    start = 0
     for _, length in spans:
-        length = least + (length - least) * spare // excess if excess > spare else length
-        laid.append((at, length))
-        at += length
-    return laid
+        if extra_wanted > spare:
+            length = least + (length - least) * spare // extra_wanted
+        packed.append((start, length))
+        start += length
+    return packed
+
+
+def _fit_as_given(spans: Sequence[Span], room: int) -> bool:
+    end = 0
+    for start, length in spans:
+        if start < end:
+            return False
+        end = start + length
+    return end <= room
 
 
 async def _steps(
     prompter: MemoryPrompter,
     parent: Memory,
-    start: datetime,
-    background: Sequence[Memory],
     task: str,
-    fewest: int,
-    most: int,
+    background: Sequence[Memory],
+    *,
+    start: datetime,
+    min_steps: int,
+    max_steps: int,
 ) -> list[Memory]:
-    slot, shown = slot_of(parent), prompter.that_fit(background)
-    span = slot.end - start
-    name, unit = next(
-        ((n, u) for n, u in _UNITS.items() if span // u >= max(fewest, 2)), ("minutes", _UNITS["minutes"])
-    )
-    room = span // unit
-    least, longest = (SHORTEST_ACTION, LONGEST_ACTION) if name == "minutes" else (1, room)
-    most = min(most, room // least)
-    fewest = min(fewest, most)
-    if not most:
+    """Has a model divide the parent's time, from `start` on, into steps."""
+    slot = slot_of(parent)
+    shown = prompter.that_fit(background)
+    scale = _scale_for(slot.end - start, min_steps)
+    max_steps = min(max_steps, scale.room // scale.shortest)
+    min_steps = min(min_steps, max_steps)
+    if not max_steps:
         raise PlanError("There is too little time left to plan.")
-    item = _STEP if prompter.compact else structured.record({**_STEP["properties"], **_WHO_AND_WHERE})
     task += (
-        f"\nThere are {room} {name}, from {start:%A %Y-%m-%d %H:%M}. Under `steps`, give {fewest} to {most} "
-        "in order, each with its `task`, its `start` counted from 0, and its `duration` of "
-        f"{least} to {longest} {name}."
-    ) + " Give an `owner` and a `place`, or leave them empty." * (not prompter.compact)
-    for _ in range(2):
-        reply = await prompter.ask(
-            shown, task, "steps", {"steps": structured.array(item, fewest, most)}, 60 + 80 * most
-        )
-        given = [
-            s
-            for s in structured.items(reply.get("steps"))
-            if isinstance(s, dict) and structured.text(s.get("task"))
-        ]
-        if len(given) >= fewest:
-            break
-    else:
-        raise PlanError("The model gave no usable steps, so nothing was changed.")
-    wanted = [(whole_number(s.get("start")) or 0, whole_number(s.get("duration")) or 0) for s in given[:most]]
+        f"\nThere are {scale.room} {scale.unit}, from {start:%A %Y-%m-%d %H:%M}. Under `steps`, give "
+        f"{min_steps} to {max_steps} in order, each with its `task`, its `start` counted from 0, and its "
+        f"`duration` of {scale.shortest} to {scale.longest} {scale.unit}."
+    )
+    given = await _ask_for_steps(prompter, shown, task, min_steps, max_steps)
+    spans = fitted([_span_of(step) for step in given], scale.room, scale.shortest, scale.longest)
+
+    unit = _UNITS[scale.unit]
     steps = []
-    for step, (at, length) in zip(given, fitted(wanted, room, least, longest), strict=False):
-        text, place, owner = (structured.text(step.get(key))[:300] for key in ("task", "place", "owner"))
-        when = TimeSlot(start + at * unit, start + (at + length) * unit, place, owner, parent.id, slot.plan)
-        evidence = (parent.id, *echoed(f"{text} {place} {owner}", shown))
+    for step, (offset, length) in zip(given, spans, strict=False):
+        text = _field(step, "task")
+        when = TimeSlot(
+            start=start + offset * unit,
+            end=start + (offset + length) * unit,
+            place=_field(step, "place"),
+            owner=_field(step, "owner"),
+            parent=parent.id,
+            plan=slot.plan,
+        )
+        evidence = (parent.id, *echoed(f"{text} {when.place} {when.owner}", shown))
         steps.append(Memory("plan", text, importance=USUAL_IMPORTANCE, evidence=evidence, slot=when))
     return steps
+
+
+def _scale_for(time_left: timedelta, min_steps: int) -> _Scale:
+    """Counts in the largest unit of which every step can have one."""
+    for unit in ("weeks", "days", "hours"):
+        room = time_left // _UNITS[unit]
+        if room >= max(min_steps, 2):
+            return _Scale(unit=unit, room=room, shortest=1, longest=room)
+    room = time_left // _UNITS["minutes"]
+    return _Scale(unit="minutes", room=room, shortest=SHORTEST_ACTION, longest=LONGEST_ACTION)
+
+
+async def _ask_for_steps(
+    prompter: MemoryPrompter, shown: Sequence[Memory], task: str, min_steps: int, max_steps: int
+) -> list[dict[str, Any]]:
+    item = _STEP
+    if not prompter.compact:
+        item = structured.record({**_STEP["properties"], **_WHO_AND_WHERE})
+        task += " Give an `owner` and a `place`, or leave them empty."
+    fields = {"steps": structured.array(item, min_steps, max_steps)}
+    for _ in range(_ATTEMPTS):
+        reply = await prompter.ask(shown, task, "steps", fields, max_tokens=60 + 80 * max_steps)
+        given = structured.items(reply.get("steps"))
+        usable = [step for step in given if isinstance(step, dict) and _field(step, "task")]
+        if len(usable) >= min_steps:
+            return usable[:max_steps]
+    raise PlanError("The model gave no usable steps, so nothing was changed.")
+
+
+def _span_of(step: dict[str, Any]) -> Span:
+    start = whole_number(step.get("start")) or 0
+    duration = whole_number(step.get("duration")) or 0
+    return start, duration
+
+
+def _field(step: dict[str, Any], key: str) -> str:
+    return structured.text(step.get(key))[:_MAX_FIELD_CHARS]

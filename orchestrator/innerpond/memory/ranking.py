@@ -13,23 +13,37 @@ from innerpond.text.similarity import grams_of
 Terms = NDArray[np.uint32]
 Vector = NDArray[np.float32]
 Scores = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 # Chosen on ArgKP's training split: see benchmarks/recall.py.
 WORDS_WEIGHT = 0.2
-_BUCKETS = 1 << 20
-_LEAST_COVERAGE, _LEAST_COSINE = 0.05, 0.35  # a memory below both is not about the query at all
-_SHORTLIST = 50
+_BUCKETS = 1 << 20  # that n-grams are hashed into
+_MAX_QUERY_TERMS = 30_000  # so that their numbers fit in 16 bits
+_BM25_K1 = 1.2
+_BM25_B = 0.75
+# A memory below both of these is not about the query at all.
+_MIN_COVERAGE = 0.05
+_MIN_COSINE = 0.35
+_SHORTLIST = 50  # of the most relevant, which recency and importance then reorder
 _HALF_LIFE_S = 30 * 86_400
-_RECENCY, _IMPORTANCE = 0.1, 0.25  # against 1 for relevance
+# Relevance has a weight of 1.
+_RECENCY_WEIGHT = 0.1
+_IMPORTANCE_WEIGHT = 0.25
+_METADATA = np.dtype(
+    [(name, float) for name in ("used_at", "expires_at", "importance", "is_local", "role", "has_vector")]
+)
 
 
 def terms_of(text: str) -> Terms:
-    """These are stored, so changing them takes a migration."""
-    return np.unique(np.array([zlib.crc32(gram.encode()) % _BUCKETS for gram in grams_of(text)], np.uint32))
+    """The text's hashed n-grams. These are stored, so changing them takes a migration."""
+    hashes = [zlib.crc32(gram.encode()) % _BUCKETS for gram in grams_of(text)]
+    return np.unique(np.array(hashes, np.uint32))
 
 
 @dataclass(frozen=True, slots=True)
 class IndexedMemory:
+    """What the index needs to know of a memory to rank it."""
+
     id: str
     terms: Terms
     vector: Vector | None = None
@@ -42,6 +56,8 @@ class IndexedMemory:
 
 @dataclass(frozen=True, slots=True)
 class Query:
+    """What to search for, and which memories the search may see."""
+
     text: str
     now: float
     vector: Vector | None = None
@@ -53,93 +69,126 @@ class MemoryIndex:
     """One scope's memories as arrays. A search reads each once, so it takes linear time."""
 
     def __init__(self) -> None:
-        self._ids: list[str] = []
-        self._places: dict[str, int] = {}
-        self._roles = {"": 0}
-        self._terms: Terms = np.zeros(0, np.uint32)
-        self._ends = np.zeros(0, np.intp)  # of each memory's terms
+        # Each memory has a row. One that is dropped or replaced keeps its row, marked as expired.
+        self._ids: list[str] = []  # by row
+        self._rows: dict[str, int] = {}  # by id, of those that are live
+        self._role_numbers = {"": 0}
+        self._terms: Terms = np.zeros(0, np.uint32)  # of every row, end to end
+        self._ends = np.zeros(0, np.intp)  # where each row's terms end
         self._vectors: Vector = np.zeros((0, 0), np.float32)  # with room to grow
-        self._facts = np.zeros(
-            0, [(name, float) for name in ("used", "expires", "importance", "local", "role", "vector")]
-        )
+        self._metadata = np.zeros(0, _METADATA)
 
     @property
     def waste(self) -> float:
         """The share of entries that were replaced or dropped."""
-        return 1 - len(self._places) / len(self._ids) if self._ids else 0
+        if not self._ids:
+            return 0
+        return 1 - len(self._rows) / len(self._ids)
 
     def put(self, entries: Sequence[IndexedMemory]) -> None:
-        self.drop([entry.id for entry in entries])
-        first, facts = len(self._ids), []
-        for place, entry in enumerate(entries, first):
-            self._places[entry.id] = place
-            role = self._roles.setdefault(entry.role, len(self._roles))
-            has_vector = entry.vector is not None and self._hold(place, entry.vector, first + len(entries))
+        ids = [entry.id for entry in entries]
+        self.drop(ids)
+        first_row = len(self._ids)
+        metadata = []
+        for row, entry in enumerate(entries, first_row):
+            self._rows[entry.id] = row
+            expires_at = entry.expires_at or np.inf
             importance = entry.importance or USUAL_IMPORTANCE
-            facts.append(
-                (entry.used_at, entry.expires_at or np.inf, importance, entry.is_local, role, has_vector)
-            )
-        self._ids += [entry.id for entry in entries]
+            role = self._role_numbers.setdefault(entry.role, len(self._role_numbers))
+            has_vector = self._store_vector(row, entry.vector, rows_needed=first_row + len(entries))
+            metadata.append((entry.used_at, expires_at, importance, entry.is_local, role, has_vector))
+        self._ids += ids
         ends = len(self._terms) + np.cumsum([len(entry.terms) for entry in entries], dtype=np.intp)
         self._ends = np.concatenate([self._ends, ends])
         self._terms = np.concatenate([self._terms, *(entry.terms for entry in entries)])
-        self._facts = np.concatenate([self._facts, np.array(facts, self._facts.dtype)])
+        self._metadata = np.concatenate([self._metadata, np.array(metadata, _METADATA)])
 
     def drop(self, ids: Collection[str]) -> None:
-        self._facts["expires"][[self._places.pop(id) for id in ids if id in self._places]] = -np.inf
+        rows = [self._rows.pop(id) for id in ids if id in self._rows]
+        self._metadata["expires_at"][rows] = -np.inf
 
     def keep_only(self, ids: Collection[str]) -> None:
-        self.drop(self._places.keys() - set(ids))
+        self.drop(self._rows.keys() - set(ids))
 
     def search(self, query: Query, limit: int) -> list[str]:
         relevance = self.relevance(query)
-        best = np.argsort(-relevance, kind="stable")[: max(limit, _SHORTLIST)]
-        best = best[relevance[best] > 0]
-        facts = self._facts[best]
-        recency = 0.5 ** (np.maximum(query.now - facts["used"], 0) / _HALF_LIFE_S)
-        scores = relevance[best] + _RECENCY * recency + _IMPORTANCE * facts["importance"] / 10
-        return [self._ids[place] for place in best[np.argsort(-scores, kind="stable")][:limit]]
+        shortlist = np.argsort(-relevance, kind="stable")[: max(limit, _SHORTLIST)]
+        shortlist = shortlist[relevance[shortlist] > 0]
+        metadata = self._metadata[shortlist]
+        age_s = np.maximum(query.now - metadata["used_at"], 0)
+        recency_bonus = _RECENCY_WEIGHT * 0.5 ** (age_s / _HALF_LIFE_S)
+        importance_bonus = _IMPORTANCE_WEIGHT * metadata["importance"] / 10
+        scores = relevance[shortlist] + recency_bonus + importance_bonus
+        ranked = shortlist[np.argsort(-scores, kind="stable")]
+        return [self._ids[row] for row in ranked[:limit]]
 
     def relevance(self, query: Query, words_weight: float = WORDS_WEIGHT) -> Scores:
         """From 0 to 1, and 0 for what the query may not see."""
-        facts = self._facts
-        is_open = (facts["expires"] > query.now) & (query.may_be_local | (facts["local"] == 0))
-        if query.roles is not None:
-            is_open &= np.isin(facts["role"], [self._roles.get(role, 0) for role in ("", *query.roles)])
-        if not is_open.any():
-            return np.zeros(len(facts))
-        words = self._by_words(query.text, is_open)
-        is_related, scores = words >= _LEAST_COVERAGE, words / (words.max() or 1)
-        has_vector = is_open & (facts["vector"] == 1)
+        is_visible = self._visible_to(query)
+        if not is_visible.any():
+            return np.zeros(len(self._ids))
+        coverage = self._by_words(query.text, is_visible)
+        is_related = coverage >= _MIN_COVERAGE
+        scores = coverage / (coverage.max() or 1)
+
+        has_vector = is_visible & (self._metadata["has_vector"] == 1)
         if query.vector is not None and has_vector.any() and len(query.vector) == self._vectors.shape[1]:
-            cosines = np.zeros(len(facts))
-            cosines[: len(self._vectors)] = self._vectors[: len(facts)] @ query.vector
-            is_related |= has_vector & (cosines >= _LEAST_COSINE)
-            meaning = np.maximum(cosines, 0) / max(cosines[has_vector].max(), _LEAST_COSINE)
-            scores = np.where(has_vector, words_weight * scores + (1 - words_weight) * meaning, scores)
+            cosines = self._cosines(query.vector)
+            is_related |= has_vector & (cosines >= _MIN_COSINE)
+            by_meaning = np.maximum(cosines, 0) / max(cosines[has_vector].max(), _MIN_COSINE)
+            blended = words_weight * scores + (1 - words_weight) * by_meaning
+            scores = np.where(has_vector, blended, scores)
         return np.where(is_related, scores, 0)
 
-    def _by_words(self, text: str, is_open: NDArray[np.bool_]) -> Scores:
+    def _visible_to(self, query: Query) -> Mask:
+        is_visible: Mask = self._metadata["expires_at"] > query.now
+        if not query.may_be_local:
+            is_visible &= self._metadata["is_local"] == 0
+        if query.roles is not None:
+            roles = [self._role_numbers.get(role, 0) for role in ("", *query.roles)]
+            is_visible &= np.isin(self._metadata["role"], roles)
+        return is_visible
+
+    def _cosines(self, vector: Vector) -> Scores:
+        # The matrix may have spare rows, or lack the last ones if those have no vectors.
+        stored = self._vectors[: len(self._ids)]
+        cosines = np.zeros(len(self._ids))
+        cosines[: len(stored)] = stored @ vector
+        return cosines
+
+    def _by_words(self, text: str, is_visible: Mask) -> Scores:
         """BM25, as a share of what a memory with all the query's known terms would score."""
-        asked, numbers = terms_of(text), np.zeros(_BUCKETS, np.int16)
-        numbers[asked[:30_000]] = np.arange(1, len(asked[:30_000]) + 1)
-        found = np.flatnonzero(np.take(numbers > 0, self._terms))
-        owners = np.repeat(np.arange(len(self._ends)), np.diff(np.searchsorted(found, self._ends), prepend=0))
-        terms, owners = numbers[self._terms[found]][is_open[owners]], owners[is_open[owners]]
+        terms, rows = self._matches(text, is_visible)
         counts = np.bincount(terms)
-        weights = np.log(1 + (is_open.sum() - counts + 0.5) / (counts + 0.5)) * (counts > 0)
+        idf = np.log(1 + (is_visible.sum() - counts + 0.5) / (counts + 0.5))
+        idf[counts == 0] = 0
         lengths = np.diff(self._ends, prepend=0)
-        damping = 2.2 / (1 + 1.2 * (0.25 + 0.75 * lengths / (lengths.mean() or 1)))
-        scores: Scores = np.bincount(owners, weights[terms], len(lengths)) * damping / (weights.sum() or 1)
+        length_norm = 1 - _BM25_B + _BM25_B * lengths / (lengths.mean() or 1)
+        damping = (_BM25_K1 + 1) / (1 + _BM25_K1 * length_norm)  # a memory has each term at most once
+        matched_idf = np.bincount(rows, weights=idf[terms], minlength=len(lengths))
+        scores: Scores = matched_idf * damping / (idf.sum() or 1)
         return scores
 
-    def _hold(self, place: int, vector: Vector, needed: int) -> bool:
-        if self._vectors.shape[1] not in (0, len(vector)):
+    def _matches(self, text: str, is_visible: Mask) -> tuple[NDArray[np.int16], NDArray[np.intp]]:
+        """For each time a visible memory has one of the text's terms: the term's number, and the row."""
+        query_terms = terms_of(text)[:_MAX_QUERY_TERMS]
+        term_numbers = np.zeros(_BUCKETS, np.int16)  # from 1; 0 for a term that the text lacks
+        term_numbers[query_terms] = np.arange(1, len(query_terms) + 1)
+        positions = np.flatnonzero(np.take(term_numbers > 0, self._terms))
+        terms = term_numbers[self._terms[positions]]
+        matches_per_row = np.diff(np.searchsorted(positions, self._ends), prepend=0)
+        rows = np.repeat(np.arange(len(self._ends)), matches_per_row)
+        keep = is_visible[rows]
+        return terms[keep], rows[keep]
+
+    def _store_vector(self, row: int, vector: Vector | None, rows_needed: int) -> bool:
+        """False if there is no vector, or if its size differs from that of the others."""
+        if vector is None or self._vectors.shape[1] not in (0, len(vector)):
             return False
-        if len(self._vectors) < needed:
-            grown = np.zeros((needed * 5 // 4, len(vector)), np.float32)
+        if len(self._vectors) < rows_needed:
+            grown = np.zeros((rows_needed * 5 // 4, len(vector)), np.float32)
             if len(self._vectors):
                 grown[: len(self._vectors)] = self._vectors
             self._vectors = grown
-        self._vectors[place] = vector
+        self._vectors[row] = vector
         return True

@@ -11,7 +11,7 @@ from innerpond.text.similarity import contains
 
 Kind = Literal["observation", "reflection", "plan", "profile"]
 USUAL_IMPORTANCE = 5
-_ECHO = 0.4
+_ECHO = 0.4  # the share of n-grams at which a text counts as repeating a memory
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,8 @@ class TimeSlot:
 
 @dataclass(frozen=True, slots=True)
 class Memory:
+    """One thing that a panel remembers, with where it came from and who may see it."""
+
     kind: Kind
     text: str
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -39,9 +41,9 @@ class Memory:
     keywords: tuple[str, ...] = ()
     role: str = ""  # empty if it is the whole panel's
     is_local: bool = False  # may be shown only to local endpoints
-    debate_id: str | None = None  # that it came from
+    debate_id: str | None = None  # the debate that it came from
     evidence: tuple[str, ...] = ()  # the memories that it came from
-    slot: TimeSlot | None = None
+    slot: TimeSlot | None = None  # for a plan or a step
 
 
 def echoed(text: str, shown: Sequence[Memory]) -> list[str]:

@@ -8,20 +8,25 @@ from datetime import UTC, datetime
 import orjson
 
 from innerpond import events
+from innerpond.model import Receipt
 from innerpond.transcript import Transcript
 from innerpond_serving.runs.observers import RunInfo
 
 log = logging.getLogger("innerpond")
+_HARMLESS_STATUSES = ("ok", "cancelled", "outrun")
 
 
 def log_as_json() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines())
-    log.handlers, log.propagate = [handler], False
+    log.handlers = [handler]
+    log.propagate = False
     log.setLevel(logging.INFO)
 
 
 class JsonLines(logging.Formatter):
+    """Formats each log record as one line of JSON."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -30,56 +35,70 @@ class JsonLines(logging.Formatter):
             **getattr(record, "fields", {}),
         }
         if record.exc_info and record.exc_info[1]:
-            line["errors"] = _places(record.exc_info[1])
+            line["errors"] = _error_locations(record.exc_info[1])
         return orjson.dumps(line).decode()
 
 
-def _places(error: BaseException) -> list[str]:
+def _error_locations(error: BaseException) -> list[str]:
     """Where each error arose, but not its message, which may hold a prompt."""
     if isinstance(error, BaseExceptionGroup):
-        return [place for inner in error.exceptions for place in _places(inner)]
-    frames = " < ".join(
-        f"{f.filename}:{f.lineno}" for f in reversed(traceback.extract_tb(error.__traceback__))
-    )
-    return [f"{type(error).__name__} at {frames}"]
+        locations = []
+        for inner in error.exceptions:
+            locations += _error_locations(inner)
+        return locations
+    frames = traceback.extract_tb(error.__traceback__)
+    innermost_first = " < ".join(f"{frame.filename}:{frame.lineno}" for frame in reversed(frames))
+    return [f"{type(error).__name__} at {innermost_first}"]
 
 
 class DebateLog:
+    """Observes one run, and logs its start, its failed calls and its end."""
+
     def __init__(self, info: RunInfo) -> None:
-        self._names = {"debate_id": info.debate_id, "tenant": info.tenant, "panel": info.label}
-        self._transcript, self._began = Transcript(info.earlier), time.monotonic()
+        self._common_fields = {"debate_id": info.debate_id, "tenant": info.tenant, "panel": info.label}
+        self._transcript = Transcript(info.earlier)
+        self._started_at = time.monotonic()
 
     def see(self, event: events.Event) -> None:
-        transcript = self._transcript
-        transcript.apply(event)
+        self._transcript.apply(event)
         if isinstance(event, events.DebateStarted | events.DebateResumed):
-            self._say(logging.INFO, event.type.replace(".", " "))
-        elif isinstance(event, events.CallFinished) and event.receipt.status not in (
-            "ok",
-            "cancelled",
-            "outrun",
-        ):
-            receipt = event.receipt
-            self._say(
-                logging.WARNING,
-                "call failed",
-                turn=receipt.turn,
-                endpoint=receipt.endpoint,
-                status=receipt.status,
-            )
+            self._log(logging.INFO, event.type.replace(".", " "))
+        elif isinstance(event, events.CallFinished):
+            self._log_call_if_failed(event.receipt)
         elif isinstance(event, events.Ending):
-            self._say(
-                logging.WARNING if isinstance(event, events.DebateFailed) else logging.INFO,
-                f"debate {transcript.status}",
-                reason=getattr(event, "code", None) or getattr(event, "stop_reason", None),
-                cost_usd=float(transcript.cost_usd),
-                calls=len(transcript.receipts),
-                seconds=round(time.monotonic() - self._began, 3),
-            )
+            self._log_ending(event)
 
     def close(self) -> None:
         if self._transcript.end is None:
-            self._say(logging.INFO, "debate handed over")
+            self._log(logging.INFO, "debate handed over")
 
-    def _say(self, level: int, message: str, **fields: object) -> None:
-        log.log(level, message, extra={"fields": self._names | fields})
+    def _log_call_if_failed(self, receipt: Receipt) -> None:
+        if receipt.status in _HARMLESS_STATUSES:
+            return
+        self._log(
+            logging.WARNING,
+            "call failed",
+            turn=receipt.turn,
+            endpoint=receipt.endpoint,
+            status=receipt.status,
+        )
+
+    def _log_ending(self, end: events.Ending) -> None:
+        level = logging.INFO
+        reason = None
+        if isinstance(end, events.DebateFailed):
+            level = logging.WARNING
+            reason = end.code
+        elif isinstance(end, events.DebateCompleted):
+            reason = end.stop_reason
+        self._log(
+            level,
+            f"debate {self._transcript.status}",
+            reason=reason,
+            cost_usd=float(self._transcript.cost_usd),
+            calls=len(self._transcript.receipts),
+            seconds=round(time.monotonic() - self._started_at, 3),
+        )
+
+    def _log(self, level: int, message: str, **fields: object) -> None:
+        log.log(level, message, extra={"fields": self._common_fields | fields})

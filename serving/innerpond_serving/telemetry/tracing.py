@@ -14,11 +14,13 @@ from innerpond.model import Receipt
 from innerpond.validation import ConfigError
 from innerpond_serving.runs.observers import ObserverFactory, RunInfo
 
+_COLLECTOR_VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+
 
 @contextmanager
 def tracing() -> Iterator[list[ObserverFactory]]:
-    """Empty unless OpenTelemetry's own variables name a collector."""
-    if not any(os.environ.get(f"OTEL_EXPORTER_OTLP_{part}ENDPOINT") for part in ("", "TRACES_")):
+    """Gives the observers that trace a run: none, unless OpenTelemetry's own variables name a collector."""
+    if not any(os.environ.get(variable) for variable in _COLLECTOR_VARIABLES):
         yield []
         return
     try:
@@ -41,11 +43,13 @@ def tracing() -> Iterator[list[ObserverFactory]]:
 
 
 class _Spans:
+    """Observes one run, and records a span for it with a child span for each model call."""
+
     def __init__(self, tracer: trace.Tracer, info: RunInfo) -> None:
         self._tracer = tracer
-        self._debate = tracer.start_span(
+        self._debate_span = tracer.start_span(
             f"invoke_agent {info.label}",
-            TraceContextTextMapPropagator().extract({"traceparent": info.traceparent}),
+            context=TraceContextTextMapPropagator().extract({"traceparent": info.traceparent}),
             attributes={
                 "gen_ai.operation.name": "invoke_agent",
                 "gen_ai.provider.name": "innerpond",
@@ -56,21 +60,21 @@ class _Spans:
 
     def see(self, event: events.Event) -> None:
         if isinstance(event, events.CallFinished):
-            self._call(event.receipt)
+            self._record_call(event.receipt)
         elif isinstance(event, events.DebateCompleted):
-            self._debate.set_attribute("innerpond.stop_reason", event.stop_reason)
+            self._debate_span.set_attribute("innerpond.stop_reason", event.stop_reason)
         elif isinstance(event, events.DebateFailed):
-            _fail(self._debate, event.code)
+            _mark_failed(self._debate_span, event.code)
 
     def close(self) -> None:
-        self._debate.end()
+        self._debate_span.end()
 
-    def _call(self, receipt: Receipt) -> None:
+    def _record_call(self, receipt: Receipt) -> None:
         span = self._tracer.start_span(
             f"chat {receipt.model}",
-            trace.set_span_in_context(self._debate),
-            trace.SpanKind.CLIENT,
-            {
+            context=trace.set_span_in_context(self._debate_span),
+            kind=trace.SpanKind.CLIENT,
+            attributes={
                 "gen_ai.operation.name": "chat",
                 "gen_ai.provider.name": receipt.endpoint,
                 "gen_ai.request.model": receipt.model,
@@ -84,10 +88,10 @@ class _Spans:
             start_time=time.time_ns() - int(receipt.duration_s * 1e9),
         )
         if receipt.status != "ok":
-            _fail(span, receipt.status)
+            _mark_failed(span, receipt.status)
         span.end()
 
 
-def _fail(span: trace.Span, kind: str) -> None:
+def _mark_failed(span: trace.Span, kind: str) -> None:
     span.set_attribute("error.type", kind)
     span.set_status(trace.StatusCode.ERROR)

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from innerpond.events import DebateCompleted, DebateFailed, DebateWaiting
+from innerpond.events import DebateCompleted, DebateFailed, DebateWaiting, TurnFinished
 from innerpond.model import Receipt
 from innerpond.transcript import Transcript
 
@@ -20,44 +20,67 @@ def usage(transcript: Transcript) -> dict[str, Any]:
 
 
 def account(transcript: Transcript) -> dict[str, Any]:
-    start, hit = transcript.start, transcript.cache_hit
-    end = transcript.end if isinstance(transcript.end, DebateCompleted) else None
+    """The `innerpond` object: what a debate did, and what it cost."""
+    start = transcript.start
     assert start is not None
+
+    panel_name = transcript.panel.name if transcript.panel else None
+    cached = None
+    if transcript.cache_hit:
+        cached = {"part": transcript.cache_hit.part, "debate_id": transcript.cache_hit.debate_id}
+
+    end = transcript.end
+    report = None
+    process = None
+    if isinstance(end, DebateCompleted):
+        if end.report:
+            report = asdict(end.report)
+        if end.process:
+            process = asdict(end.process)
+
     return {
         "debate_id": start.debate_id,
-        "panel": transcript.panel.name if transcript.panel else None,
+        "panel": panel_name,
         "mode": transcript.mode,
         "rounds": transcript.rounds,
-        "stop_reason": end.stop_reason if end else "escalated" if transcript.status == "waiting" else None,
+        "stop_reason": _stop_reason(transcript),
         "degraded": transcript.degraded,
         "cost_usd": float(transcript.cost_usd),
         "max_cost_usd": float(transcript.terms.max_cost_usd),
         "all_large_cost_usd": float(sum(receipt.large_usd for receipt in transcript.receipts)),
         "deadline_s": start.terms.deadline_s,
-        "cached": hit and {"part": hit.part, "debate_id": hit.debate_id},
+        "cached": cached,
         "memories": [asdict(recalled) for recalled in transcript.recalled],
-        "turns": [
-            {"id": said.turn.id, "role": said.turn.role, "round": said.turn.round, "text": said.text}
-            for said in transcript.finished
-        ],
+        "turns": [_turn(finished) for finished in transcript.finished],
         "calls": [call(receipt) for receipt in transcript.receipts],
-        "report": asdict(end.report) if end and end.report else None,
-        "process": asdict(end.process) if end and end.process else None,
+        "report": report,
+        "process": process,
     }
 
 
 def state(transcript: Transcript) -> dict[str, Any]:
     """A debate as `/v1/debates/{id}` gives it."""
-    end = transcript.end
     assert transcript.start is not None
+    answer = None
+    error = None
+    escalation = None
+    end = transcript.end
+    match end:
+        case DebateCompleted():
+            answer = end.answer
+        case DebateFailed():
+            error = {"code": end.code, "message": end.message}
+        case DebateWaiting():
+            escalation = end.question
+
     return {
         "id": transcript.start.debate_id,
         "object": "debate",
         "status": transcript.status,
         "question": transcript.start.request.question,
-        "answer": end.answer if isinstance(end, DebateCompleted) else None,
-        "error": {"code": end.code, "message": end.message} if isinstance(end, DebateFailed) else None,
-        "escalation": end.question if isinstance(end, DebateWaiting) else None,
+        "answer": answer,
+        "error": error,
+        "escalation": escalation,
         "ruling": transcript.ruling or None,
         "usage": usage(transcript),
         **account(transcript),
@@ -80,3 +103,16 @@ def call(receipt: Receipt) -> dict[str, Any]:
         "ttft_s": None if receipt.ttft_s is None else round(receipt.ttft_s, 3),
         "duration_s": round(receipt.duration_s, 3),
     }
+
+
+def _stop_reason(transcript: Transcript) -> str | None:
+    if isinstance(transcript.end, DebateCompleted):
+        return transcript.end.stop_reason
+    if transcript.status == "waiting":
+        return "escalated"
+    return None
+
+
+def _turn(finished: TurnFinished) -> dict[str, Any]:
+    turn = finished.turn
+    return {"id": turn.id, "role": turn.role, "round": turn.round, "text": finished.text}

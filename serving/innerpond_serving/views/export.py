@@ -6,14 +6,18 @@ from typing import Any
 import orjson
 
 from innerpond.events import DebateCompleted, DebateFailed, Event
+from innerpond.model import Receipt
 from innerpond.transcript import Transcript
 from innerpond_serving.store import codec
 from innerpond_serving.views import narration
 from innerpond_serving.views.account import state
 
+_RECEIPT_COLUMNS = ("Turn", "Role", "Endpoint", "Status", "In", "Out", "USD", "Seconds")
+
 
 def as_json(log: Sequence[Event]) -> dict[str, Any]:
-    return state(Transcript(log)) | {"events": [orjson.loads(codec.encode(event)) for event in log]}
+    events = [orjson.loads(codec.encode(event)) for event in log]
+    return state(Transcript(log)) | {"events": events}
 
 
 def as_markdown(log: Sequence[Event]) -> str:
@@ -30,7 +34,8 @@ def as_markdown(log: Sequence[Event]) -> str:
 
 
 def outcome(transcript: Transcript) -> str:
-    match end := transcript.end:
+    end = transcript.end
+    match end:
         case DebateCompleted():
             return end.answer
         case DebateFailed():
@@ -39,10 +44,27 @@ def outcome(transcript: Transcript) -> str:
 
 
 def receipt_table(transcript: Transcript) -> str:
-    rows = [
-        f"| {r.turn} | {r.role} | {r.endpoint} | {r.status} | {r.usage.prompt_tokens} | "
-        f"{r.usage.completion_tokens} | {r.cost_usd:.6f}{' (estimated)' * r.estimated} | {r.duration_s:.1f} |"
-        for r in transcript.receipts
+    lines = [_table_row(_RECEIPT_COLUMNS), "|---" * len(_RECEIPT_COLUMNS) + "|"]
+    for receipt in transcript.receipts:
+        lines.append(_table_row(_receipt_cells(receipt)))
+    return "\n".join(lines) + f"\n\nTotal: ${transcript.cost_usd:.6f}"
+
+
+def _receipt_cells(receipt: Receipt) -> list[str]:
+    cost = f"{receipt.cost_usd:.6f}"
+    if receipt.estimated:
+        cost += " (estimated)"
+    return [
+        receipt.turn,
+        receipt.role,
+        receipt.endpoint,
+        receipt.status,
+        str(receipt.usage.prompt_tokens),
+        str(receipt.usage.completion_tokens),
+        cost,
+        f"{receipt.duration_s:.1f}",
     ]
-    table = ["| Turn | Role | Endpoint | Status | In | Out | USD | Seconds |", "|---" * 8 + "|", *rows]
-    return "\n".join(table) + f"\n\nTotal: ${transcript.cost_usd:.6f}"
+
+
+def _table_row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"

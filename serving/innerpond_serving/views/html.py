@@ -6,47 +6,69 @@ from html import escape
 from pathlib import Path
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
-from innerpond.events import Event
+from innerpond.events import Event, TurnFinished
 from innerpond.transcript import Transcript
 from innerpond_serving.views.export import outcome, receipt_table
 
 _STYLE = Path(__file__).parents[1] / "web" / "style.css"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_MARKDOWN = (
-    MarkdownIt("commonmark", {"html": False})
-    .enable("table")
-    .disable(["image", "link", "autolink", "reference"])
-)
-# A fence's language would go into an attribute, which linking citations could then break out of.
-_MARKDOWN.add_render_rule("fence", lambda _, tokens, at, *rest: f"<pre>{escape(tokens[at].content)}</pre>")
+_TITLE_LENGTH = 80
+_CITATION = re.compile(r"(?:(?<=\[)|(?<=, ))T\d+(?=[],])")  # each turn id in "[T1, T2]"
+
+
+def _render_fence(_renderer: object, tokens: Sequence[Token], index: int, *_rest: object) -> str:
+    """Leaves out a code block's language: it goes in an attribute, which a citation's link could escape."""
+    return f"<pre>{escape(tokens[index].content)}</pre>"
+
+
+_MARKDOWN = MarkdownIt("commonmark", {"html": False})
+_MARKDOWN.enable("table")
+_MARKDOWN.disable(["image", "link", "autolink", "reference"])
+_MARKDOWN.add_render_rule("fence", _render_fence)
 
 
 def as_html(log: Sequence[Event]) -> str:
     transcript = Transcript(log)
     assert transcript.start is not None
-    turns = [said for said in transcript.finished if said.turn.stage not in ("report", "answer")]
-    known = {said.turn.id for said in turns}
-
-    def link(found: re.Match[str]) -> str:
-        return f'<a class="cite" href="#{found[0]}">{found[0]}</a>' if found[0] in known else found[0]
-
-    def render(text: str) -> str:
-        return re.sub(r"(?:(?<=\[)|(?<=, ))T\d+(?=[],])", link, _MARKDOWN.render(text))
-
-    cards = "".join(
-        f'<article class="turn" id="{escape(said.turn.id)}"><header><b>{escape(said.turn.role)}</b> '
-        f"{escape(said.turn.id)} · {said.turn.stage}</header>{render(said.text)}</article>"
-        for said in turns
-    )
-    notes = "".join(f'<p class="notice">{escape(note)}</p>' for note in transcript.degraded)
     question = transcript.start.request.question
+    turns = [finished for finished in transcript.finished if finished.turn.stage not in ("report", "answer")]
+    turn_ids = {finished.turn.id for finished in turns}
+
+    style = _STYLE.read_text(encoding="utf-8")
+    notices = "".join(f'<p class="notice">{escape(note)}</p>' for note in transcript.degraded)
+    answer = _render(outcome(transcript), turn_ids)
+    cards = "".join(_turn_card(finished, turn_ids) for finished in turns)
+    receipts = _render(receipt_table(transcript), turn_ids)
     return (
         '<!doctype html><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        f"<title>{escape(question[:80])}</title><style>{_STYLE.read_text(encoding='utf-8')}</style>"
-        f'<main class="stack"><h1>{escape(question)}</h1>{notes}'
-        f'<section class="card report">{render(outcome(transcript))}</section><h2>The debate</h2>{cards}'
-        f'<h2>Receipt</h2><section class="card scroll">{render(receipt_table(transcript))}</section></main>\n'
+        f"<title>{escape(question[:_TITLE_LENGTH])}</title><style>{style}</style>"
+        f'<main class="stack"><h1>{escape(question)}</h1>{notices}'
+        f'<section class="card report">{answer}</section>'
+        f"<h2>The debate</h2>{cards}"
+        f'<h2>Receipt</h2><section class="card scroll">{receipts}</section></main>\n'
     )
+
+
+def _turn_card(finished: TurnFinished, turn_ids: set[str]) -> str:
+    turn = finished.turn
+    return (
+        f'<article class="turn" id="{escape(turn.id)}">'
+        f"<header><b>{escape(turn.role)}</b> {escape(turn.id)} · {turn.stage}</header>"
+        f"{_render(finished.text, turn_ids)}</article>"
+    )
+
+
+def _render(markdown: str, turn_ids: set[str]) -> str:
+    """Markdown as HTML, with a link for each citation of one of these turns."""
+
+    def link(citation: re.Match[str]) -> str:
+        turn_id = citation[0]
+        if turn_id not in turn_ids:
+            return turn_id
+        return f'<a class="cite" href="#{turn_id}">{turn_id}</a>'
+
+    return _CITATION.sub(link, _MARKDOWN.render(markdown))

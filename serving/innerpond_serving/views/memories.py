@@ -1,6 +1,6 @@
 """Memories as JSON, a reflection tree as text, and a plan as Markdown or iCalendar."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -13,65 +13,101 @@ from innerpond.memory.records import Memory
 
 def as_json(memory: Memory) -> dict[str, Any]:
     fields = asdict(memory)
-    slot, is_local = fields.pop("slot"), fields.pop("is_local")
-    return fields | {"privacy": "local" if is_local else "any"} | (slot or {})
+    slot = fields.pop("slot")
+    is_local = fields.pop("is_local")
+    fields["privacy"] = "local" if is_local else "any"
+    if slot:
+        fields.update(slot)
+    return fields
 
 
 def as_line(memory: Memory) -> str:
-    facts = [memory.kind, *filter(None, [memory.role]), *["local"] * memory.is_local]
-    return f"{memory.id}  {' '.join(memory.text.split())} ({', '.join(facts)})"
+    facts: list[str] = [memory.kind]
+    if memory.role:
+        facts.append(memory.role)
+    if memory.is_local:
+        facts.append("local")
+    text = " ".join(memory.text.split())
+    return f"{memory.id}  {text} ({', '.join(facts)})"
 
 
 def as_tree(memories: Sequence[Memory]) -> str:
-    by_id, shown = {memory.id: memory for memory in memories}, set()
+    """Each reflection with its evidence indented below it, the first time that it appears."""
+    by_id = {memory.id: memory for memory in memories}
+    expanded: set[str] = set()
+    lines: list[str] = []
 
-    def branch(memory: Memory, depth: int) -> Iterator[str]:
-        yield "    " * depth + as_line(memory)
-        if memory.kind == "reflection" and memory.id not in shown:
-            shown.add(memory.id)
-            for source in filter(None, map(by_id.get, memory.evidence)):
-                yield from branch(source, depth + 1)
+    def add_branch(memory: Memory, depth: int) -> None:
+        lines.append("    " * depth + as_line(memory) + "\n")
+        if memory.kind != "reflection" or memory.id in expanded:
+            return
+        expanded.add(memory.id)
+        for source_id in memory.evidence:
+            if source_id in by_id:
+                add_branch(by_id[source_id], depth + 1)
 
-    cited = {id for memory in memories if memory.kind == "reflection" for id in memory.evidence}
-    return "".join(f"{line}\n" for memory in memories if memory.id not in cited for line in branch(memory, 0))
+    cited: set[str] = set()
+    for memory in memories:
+        if memory.kind == "reflection":
+            cited.update(memory.evidence)
+
+    for memory in memories:
+        if memory.id not in cited:
+            add_branch(memory, depth=0)
+    return "".join(lines)
 
 
 def plan_as_markdown(parts: Sequence[Memory]) -> str:
-    top, *steps = parts
-    depths, lines = {top.id: -1}, [f"# {top.text}", "", _when(top), ""]
+    plan, *steps = parts
+    lines = [f"# {plan.text}", "", _time_range(plan), ""]
+    depths = {plan.id: -1}  # so that the plan's own steps are not indented
     for step in steps:
         slot = slot_of(step)
         depths[step.id] = depths[slot.parent] + 1
-        facts = ", ".join(filter(None, (slot.owner, slot.place, f"`{step.id}`")))
-        lines.append(f"{'  ' * depths[step.id]}- **{_when(step)}** {step.text} ({facts})")
+        indent = "  " * depths[step.id]
+        facts = [fact for fact in (slot.owner, slot.place, f"`{step.id}`") if fact]
+        lines.append(f"{indent}- **{_time_range(step)}** {step.text} ({', '.join(facts)})")
     return "\n".join(lines) + "\n"
 
 
 def plan_as_icalendar(parts: Sequence[Memory]) -> str:
-    """Only the finest steps, so that no two events overlap."""
+    """Only the steps that have no steps of their own, so that no two events overlap."""
     calendar = icalendar.Calendar({"prodid": "-//InnerPond//Plan//EN", "version": "2.0"})
-    by_id, parents = {part.id: part for part in parts}, {slot_of(part).parent for part in parts}
-    for step in (part for part in parts[1:] if part.id not in parents):
-        slot = slot_of(step)
-        fields = {
-            "uid": f"{step.id}@innerpond",
-            "dtstamp": datetime.fromtimestamp(step.created_at, UTC),
-            "dtstart": slot.start.astimezone(UTC),
-            "dtend": slot.end.astimezone(UTC),
-            "summary": step.text,
-            "description": "\n".join(
-                filter(None, (by_id[slot.parent].text, slot.owner and f"Owner: {slot.owner}"))
-            ),
-            "location": slot.place,
-        }
-        calendar.add_component(event := icalendar.Event())
-        for name, value in fields.items():
-            if value:
-                event.add(name, value)
+    by_id = {part.id: part for part in parts}
+    parent_ids = {slot_of(part).parent for part in parts}
+    for step in parts[1:]:
+        if step.id not in parent_ids:
+            parent = by_id[slot_of(step).parent]
+            calendar.add_component(_calendar_event(step, parent))
     return str(calendar.to_ical().decode())
 
 
-def _when(memory: Memory) -> str:
+def _calendar_event(step: Memory, parent: Memory) -> icalendar.Event:
+    slot = slot_of(step)
+    description = []
+    if parent.text:
+        description.append(parent.text)
+    if slot.owner:
+        description.append(f"Owner: {slot.owner}")
+
+    fields = {
+        "uid": f"{step.id}@innerpond",
+        "dtstamp": datetime.fromtimestamp(step.created_at, UTC),
+        "dtstart": slot.start.astimezone(UTC),
+        "dtend": slot.end.astimezone(UTC),
+        "summary": step.text,
+        "description": "\n".join(description),
+        "location": slot.place,
+    }
+    event = icalendar.Event()
+    for name, value in fields.items():
+        if value:
+            event.add(name, value)
+    return event
+
+
+def _time_range(memory: Memory) -> str:
     slot = slot_of(memory)
-    end = f"{slot.end:%H:%M}" if slot.end.date() == slot.start.date() else f"{slot.end:%Y-%m-%d %H:%M}"
-    return f"{slot.start:%Y-%m-%d %H:%M} to {end}"
+    if slot.end.date() == slot.start.date():
+        return f"{slot.start:%Y-%m-%d %H:%M} to {slot.end:%H:%M}"
+    return f"{slot.start:%Y-%m-%d %H:%M} to {slot.end:%Y-%m-%d %H:%M}"

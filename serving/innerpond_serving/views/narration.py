@@ -10,8 +10,10 @@ HEADING = "### "
 
 
 def heading(turn: events.Turn) -> str:
-    when = f", round {turn.round}" if turn.round and turn.stage not in ("summary", "report") else ""
-    return f"{HEADING}{turn.id} · {turn.role} · {turn.stage}{when}\n\n"
+    title = f"{turn.id} · {turn.role} · {turn.stage}"
+    if turn.round and turn.stage not in ("summary", "report"):
+        title += f", round {turn.round}"
+    return f"{HEADING}{title}\n\n"
 
 
 def reasoning(transcript: Transcript) -> str:
@@ -19,76 +21,94 @@ def reasoning(transcript: Transcript) -> str:
     turns = transcript.finished
     if turns and turns[-1].turn.stage in ("report", "answer"):
         turns = turns[:-1]
-    return "".join(f"{heading(said.turn)}{said.text}{_directive(said)}\n\n" for said in turns)
+    return "".join(heading(finished.turn) + finished.text + _ending(finished) for finished in turns)
 
 
 async def texts(batches: AsyncIterator[list[events.Event]]) -> AsyncIterator[tuple[str, str]]:
-    """The reasoning and the answer, as they come."""
+    """For each batch of events, the text that it adds to the reasoning and to the answer."""
     narrator = Narrator()
     async for batch in batches:
-        answer = "".join(event.text for event in batch if isinstance(event, events.AnswerText))
-        yield "".join(map(narrator.tell, batch)), answer
+        new_reasoning = "".join([narrator.narrate(event) for event in batch])
+        new_answer = "".join([event.text for event in batch if isinstance(event, events.AnswerText)])
+        yield new_reasoning, new_answer
 
 
-def _directive(said: events.TurnFinished) -> str:
-    order = said.directive
-    return f"\n\n*(Directive: {' '.join(filter(None, (order.action, order.item)))}.)*" if order else ""
+def _ending(finished: events.TurnFinished) -> str:
+    """What follows a turn's text: its directive, if it has one, and a blank line."""
+    directive = finished.directive
+    if not directive:
+        return "\n\n"
+    words: str = directive.action
+    if directive.item:
+        words += f" {directive.item}"
+    return f"\n\n*(Directive: {words}.)*\n\n"
 
 
 @dataclass
-class _Speech:
+class _TurnBuffer:
+    """Holds a turn's text until every turn that started before it has been sent."""
+
     unsent: str = ""
-    begun: bool = False
-    is_live: bool = False  # its text comes piece by piece, and not only at its end
-    over: bool = False
+    has_heading: bool = False
+    is_streamed: bool = False  # its text comes piece by piece, and not only at its end
+    has_ended: bool = False
 
 
 class Narrator:
-    """The same text as it happens. Of parallel speakers one is live, and the rest wait their turn."""
+    """Writes the reasoning as it happens. Of parallel turns, the earliest streams and the rest wait."""
 
     def __init__(self) -> None:
-        self._speeches: dict[str, _Speech] = {}
-        self._has_spoken = False
+        self._buffers: dict[str, _TurnBuffer] = {}  # by turn id, in the order that the turns started
+        self._has_written = False
 
-    def tell(self, event: events.Event) -> str:
+    def narrate(self, event: events.Event) -> str:
+        """The text that can be sent once this event has happened."""
         match event:
             case events.TurnStarted(turn):
-                self._speeches[turn.id] = _Speech()
+                self._buffers[turn.id] = _TurnBuffer()
             case events.TurnText(turn, text):
-                self._say(turn, text)
-                self._speeches[turn.id].is_live = True
+                self._write(turn, text)
+                self._buffers[turn.id].is_streamed = True
             case events.TurnRestarted(turn):
-                self._say(turn, "\n\n*(This turn was cut off, and starts again.)*\n\n")
+                self._write(turn, "\n\n*(This turn was cut off, and starts again.)*\n\n")
             case events.TurnRuledOut(turn, reason=reason):
-                self._say(turn, f"\n\n*(Ruled out, as {reason}.)*\n\n")
-                self._speeches[turn.id].is_live = False
+                self._write(turn, f"\n\n*(Ruled out, as {reason}.)*\n\n")
+                self._buffers[turn.id].is_streamed = False
             case events.TurnFinished(turn, text):
-                if not self._speeches[turn.id].is_live and turn.stage not in ("report", "answer"):
-                    self._say(turn, text)
-                self._end(turn, f"{_directive(event)}\n\n")
+                if not self._buffers[turn.id].is_streamed and turn.stage not in ("report", "answer"):
+                    self._write(turn, text)
+                self._end(turn, _ending(event))
             case events.ModeChosen():
-                return self._release() + f"*{event.reason}*\n\n" if self._has_spoken or event.panel else ""
+                if not self._has_written and not event.panel:
+                    return ""  # a direct answer needs no explanation
+                return self._flush() + f"*{event.reason}*\n\n"
             case events.TurnLost(turn):
                 self._end(turn, "\n\n*(This turn was lost.)*\n\n")
             case _:
                 return ""
-        return self._release()
+        return self._flush()
 
-    def _say(self, turn: events.Turn, text: str) -> None:
-        speech = self._speeches[turn.id]
-        speech.unsent += text if speech.begun else heading(turn) + text
-        speech.begun = self._has_spoken = True
+    def _write(self, turn: events.Turn, text: str) -> None:
+        buffer = self._buffers[turn.id]
+        if not buffer.has_heading:
+            buffer.unsent += heading(turn)
+            buffer.has_heading = True
+        buffer.unsent += text
+        self._has_written = True
 
-    def _end(self, turn: events.Turn, closing: str) -> None:
-        speech = self._speeches[turn.id]
-        speech.unsent += closing if speech.begun else ""
-        speech.over = True
+    def _end(self, turn: events.Turn, ending: str) -> None:
+        buffer = self._buffers[turn.id]
+        if buffer.has_heading:
+            buffer.unsent += ending
+        buffer.has_ended = True
 
-    def _release(self) -> str:
+    def _flush(self) -> str:
+        """Takes the unsent text of each turn in order, up to and including the first that has not ended."""
         text = ""
-        for turn_id, speech in list(self._speeches.items()):
-            text, speech.unsent = text + speech.unsent, ""
-            if not speech.over:
+        for turn_id, buffer in list(self._buffers.items()):
+            text += buffer.unsent
+            buffer.unsent = ""
+            if not buffer.has_ended:
                 break
-            del self._speeches[turn_id]
+            del self._buffers[turn_id]
         return text

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import mean
 from typing import Any
 
-from innerpond.events import CallFinished, DebateCompleted, Event, TurnFinished, TurnRuledOut
+from innerpond.events import CallFinished, DebateCompleted, Event, Process, TurnFinished, TurnRuledOut
 from innerpond.text.similarity import cited
 from innerpond.transcript import Transcript
+
+_UPTAKE_BY_FATE = {"accepted": 1, "rebutted": 0.5, "ignored": 0}
 
 
 def rewards(log: Sequence[Event], feedback: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -14,35 +16,21 @@ def rewards(log: Sequence[Event], feedback: Sequence[Mapping[str, Any]]) -> Iter
     end = transcript.end
     if transcript.start is None or not isinstance(end, DebateCompleted) or end.process is None:
         return
-    opinions = [(given["rating"] - 1) / 4 for given in feedback if given.get("rating")]
-    opinions += [
-        float(side == "better_than")
-        for g in feedback
-        for side in ("better_than", "worse_than")
-        if g.get(side)
-    ]
-    in_report = {
-        turn for said in transcript.finished if said.turn.stage == "report" for turn in cited(said.text)
-    }
-    last_call: dict[str, CallFinished] = {}
-    for event in log:
-        if isinstance(event, CallFinished) and event.output:
-            last_call[event.receipt.turn] = event
-        if not isinstance(event, TurnFinished | TurnRuledOut) or event.turn.id not in last_call:
-            continue
-        turn, call = event.turn, last_call[event.turn.id]
+    feedback_scores = _feedback_scores(feedback)
+    cited_in_report = _cited_in_report(transcript)
+
+    for event, call in _turns_with_calls(log):
+        turn = event.turn
         if isinstance(event, TurnRuledOut):
             signals = {"ruled_out": -1.0}
         elif turn.id in end.process.novelty_by_turn:
-            fates = [point.fate for point in end.process.points if point.turn == turn.id]
             signals = {
                 "novelty": end.process.novelty_by_turn[turn.id],
-                "uptake": mean({"accepted": 1, "rebutted": 0.5, "ignored": 0}[fate] for fate in fates)
-                if fates
-                else 0,
-                "cited": float(turn.id in in_report),
-                **({"feedback": mean(opinions)} if opinions else {}),
+                "uptake": _uptake(end.process, turn.id),
+                "cited": float(turn.id in cited_in_report),
             }
+            if feedback_scores:
+                signals["feedback"] = mean(feedback_scores)
         else:
             continue
         yield {
@@ -55,3 +43,42 @@ def rewards(log: Sequence[Event], feedback: Sequence[Mapping[str, Any]]) -> Iter
             "signals": signals,
             "reward": round(mean(signals.values()), 4),
         }
+
+
+def _turns_with_calls(log: Sequence[Event]) -> Iterator[tuple[TurnFinished | TurnRuledOut, CallFinished]]:
+    """Each finished or ruled-out turn, with the last call that had written text for it."""
+    last_call: dict[str, CallFinished] = {}
+    for event in log:
+        if isinstance(event, CallFinished) and event.output:
+            last_call[event.receipt.turn] = event
+        elif isinstance(event, TurnFinished | TurnRuledOut) and event.turn.id in last_call:
+            yield event, last_call[event.turn.id]
+
+
+def _feedback_scores(feedback: Sequence[Mapping[str, Any]]) -> list[float]:
+    """Each rating and each comparison with another debate, as a score from 0 to 1."""
+    scores = []
+    for given in feedback:
+        if given.get("rating"):
+            scores.append((given["rating"] - 1) / 4)  # ratings run from 1 to 5
+        if given.get("better_than"):
+            scores.append(1.0)
+        if given.get("worse_than"):
+            scores.append(0.0)
+    return scores
+
+
+def _cited_in_report(transcript: Transcript) -> set[str]:
+    turn_ids: set[str] = set()
+    for finished in transcript.finished:
+        if finished.turn.stage == "report":
+            turn_ids.update(cited(finished.text))
+    return turn_ids
+
+
+def _uptake(process: Process, turn_id: str) -> float:
+    """How far the other roles took up a turn's points, from 0 to 1."""
+    scores = [_UPTAKE_BY_FATE[point.fate] for point in process.points if point.turn == turn_id]
+    if not scores:
+        return 0
+    return mean(scores)

@@ -16,33 +16,41 @@ ID_HEADER = "x-innerpond-debate-id"
 
 
 class Dialect(Protocol):
-    def whole(self, reply: RunHandle) -> dict[str, Any]: ...
+    """Writes a run in one of OpenAI's formats: chat completions or responses."""
 
-    def pieces(self, reply: RunHandle) -> AsyncIterator[bytes]: ...
+    def body(self, run: RunHandle) -> dict[str, Any]:
+        """The JSON body for a run that has ended."""
 
-    def failure(self, error: RequestError) -> bytes:
-        """How a stream that has begun ends."""
+    def stream(self, run: RunHandle) -> AsyncIterator[bytes]:
+        """Server-sent events, as the run goes on."""
+
+    def stream_error(self, error: RequestError) -> bytes:
+        """The last events of a stream that fails after it has begun."""
 
 
 def answer(gateway: Gateway, run_request: RunRequest, dialect: Dialect, stream: bool) -> Response:
     async def respond(scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            reply = await gateway.service.start_once(run_request)
+            run = await gateway.service.start_once(run_request)
         except RequestError as error:
             gateway.metrics.count_refusal(error.code)
             return await error_response(error)(scope, receive, send)
-        headers = {ID_HEADER: reply.id}
+
+        headers = {ID_HEADER: run.id}
         try:
             if stream:
-                await EventStream(send, headers).send_all(dialect.pieces(reply), dialect.failure)
+                await EventStream(send, headers).send_all(dialect.stream(run), dialect.stream_error)
             else:
-                await reply.wait()
-                await json_response(dialect.whole(reply), 200, headers)(scope, receive, send)
-        except RequestError as error:  # money may have been spent, and the openai SDK would spend it again
-            if error.status != 429 and error.code != "draining":  # those refuse a repeat before it spends
+                await run.wait()
+                await json_response(dialect.body(run), 200, headers)(scope, receive, send)
+        except RequestError as error:
+            # Money may have been spent, and the openai SDK's retry would spend it again.
+            # After a rate limit or a shutdown, a retry is refused before it spends.
+            is_safe_to_retry = error.status == 429 or error.code == "draining"
+            if not is_safe_to_retry:
                 headers["x-should-retry"] = "false"
             await error_response(error, headers)(scope, receive, send)
         finally:
-            reply.cancel()
+            run.cancel()
 
     return WhileConnected(respond)

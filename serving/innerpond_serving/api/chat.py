@@ -20,6 +20,7 @@ from innerpond_serving.views.completion import chunks, completion
 
 routes = APIRouter()
 _DONE = b"data: [DONE]\n\n"
+_UNFILLED_TASK = "{{TASK}}"  # a header template that the client sent without filling it in
 
 
 @routes.post("/v1/chat/completions", openapi_extra=takes(ChatBody))
@@ -37,28 +38,35 @@ async def list_models(request: Request) -> Response:
 
 @routes.get("/v1/models/{name:path}")
 async def get_model(request: Request, name: str) -> Response:
-    gateway_of(request).service.catalog.panel_for(name, Options())
+    gateway_of(request).service.catalog.panel_for(name, Options())  # raises if the model is unknown
     return json_response(_model(request, name))
 
 
 def run_request_of(request: Request, chat: Chat, is_background: bool = False) -> RunRequest:
-    model, options, headers = chat.model, chat.options, request.headers
-    is_housekeeping = chat.is_housekeeping or headers.get("x-innerpond-task", "").strip() not in (
-        "",
-        "{{TASK}}",
-    )
-    if is_housekeeping and (gateway_of(request).service.catalog.panel_for(model, options) or model == AUTO):
-        model, options = "tier/small", options.model_copy(update={"panel": None, "memory": None})
+    model = chat.model
+    options = chat.options
+    if _is_housekeeping(request, chat):
+        panel = gateway_of(request).service.catalog.panel_for(model, options)
+        if panel or model == AUTO:
+            model = "tier/small"
+            options = options.model_copy(update={"panel": None, "memory": None})
+
     return RunRequest(
-        chat.request,
-        model,
-        options,
-        caller_of(request),
-        chat.notes,
-        is_background,
-        headers.get("idempotency-key", "").strip(),
-        headers.get("traceparent", ""),
+        request=chat.request,
+        model=model,
+        options=options,
+        caller=caller_of(request),
+        notes=chat.notes,
+        is_background=is_background,
+        idempotency_key=request.headers.get("idempotency-key", "").strip(),
+        traceparent=request.headers.get("traceparent", ""),
     )
+
+
+def _is_housekeeping(request: Request, chat: Chat) -> bool:
+    """Whether a chat app is asking for a title, tags or the like, which are not worth a debate."""
+    task = request.headers.get("x-innerpond-task", "").strip()
+    return chat.is_housekeeping or task not in ("", _UNFILLED_TASK)
 
 
 def _model(request: Request, name: str) -> dict[str, Any]:
@@ -67,16 +75,18 @@ def _model(request: Request, name: str) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class _Completions:
+    """Writes a run in the chat completions format."""
+
     model: str
     include_usage: bool
 
-    def whole(self, reply: RunHandle) -> dict[str, Any]:
-        return completion(reply, self.model)
+    def body(self, run: RunHandle) -> dict[str, Any]:
+        return completion(run, self.model)
 
-    async def pieces(self, reply: RunHandle) -> AsyncIterator[bytes]:
-        async for ready in chunks(reply, self.model, self.include_usage):
-            yield b"".join(map(data_line, ready))
+    async def stream(self, run: RunHandle) -> AsyncIterator[bytes]:
+        async for ready in chunks(run, self.model, self.include_usage):
+            yield b"".join([data_line(chunk) for chunk in ready])
         yield _DONE
 
-    def failure(self, error: RequestError) -> bytes:
+    def stream_error(self, error: RequestError) -> bytes:
         return data_line(error_body(error)) + _DONE

@@ -23,6 +23,8 @@ from innerpond_serving.errors import RequestError
 from innerpond_serving.request import Options
 
 MOST_MESSAGES = 1000
+_SYSTEM_ROLES = ("system", "developer")
+# Some clients send an earlier answer back with its reasoning in front.
 _REPLAYED_REASONING = re.compile(
     r'\s*(<think>.*?</think>|<details type="reasoning".*?</details>)\s*', re.DOTALL
 )
@@ -36,23 +38,31 @@ class Lenient(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, data: Any) -> Any:
-        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None}
 
 
-L = TypeVar("L", bound=Lenient)
+Body = TypeVar("Body", bound=Lenient)
 
 
 class _Function(Lenient):
+    """The function that a tool call names, and its arguments as JSON."""
+
     name: str
     arguments: str = "{}"
 
 
 class _ToolCall(Lenient):
+    """A tool call in an earlier assistant message."""
+
     id: str
     function: _Function
 
 
 class _Message(Lenient):
+    """One message of the conversation."""
+
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str = ""
     tool_calls: list[_ToolCall] = []
@@ -61,28 +71,40 @@ class _Message(Lenient):
     @field_validator("content", mode="before")
     @classmethod
     def _join_parts(cls, content: Any) -> Any:
-        return "\n".join(map(_text_of, content)) if isinstance(content, list) else content
+        if isinstance(content, list):
+            return "\n".join(_text_of(part) for part in content)
+        return content
 
 
 class _StreamOptions(Lenient):
+    """Options for a streamed answer."""
+
     include_usage: bool = False
 
 
 class _Format(Lenient):
+    """The format that the answer must have."""
+
     type: Literal["text", "json_object", "json_schema"]
     json_schema: dict[str, Any] | None = None
 
     @model_validator(mode="after")
     def _has_its_schema(self) -> "_Format":
-        if self.type == "json_schema" and not isinstance((self.json_schema or {}).get("schema"), dict):
+        if self.type != "json_schema":
+            self.json_schema = None
+            return self
+        schema = (self.json_schema or {}).get("schema")
+        if not isinstance(schema, dict):
             raise ValueError("`json_schema.schema` must be an object")
-        if self.type == "json_schema" and (fault := schema_fault((self.json_schema or {})["schema"])):
+        fault = schema_fault(schema)
+        if fault:
             raise ValueError(f"this is not a valid JSON schema: {fault}")
-        self.json_schema = self.json_schema if self.type == "json_schema" else None
         return self
 
 
 class ChatBody(Lenient):
+    """The body of a chat completion request."""
+
     model: str
     messages: list[_Message] = Field(min_length=1, max_length=MOST_MESSAGES)
     stream: bool = False
@@ -96,12 +118,15 @@ class ChatBody(Lenient):
     tools: list[dict[str, Any]] = Field([], max_length=128)
     parallel_tool_calls: bool = True
     tool_choice: Any = "auto"
-    innerpond: Annotated[Options, SkipValidation] = Options()  # validated apart, for errors that suggest
+    # `parse_chat` validates this, so that an error can suggest the key that was meant.
+    innerpond: Annotated[Options, SkipValidation] = Options()
 
     @field_validator("stop", mode="before")
     @classmethod
     def _as_list(cls, stop: Any) -> Any:
-        return [stop] if isinstance(stop, str) else stop
+        if isinstance(stop, str):
+            return [stop]
+        return stop
 
     @field_validator("n")
     @classmethod
@@ -113,6 +138,8 @@ class ChatBody(Lenient):
 
 @dataclass(frozen=True, slots=True)
 class Chat:
+    """A validated chat request: what to run, and how to send the answer."""
+
     model: str
     request: Request
     options: Options
@@ -124,22 +151,23 @@ class Chat:
     def is_housekeeping(self) -> bool:
         """Whether this is Open WebUI asking for a title, tags or follow-ups."""
         question = self.request.question
-        return question.lstrip().startswith("### Task:") and 0 <= question.find(
-            "<chat_history>"
-        ) < question.rfind("</chat_history>")
+        if not question.lstrip().startswith("### Task:"):
+            return False
+        _, _, after_opening_tag = question.partition("<chat_history>")
+        return "</chat_history>" in after_opening_tag
 
 
-def parse(kind: type[L], data: Any) -> L:
+def parse(kind: type[Body], data: Any) -> Body:
+    """Validates a body, and raises its first fault as a `RequestError`."""
     try:
         return kind.model_validate(data)
     except ValidationError as invalid:
         error = invalid.errors()[0]
-        param = ".".join(map(str, error["loc"]))
-        cause = (
-            "expected an object"
-            if error["type"] == "model_type"
-            else error["msg"].removeprefix("Value error, ")
-        )
+        param = ".".join(str(part) for part in error["loc"])
+        if error["type"] == "model_type":
+            cause = "expected an object"
+        else:
+            cause = error["msg"].removeprefix("Value error, ")
         raise RequestError(400, "invalid_value", f"`{param or 'body'}`: {cause}.", param or None) from None
 
 
@@ -149,49 +177,79 @@ def parse_chat(data: Any) -> Chat:
         options = validate(Options, body.innerpond, within=["innerpond"])
     except ConfigError as error:
         raise RequestError(400, "invalid_value", str(error), "innerpond") from None
+
     tools = tools_of(body.model, body.tools, body.tool_choice, body.parallel_tool_calls)
-    is_unused = body.tools and not tools and body.tool_choice != "none"
-    notes = ("The tools on offer were not used.",) if is_unused else ()
+    notes: tuple[str, ...] = ()
+    if body.tools and not tools and body.tool_choice != "none":
+        notes = ("The tools on offer were not used.",)
+
     return Chat(
-        body.model, _request(body, tools), options, body.stream, body.stream_options.include_usage, notes
+        model=body.model,
+        request=_request(body, tools),
+        options=options,
+        stream=body.stream,
+        include_usage=body.stream_options.include_usage,
+        notes=notes,
     )
 
 
 def _request(body: ChatBody, tools: Tools | None) -> Request:
-    system = [m.content for m in body.messages if m.role in ("system", "developer") and m.content]
-    turns = [_earlier(m) for m in body.messages if m.role not in ("system", "developer")]
-    last = max((at for at, turn in enumerate(turns) if turn.role == "user"), default=None)
-    if last is None or turns[-1].role == "assistant" or not turns[last].text.strip():
-        message = "`messages` must end with a user message that has some text, or with a tool's result."
-        raise RequestError(400, "invalid_value", message, "messages")
-    form = body.response_format
+    system_prompts = []
+    conversation = []
+    for message in body.messages:
+        if message.role not in _SYSTEM_ROLES:
+            conversation.append(_as_earlier(message))
+        elif message.content:
+            system_prompts.append(message.content)
+
+    question_index = _question_index(conversation)
+    before = conversation[:question_index]
+    after = conversation[question_index + 1 :]
+
+    response_format = None
+    if body.response_format.type != "text":
+        response_format = body.response_format.model_dump(exclude_none=True)
+
     return Request(
-        question=turns[last].text,
-        system="\n\n".join(system),
-        history=tuple(turn for turn in turns[:last] if turn.as_prose or turn.role == "tool"),
-        since=tuple(turns[last + 1 :]),
+        question=conversation[question_index].text,
+        system="\n\n".join(system_prompts),
+        history=tuple(message for message in before if message.as_prose or message.role == "tool"),
+        since=tuple(after),
         tools=tools,
         max_tokens=body.max_completion_tokens or body.max_tokens,
-        stop=tuple(filter(None, body.stop)),
-        response_format=None if form.type == "text" else form.model_dump(exclude_none=True),
+        stop=tuple(text for text in body.stop if text),
+        response_format=response_format,
         temperature=body.temperature,
     )
 
 
-def _earlier(message: _Message) -> Earlier:
+def _question_index(conversation: list[Earlier]) -> int:
+    """The question is the last user message."""
+    user_indexes = [index for index, message in enumerate(conversation) if message.role == "user"]
+    has_question = user_indexes and conversation[user_indexes[-1]].text.strip()
+    if not has_question or conversation[-1].role == "assistant":
+        problem = "`messages` must end with a user message that has some text, or with a tool's result."
+        raise RequestError(400, "invalid_value", problem, "messages")
+    return user_indexes[-1]
+
+
+def _as_earlier(message: _Message) -> Earlier:
     if message.role == "assistant":
         calls = tuple(
-            ToolCall(call.id, call.function.name, call.function.arguments) for call in message.tool_calls
+            ToolCall(id=call.id, name=call.function.name, arguments=call.function.arguments)
+            for call in message.tool_calls
         )
-        return Earlier("assistant", _without_reasoning(message.content), calls)
+        return Earlier("assistant", _without_reasoning(message.content), tool_calls=calls)
     if message.role == "tool" and message.tool_call_id:
-        return Earlier("tool", message.content, (), message.tool_call_id)
+        return Earlier("tool", message.content, tool_call_id=message.tool_call_id)
     return Earlier("user", message.content)
 
 
 def _without_reasoning(content: str) -> str:
-    found = _REPLAYED_REASONING.match(content)
-    return content[found.end() :] if found else content
+    reasoning = _REPLAYED_REASONING.match(content)
+    if reasoning:
+        return content[reasoning.end() :]
+    return content
 
 
 def _text_of(part: Any) -> str:
@@ -202,6 +260,7 @@ def _text_of(part: Any) -> str:
         raise ValueError(
             f"only text parts are supported, not images, audio or files (got `{str(kind)[:40]}`)"
         )
-    if not isinstance(text := part.get("text"), str):
+    text = part.get("text")
+    if not isinstance(text, str):
         raise ValueError("a text part needs a string in `text`")
     return text

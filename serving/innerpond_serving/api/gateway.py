@@ -10,7 +10,7 @@ from innerpond_serving.request import Caller
 from innerpond_serving.service import Service
 from innerpond_serving.telemetry.metrics import Metrics
 
-CALLER = "innerpond.caller"
+CALLER = "innerpond.caller"  # where a request's ASGI scope holds its caller
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,13 @@ class Site:
     host: str = "127.0.0.1"
     is_public: bool = False
     folder: Path | None = None  # private, and shared by the replicas and engines of one node
-    is_behind_proxy: bool = False  # Ray Serve's, through which a write costs about 1 ms of CPU
+    is_behind_proxy: bool = False  # Ray Serve's proxy, where each write costs about 1 ms of CPU
 
 
 @dataclass(frozen=True)
 class Gateway:
+    """What every route needs, built once when the app starts."""
+
     service: Service
     metrics: Metrics
     site: Site

@@ -25,25 +25,37 @@ ScopeQuery = Annotated[ScopeName, Query()]
 
 
 class InScope(Document):
+    """A request about one scope of memory."""
+
     scope: ScopeName
     privacy: Privacy | None = None
 
 
 class Note(InScope):
+    """A fact to remember."""
+
     text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=8000)]
     importance: int | None = Field(None, ge=1, le=10)
     role: Name | None = None
     expires_at: datetime | None = None
 
     def as_memory(self) -> Memory:
-        end = self.expires_at
-        expires_at = end.replace(tzinfo=end.tzinfo or UTC).timestamp() if end else None
+        expires_at = None
+        if self.expires_at:
+            timezone = self.expires_at.tzinfo or UTC
+            expires_at = self.expires_at.replace(tzinfo=timezone).timestamp()
         return Memory(
-            "observation", self.text, importance=self.importance, role=self.role or "", expires_at=expires_at
+            kind="observation",
+            text=self.text,
+            importance=self.importance,
+            role=self.role or "",
+            expires_at=expires_at,
         )
 
 
 class Goal(InScope):
+    """What to draft a plan for, and when the plan starts and ends."""
+
     goal: str = Field("", max_length=2000)
     debate_id: str = Field("", max_length=64)
     start: datetime | None = None
@@ -53,11 +65,8 @@ class Goal(InScope):
 @routes.post("", openapi_extra=takes(Note))
 async def add_memory(request: Request) -> Response:
     note = await read_document(request, Note)
-    return json_response(
-        views.as_json(
-            await _memory(request).add(caller_of(request), note.scope, note.as_memory(), note.privacy)
-        )
-    )
+    memory = await _memory(request).add(caller_of(request), note.scope, note.as_memory(), note.privacy)
+    return json_response(views.as_json(memory))
 
 
 @routes.get("")
@@ -68,41 +77,42 @@ async def search_memories(
     limit: Annotated[int, Query(ge=1, le=1000)] = 20,
     privacy: Privacy | None = None,
 ) -> Response:
-    return _listed(await _memory(request).search(caller_of(request), scope, query, limit, privacy))
+    memories = await _memory(request).search(caller_of(request), scope, query, limit, privacy)
+    return _listed(memories)
 
 
 @routes.delete("")
 async def forget_scope(request: Request, scope: ScopeQuery) -> Response:
-    return json_response(
-        {"deleted": True, "count": await _memory(request).forget_scope(caller_of(request), scope)}
-    )
+    count = await _memory(request).forget_scope(caller_of(request), scope)
+    return json_response({"deleted": True, "count": count})
 
 
 @routes.post("/reflections", openapi_extra=takes(InScope))
 async def reflect(request: Request) -> Response:
-    given = await read_document(request, InScope)
-    return _listed(await _memory(request).reflect(caller_of(request), given.scope, given.privacy))
+    body = await read_document(request, InScope)
+    reflections = await _memory(request).reflect(caller_of(request), body.scope, body.privacy)
+    return _listed(reflections)
 
 
 @routes.get("/reflections")
 async def reflection_tree(request: Request, scope: ScopeQuery) -> Response:
-    return _listed(await _memory(request).tree(caller_of(request), scope))
+    memories = await _memory(request).tree(caller_of(request), scope)
+    return _listed(memories)
 
 
 @routes.post("/plan", openapi_extra=takes(Goal))
 async def draft_plan(request: Request) -> Response:
-    given = await read_document(request, Goal)
-    return _listed(
-        await _memory(request).draft(
-            caller_of(request),
-            given.scope,
-            given.goal,
-            given.debate_id,
-            given.start,
-            given.end,
-            given.privacy,
-        )
+    body = await read_document(request, Goal)
+    parts = await _memory(request).draft(
+        caller_of(request),
+        body.scope,
+        goal=body.goal,
+        debate_id=body.debate_id,
+        start=body.start,
+        end=body.end,
+        privacy=body.privacy,
     )
+    return _listed(parts)
 
 
 @routes.get("/plan")
@@ -121,14 +131,14 @@ async def get_plan(
 
 @routes.post("/{memory_id}/refine")
 async def refine_step(request: Request, memory_id: str) -> Response:
-    return _listed(await _memory(request).refine(caller_of(request), memory_id))
+    steps = await _memory(request).refine(caller_of(request), memory_id)
+    return _listed(steps)
 
 
 @routes.delete("/{memory_id}")
 async def forget_memory(request: Request, memory_id: str) -> Response:
-    return json_response(
-        {"deleted": True, "count": await _memory(request).forget(caller_of(request), memory_id)}
-    )
+    count = await _memory(request).forget(caller_of(request), memory_id)
+    return json_response({"deleted": True, "count": count})
 
 
 def _memory(request: Request) -> MemoryService:
@@ -136,4 +146,4 @@ def _memory(request: Request) -> MemoryService:
 
 
 def _listed(memories: Sequence[Memory]) -> Response:
-    return json_response({"object": "list", "data": list(map(views.as_json, memories))})
+    return json_response({"object": "list", "data": [views.as_json(memory) for memory in memories]})

@@ -16,8 +16,11 @@ def describe(app: FastAPI) -> dict[str, Any]:
     components = document.setdefault("components", {})
     for methods in document["paths"].values():
         for operation in methods.values():
-            operation["responses"].pop("422", None)
-            for body in operation.get("requestBody", {}).get("content", {}).values():
-                components.setdefault("schemas", {}).update(body["schema"].pop("$defs", {}))
+            operation["responses"].pop("422", None)  # an invalid request gets a 400, as at OpenAI
+            content = operation.get("requestBody", {}).get("content", {})
+            for body in content.values():
+                # The references in a schema from `takes` point to the document's components.
+                definitions = body["schema"].pop("$defs", {})
+                components.setdefault("schemas", {}).update(definitions)
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     return document | {"security": [{"key": []}]}

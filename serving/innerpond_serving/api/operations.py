@@ -24,8 +24,11 @@ async def readyz(request: Request) -> Response:
     service = gateway_of(request).service
     if service.replica.admission.is_closed:
         raise RequestError(503, "draining", "This server is shutting down.")
-    await service.store.read(keys.exist)
-    for endpoint in sorted(service.router.endpoints, key=lambda endpoint: bool(endpoint.socket)):
+    await service.store.read(keys.exist)  # raises if the store is down
+
+    # One usable endpoint is enough. Those with no local engine come first, as they need no health check.
+    endpoints = sorted(service.router.endpoints, key=lambda endpoint: bool(endpoint.socket))
+    for endpoint in endpoints:
         if endpoint.socket is None or await is_healthy(endpoint.socket):
             return json_response({"status": "ready"})
     raise RequestError(503, "not_ready", "The local engine is not up.")
@@ -34,9 +37,8 @@ async def readyz(request: Request) -> Response:
 @routes.get("/metrics")
 async def scrape(request: Request) -> Response:
     gateway = gateway_of(request)
-    return Response(
-        await exposition(gateway.metrics.registry, gateway.site.folder), media_type=CONTENT_TYPE_PLAIN_0_0_4
-    )
+    page = await exposition(gateway.metrics.registry, gateway.site.folder)
+    return Response(page, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @routes.get("/openapi.json", include_in_schema=False)

@@ -7,11 +7,6 @@ from fastapi import APIRouter, Request, Response
 routes = APIRouter(include_in_schema=False)
 FOLDER = Path(__file__).parents[1] / "web"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-FILES = {
-    "/" if file.suffix == ".html" else f"/web/{file.name}": file
-    for file in FOLDER.iterdir()
-    if file.suffix in _TYPES
-}
 _HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -23,10 +18,17 @@ _HEADERS = {
 }
 
 
+def _url_path(file: Path) -> str:
+    if file.suffix == ".html":
+        return "/"
+    return f"/web/{file.name}"
+
+
 def _serve(request: Request) -> Response:
     file = FILES[request.scope["path"]]
     return Response(file.read_bytes(), headers=_HEADERS, media_type=_TYPES[file.suffix])
 
 
+FILES = {_url_path(file): file for file in FOLDER.iterdir() if file.suffix in _TYPES}
 for path in FILES:
     routes.add_api_route(path, _serve)

@@ -13,7 +13,7 @@ from innerpond_serving.errors import RequestError, error_body
 
 KEEP_ALIVE_S = 15.0
 STUCK_READER_S = 60.0
-# A stream's status is held back this long, so that a debate which fails at once gets a true one.
+# A stream waits this long to send its 200, so that a debate which fails at once gets an error status.
 _STATUS_GRACE_S = 3.0
 _STREAM_HEADERS = {
     "content-type": "text/event-stream; charset=utf-8",
@@ -23,7 +23,7 @@ _STREAM_HEADERS = {
 
 
 def json_response(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(orjson.dumps(body), status, headers, "application/json")
+    return Response(orjson.dumps(body), status_code=status, headers=headers, media_type="application/json")
 
 
 def error_response(error: RequestError, headers: Mapping[str, str] | None = None) -> Response:
@@ -34,7 +34,9 @@ def error_response(error: RequestError, headers: Mapping[str, str] | None = None
         extra["x-should-retry"] = "false"
     elif error.status in (429, 503):
         extra["retry-after"] = str(math.ceil(error.retry_after_s))
-    return json_response(error_body(error), error.status, {**extra, **(headers or {})})
+    if headers:
+        extra.update(headers)
+    return json_response(error_body(error), error.status, extra)
 
 
 def data_line(payload: Any) -> bytes:
@@ -61,19 +63,22 @@ class WhileConnected(Response):
             work.cancel()
             watcher.cancel()
         if work.done():
-            work.result()
+            work.result()  # raises what it raised
 
 
 class EventStream:
+    """Sends server-sent events, with keep-alives, and gives up on a client that stops reading."""
+
     def __init__(self, send: Send, headers: Mapping[str, str]) -> None:
-        self._send, self._headers = send, {**_STREAM_HEADERS, **headers}
+        self._send = send
+        self._headers = {**_STREAM_HEADERS, **headers}
         self._sending = asyncio.Lock()
         self._has_begun = False
 
     async def send_all(
         self, blocks: AsyncIterator[bytes], on_failure: Callable[[RequestError], bytes]
     ) -> None:
-        """Raises a `RequestError` that comes while there is still time for a true status."""
+        """Raises a `RequestError` that comes before anything is sent. A later one goes to `on_failure`."""
         timer = asyncio.create_task(self._keep_alive())
         try:
             ending = b""
@@ -87,7 +92,7 @@ class EventStream:
             timer.cancel()
             await self._write(ending, is_last=True)
         except TimeoutError:
-            return  # the reader is stuck, and would otherwise keep its debate in memory for good
+            return  # the reader is stuck, and would otherwise keep its debate in memory forever
         finally:
             timer.cancel()
 

@@ -7,7 +7,7 @@ from innerpond.model import Tools
 from innerpond_serving.catalog import DIRECT
 from innerpond_serving.errors import RequestError
 
-_FIELDS: dict[str, type] = {"name": str, "description": str, "parameters": dict, "strict": bool}
+_FIELD_TYPES: dict[str, type] = {"name": str, "description": str, "parameters": dict, "strict": bool}
 
 
 def tools_of(model: str, offered: Sequence[dict[str, Any]], choice: Any, in_parallel: bool) -> Tools | None:
@@ -18,32 +18,36 @@ def tools_of(model: str, offered: Sequence[dict[str, Any]], choice: Any, in_para
             )
             raise RequestError(400, "invalid_value", message, "tool_choice")
         return None
-    functions = tuple(map(_function, offered))
-    name = _function(choice)["name"] if isinstance(choice, dict) else ""
-    is_known = (
-        name in [f["name"] for f in functions]
-        if name
-        else choice in ("auto", "none", *["required"] * bool(functions))
-    )
-    if not is_known:
-        raise RequestError(
-            400,
-            "invalid_value",
-            "`tool_choice` must be auto, none, required or one of the `tools`.",
-            "tool_choice",
-        )
-    return Tools(functions, "required" if name else choice, name, in_parallel) if functions else None
+
+    functions = tuple(_function(tool) for tool in offered)
+    required_name = ""
+    if isinstance(choice, dict):
+        required_name = _function(choice)["name"]
+        choice = "required"
+        is_valid = any(function["name"] == required_name for function in functions)
+    elif choice == "required":
+        is_valid = bool(functions)
+    else:
+        is_valid = choice in ("auto", "none")
+    if not is_valid:
+        message = "`tool_choice` must be auto, none, required or one of the `tools`."
+        raise RequestError(400, "invalid_value", message, "tool_choice")
+
+    if not functions:
+        return None
+    return Tools(functions=functions, choice=choice, name=required_name, in_parallel=in_parallel)
 
 
 def _function(tool: dict[str, Any]) -> dict[str, Any]:
-    """Chat completions nest it under `function`, and responses do not."""
-    given = tool.get("function", tool)
-    if (
-        tool.get("type") != "function"
-        or not isinstance(given, dict)
-        or not (given.get("name") and isinstance(given["name"], str))
-    ):
-        raise RequestError(
-            400, "invalid_value", "Only tools of the type `function`, with a `name`, are supported.", "tools"
-        )
-    return {key: given[key] for key, kind in _FIELDS.items() if isinstance(given.get(key), kind)}
+    """A tool's function, with only the known fields that have the right type."""
+    given = tool.get("function", tool)  # chat completions nest it, and responses do not
+    function = {}
+    if isinstance(given, dict):
+        for key, expected_type in _FIELD_TYPES.items():
+            if isinstance(given.get(key), expected_type):
+                function[key] = given[key]
+
+    if tool.get("type") != "function" or not function.get("name"):
+        message = "Only tools of the type `function`, with a `name`, are supported."
+        raise RequestError(400, "invalid_value", message, "tools")
+    return function

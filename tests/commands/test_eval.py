@@ -104,8 +104,8 @@ def test_the_notice_shows_the_text_that_was_guessed_at(tmp_path, capsys, questio
     assert sample in capsys.readouterr().err
 
 
-def test_a_question_about_an_encoding_does_not_choose_it(tmp_path):
-    question = "Is charset=gbk right for a café?"
+@pytest.mark.parametrize("question", ["Is charset=gbk right for a café?", "Почему?"])
+def test_utf_8_is_never_taken_for_a_code_page(tmp_path, question):
     (tmp_path / "t").write_text(f"question\n{question}", encoding="utf-8")
     assert load_tasks(tmp_path / "t") == [Task(question)]
 

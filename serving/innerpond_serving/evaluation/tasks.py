@@ -14,13 +14,13 @@ from typing import Any
 
 import charset_normalizer
 
-from innerpond.validation import ConfigError, suggest
+from innerpond.validation import ConfigError, decode, suggest
 
 SAMPLES = Path(__file__).with_name("sample_tasks.jsonl")
 
 # Excel's plain CSV is in the system's code page, and does not say which. With more code pages to choose
 # from, short files in these two are often taken for another.
-_CODE_PAGES = ("cp1252", "gbk")
+_CODE_PAGES = ["cp1252", "gbk"]
 # How garbled a reading may look. Short French can score over 0.2; Russian read as Windows-1252, over 0.5.
 _MOST_GARBLED = 0.4
 
@@ -81,24 +81,24 @@ def _read(path: Path) -> str:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
     if data.startswith(_WORKBOOK_SIGNATURES):
         raise ConfigError(f"{path} is a workbook. Save it as CSV.")
-    match = charset_normalizer.from_bytes(
-        data,
-        cp_isolation=["ascii", "utf_8", "utf_16", *_CODE_PAGES],
-        threshold=_MOST_GARBLED,
-        steps=1,
-        chunk_size=len(data),  # all of it, since samples could miss the only rows that are not ASCII
-        preemptive_behaviour=False,  # a question may mention `charset=gbk`
-    ).best()
-    if match is None:
-        raise ConfigError(f"{path}: this is not UTF-8 text. Save it as UTF-8.")
-    text = str(match)
+    try:
+        text = decode(data, str(path))
+    except ConfigError:
+        match = charset_normalizer.from_bytes(
+            data,
+            cp_isolation=_CODE_PAGES,
+            threshold=_MOST_GARBLED,
+            steps=1,
+            chunk_size=len(data),  # all of it, since samples could miss the only rows that are not ASCII
+            preemptive_behaviour=False,  # a question may mention `charset=gbk`
+        ).best()
+        if match is None:
+            raise
+        text = str(match)
+        notice = f"{path} is not UTF-8. Reading it as {match.encoding}, as in: {_sample(text)!r}"
+        print(notice, file=sys.stderr)
     if "\0" in text:
         raise ConfigError(f"{path} is not text, or is UTF-16 with no byte-order mark. Save it as UTF-8.")
-    if match.encoding in _CODE_PAGES:
-        print(
-            f"{path} does not look like UTF-8. Reading it as {match.encoding}, as in: {_sample(text)!r}",
-            file=sys.stderr,
-        )
     return text
 
 

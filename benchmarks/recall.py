@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks.novelty import read
 from innerpond.memory.ranking import WORDS_WEIGHT, IndexedMemory, MemoryIndex, Query, Vector, terms_of
 from innerpond.memory.records import Memory
+from innerpond.profiles import FULL
 from innerpond_serving.config import EmbedderConfig, MemoryConfig
 from innerpond_serving.recall.embedder import Embedder
 from innerpond_serving.recall.retriever import MemoryRetriever
@@ -83,7 +84,7 @@ async def speed(folder: Path, url: str) -> None:
         return np.array(rng.standard_normal(384) / 384**0.5, np.float32)
 
     with Store.open(url) as store:
-        retriever = MemoryRetriever(MemoryConfig(), store, compact=False)
+        retriever = MemoryRetriever(MemoryConfig(), store, FULL)
         assert retriever.embedder is not None
         for size in (10_000, 100_000):
             scope_id = store.write_now(scopes.written_to, "", name := f"benchmark {time.time()}", None)

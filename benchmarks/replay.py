@@ -7,11 +7,12 @@ from decimal import Decimal
 from pathlib import Path
 
 from benchmarks import virtual
-from innerpond.auto.cascade import run_auto
-from innerpond.debate.loop import answer_directly
+from innerpond.auto.cascade import AutoChoices
 from innerpond.events import DebateCompleted
 from innerpond.model import TIERS, Terms
+from innerpond.profiles import FULL
 from innerpond.request import Request
+from innerpond.respond import respond
 from innerpond.runtime.context import DebateContext
 from innerpond.text import structured
 from innerpond_router.endpoints.endpoint import Endpoint
@@ -61,7 +62,7 @@ async def replay(folder: Path, models: list[str]) -> None:
                 Session(router, Terms(Decimal(1), 3600)),
                 lambda _: None,
             )
-            end = await (answer_directly(context, way) if way else run_auto(context, {}, "", compact=False))
+            end = await respond(context, way or AutoChoices(panels={}, default="", profile=FULL))
             assert isinstance(end, DebateCompleted)
             right, usd = right + is_right(end.answer, case["answer"]), usd + context.transcript.cost_usd
         totals[models[TIERS.index(way)] if way else "innerpond/auto"] = right, usd

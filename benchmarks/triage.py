@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from innerpond.auto.triage import triage
+from innerpond.model import NO_LIMITS
 from innerpond.request import Request
 from innerpond.runtime.context import DebateContext
 from innerpond_router.session import Session
@@ -34,7 +35,7 @@ async def main(config: Path | None) -> None:
                 Session(service.router, catalog.terms_for(Options())),
                 lambda _: None,
             )
-            found = await triage(context, catalog.panels_for_auto(Options()), catalog.compact)
+            found = await triage(context, catalog.panels_for_auto(Options()), catalog.profile, NO_LIMITS)
             chosen[case["kind"]][found.route] += 1
             print(f"{found.route:10} {found.panel:12} {case['question']} {found.reply}", flush=True)
     print("\n| Label | " + " | ".join(ROUTES.values()) + " |\n|---" + "|--:" * len(ROUTES) + "|")

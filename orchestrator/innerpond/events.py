@@ -9,21 +9,20 @@ from innerpond.panels.schema import Panel
 from innerpond.report_schema import Disagreement, Finding, Report
 from innerpond.request import Recalled, Request
 
-Stage = Literal[
-    "brief", "opening", "map", "rebuttal", "review", "evidence", "integration", "closing",
-    "summary", "draft", "report", "answer",
-]  # fmt: skip
+Stage = str  # a stage of the panel's protocol, or else "summary", "draft", "report" or "answer"
 Mode = Literal["debate", "brainstorm", "direct"]
 StopReason = Literal["converged", "no_new_points", "max_rounds", "budget", "deadline", "escalated", "direct"]
 
 
 @dataclass(frozen=True, slots=True)
 class Turn:
+    """Identifies one role's contribution, in every event about it."""
+
     id: str
     role: str
     stage: Stage
     round: int
-    step: int = -1  # its place in the schedule
+    step: int = -1  # its place in the schedule; -1 if it has none
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +35,8 @@ class Directive:
 
 @dataclass(frozen=True, slots=True)
 class PointFate:
+    """One distinct point, and what became of it."""
+
     turn: str
     text: str
     spread: int  # other roles that took it up
@@ -55,6 +56,8 @@ class Process:
 
 @dataclass(frozen=True, slots=True)
 class DebateStarted:
+    """The first event: what was asked, on what terms, and of which panel."""
+
     debate_id: str
     request: Request
     terms: Terms
@@ -89,6 +92,8 @@ class CacheHit:
 
 @dataclass(frozen=True, slots=True)
 class MemoryRecalled:
+    """These memories are shown to the panel from here on."""
+
     memories: tuple[Recalled, ...]
     type: Literal["memory.recalled"] = "memory.recalled"
 
@@ -105,6 +110,8 @@ class ModeChosen:
 
 @dataclass(frozen=True, slots=True)
 class TurnStarted:
+    """A role is about to speak."""
+
     turn: Turn
     type: Literal["turn.started"] = "turn.started"
 
@@ -138,6 +145,8 @@ class TurnRuledOut:
 
 @dataclass(frozen=True, slots=True)
 class TurnFinished:
+    """A turn stands, with this text."""
+
     turn: Turn
     text: str
     note: str = ""  # private to the role
@@ -152,6 +161,8 @@ class TurnFinished:
 
 @dataclass(frozen=True, slots=True)
 class TurnLost:
+    """A turn got no usable reply, and the debate goes on without it."""
+
     turn: Turn
     reason: str
     type: Literal["turn.lost"] = "turn.lost"
@@ -159,6 +170,8 @@ class TurnLost:
 
 @dataclass(frozen=True, slots=True)
 class RoundJudged:
+    """The verdict on a round."""
+
     round: int
     novelty: float | None  # None if nobody could be heard
     agreed: bool | None  # None if no model gave a usable verdict
@@ -179,6 +192,8 @@ class CallStarted:
 
 @dataclass(frozen=True, slots=True)
 class CallFinished:
+    """One attempt ended, well or not, with this receipt."""
+
     receipt: Receipt
     input: tuple[Message, ...]
     output: str
@@ -187,6 +202,8 @@ class CallFinished:
 
 @dataclass(frozen=True, slots=True)
 class Degraded:
+    """Something was skipped, cut or moved below its tier."""
+
     note: str
     type: Literal["debate.degraded"] = "debate.degraded"
 
@@ -201,6 +218,8 @@ class AnswerText:
 
 @dataclass(frozen=True, slots=True)
 class DebateCompleted:
+    """The debate ended with an answer."""
+
     answer: str
     report: Report | None
     stop_reason: StopReason
@@ -212,6 +231,8 @@ class DebateCompleted:
 
 @dataclass(frozen=True, slots=True)
 class DebateFailed:
+    """The debate ended with no answer. It can be resumed."""
+
     message: str
     code: str
     type: Literal["debate.failed"] = "debate.failed"
@@ -219,6 +240,8 @@ class DebateFailed:
 
 @dataclass(frozen=True, slots=True)
 class DebateCancelled:
+    """The debate was stopped. It can be resumed."""
+
     on_request: bool = False  # and not because its client left
     type: Literal["debate.cancelled"] = "debate.cancelled"
 
@@ -230,6 +253,15 @@ class DebateWaiting:
     question: str
     type: Literal["debate.waiting"] = "debate.waiting"
 
+
+@dataclass(frozen=True, slots=True)
+class _Unknown:
+    """Holds the place of a stored event that only a later release understands."""
+
+    type: Literal["unknown"] = "unknown"
+
+
+UNKNOWN_EVENT = _Unknown()
 
 Ending = DebateCompleted | DebateFailed | DebateCancelled | DebateWaiting
 Event = (
@@ -250,4 +282,5 @@ Event = (
     | Degraded
     | AnswerText
     | Ending
+    | _Unknown
 )

@@ -11,6 +11,8 @@ from typing import Any, Literal, Protocol
 Tier = Literal["small", "medium", "large"]
 TIERS: tuple[Tier, ...] = ("small", "medium", "large")
 
+_TOKENS_PER_MESSAGE = 8  # for its role and the chat template's marks
+
 Finish = Literal["stop", "length"]
 Prefer = Literal["cost", "latency", "quality", "balanced"]
 Privacy = Literal["any", "local"]
@@ -28,6 +30,8 @@ class Terms:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """A model's request to run one of the caller's tools."""
+
     id: str
     name: str
     arguments: str  # JSON
@@ -35,11 +39,10 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Tools:
-    """The caller's own, for a direct answer."""
+    """The caller's own tools, which a direct answer may call."""
 
-    functions: tuple[
-        Mapping[str, Any], ...
-    ]  # each with its `name`, and perhaps `description` and `parameters`
+    # Each has its `name`, and perhaps a `description` and `parameters`.
+    functions: tuple[Mapping[str, Any], ...]
     choice: Literal["auto", "none", "required"] = "auto"
     name: str = ""  # of the one that is required
     in_parallel: bool = True
@@ -47,6 +50,8 @@ class Tools:
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """One message of a prompt."""
+
     role: Literal["system", "user", "assistant", "tool"]
     # Sent joined. All but the last part recur in other calls, so a provider may cache them.
     parts: tuple[str, ...]
@@ -56,6 +61,20 @@ class Message:
     @property
     def text(self) -> str:
         return "".join(self.parts)
+
+
+@dataclass(frozen=True, slots=True)
+class CallLimits:
+    """What one call may use, so that the rest of its debate still fits the terms."""
+
+    most_tier: Tier = "large"
+    thrifty: bool = False  # take the tier's cheapest endpoint, whatever the request prefers
+    keep_usd: Decimal = Decimal(0)  # to leave unspent
+    keep_s: float = 0.0  # to leave before the deadline
+    steps_left: int = 0  # after this one, the report included; calls with fewer are queued first
+
+
+NO_LIMITS = CallLimits()
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,13 +98,7 @@ class Call:
     avoid: frozenset[str] = frozenset()  # endpoints to use only when no other will do
     opposes: tuple[str, ...] = ()  # roles that had better be on another model
     must_differ: bool = False  # from those roles, wherever the tier has another model
-    # Set when the debate is planned down.
-    most_tier: Tier = "large"
-    thrifty: bool = False
-    # What this call must leave for the rest of the debate.
-    keep_usd: Decimal = Decimal(0)
-    keep_s: float = 0.0
-    steps_left: int = 0  # after this one, the report included
+    limits: CallLimits = NO_LIMITS
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +116,7 @@ class Quote:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Cached and cache-write tokens are parts of the prompt; reasoning is part of the completion."""
+    """Token counts. Cached and cache-write tokens are part of the prompt, reasoning of the completion."""
 
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -146,6 +159,8 @@ class Receipt:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A call's whole reply, and the endpoint that gave it."""
+
     text: str
     finish: Finish
     endpoint: str
@@ -153,21 +168,70 @@ class Reply:
     tool_calls: tuple[ToolCall, ...] = ()
 
 
-class Listener(Protocol):
+@dataclass(frozen=True, slots=True)
+class Purchase:
+    """Anything with a price that is about to be asked for, such as a model's reply or an embedding."""
+
+    turn: str
+    role: str
+    endpoint: str
+    model: str
+    tier: Tier
+    reason: str
+    choice: str
+    most_usd: Decimal  # the worst case, which is reserved
+    # What is charged if the true cost is never learned, as after a crash.
+    assumed_usage: Usage
+    assumed_usd: Decimal
+
+    def assumed_charge(self, status: str) -> "Charge":
+        return Charge(status, self.assumed_usage, self.assumed_usd, is_estimated=True, may_be_more=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """How a purchase ended, and what it cost."""
+
+    status: str
+    usage: Usage
+    cost_usd: Decimal
+    is_estimated: bool = False
+    may_be_more: bool = False  # so the cap goes on counting the worst case
+    ttft_s: float | None = None
+    large_usd: Decimal | None = None  # the same tokens on the large tier, where that differs
+
+
+class Recorder(Protocol):
+    """Where the receipts of a purchase go."""
+
     def opened(self, if_interrupted: Receipt) -> None:
         """An attempt is about to be made. This is its receipt if no other follows."""
 
     async def recorded(self) -> None:
         """Returns once a crash could no longer hide that attempt."""
 
+    def receipt(self, receipt: Receipt, output: str) -> None: ...
+
+    def degraded(self, note: str) -> None: ...
+
+
+class Listener(Recorder, Protocol):
+    """Where a call's text goes as it arrives, beside its receipts."""
+
     def text(self, text: str) -> None: ...
 
     def restart(self) -> None:
         """The text so far is void."""
 
-    def receipt(self, receipt: Receipt, output: str) -> None: ...
 
-    def degraded(self, note: str) -> None: ...
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    """Money that is set aside for a purchase until it is settled."""
+
+    id: int
+    purchase: Purchase
+    recorder: Recorder
+    opened_at: float  # by the event loop's clock
 
 
 class Model(Protocol):
@@ -187,6 +251,11 @@ class Model(Protocol):
 
     async def complete(self, call: Call, listener: Listener) -> Reply:
         """Raises `ModelError`. Every attempt leaves a receipt, even when cancelled."""
+
+    def reserve(self, purchase: Purchase, recorder: Recorder) -> Reservation:
+        """For a purchase that is not a call. It must be within `usd_left`, and must be settled."""
+
+    def settle(self, reservation: Reservation, charge: Charge) -> Receipt: ...
 
     def rate(self, role: str, endpoint: str, is_good: bool) -> None:
         """Tells the router how the endpoint played the role."""
@@ -214,7 +283,10 @@ def estimate_tokens(text: str) -> int:
 
 
 def prompt_tokens(messages: Iterable[Message]) -> int:
-    return sum(8 + sum(map(estimate_tokens, _texts(message))) for message in messages)
+    tokens = 0
+    for message in messages:
+        tokens += _TOKENS_PER_MESSAGE + sum(map(estimate_tokens, _texts(message)))
+    return tokens
 
 
 def tool_tokens(tools: Tools | None) -> int:
@@ -247,7 +319,9 @@ def _most_bytes(text: str) -> int:
 
 @lru_cache(maxsize=64)  # the planner measures the same long question many times over
 def _sizes(text: str) -> tuple[int, int]:
-    plain, size = len(text.encode("ascii", "ignore")), len(text.encode())
+    """The estimate of its tokens, and the most bytes that a tokenizer could make of it."""
+    plain = len(text.encode("ascii", "ignore"))
+    size = len(text.encode())
     # Some tokenizers normalise first, which can lengthen text.
     most = max(size, len(unicodedata.normalize("NFKC", text).encode()))
     return plain * 5 // 18 + (size - plain) // 2 + 1, most

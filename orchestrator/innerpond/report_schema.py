@@ -92,18 +92,15 @@ REVIEW_SECTIONS = (
 Rows = list[list[str]]
 
 
-def response_format(sections: Sequence[Section], compact: bool) -> dict[str, Any]:
-    min_items = 0
-    max_items = 5
-    if compact:  # left free, a small model writes nothing or never stops
-        min_items = max_items = 1
+def response_format(sections: Sequence[Section], item_count: tuple[int, int]) -> dict[str, Any]:
+    """`item_count` is the fewest and the most items in each list."""
     properties = {}
     for section in sections:
         schema = structured.TEXT
         if section.columns:
             schema = structured.record(dict.fromkeys(section.columns, structured.TEXT))
         if section.is_list:
-            schema = structured.array(schema, min_items, max_items)
+            schema = structured.array(schema, *item_count)
         properties[section.key] = schema
     return structured.response_format("report", properties)
 

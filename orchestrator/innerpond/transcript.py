@@ -1,6 +1,5 @@
 """The state of a debate: a fold over its events."""
 
-import copy
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import Literal
@@ -8,12 +7,24 @@ from typing import Literal
 from innerpond import events
 from innerpond.model import Receipt, Terms, Usage
 from innerpond.panels.schema import Panel
+from innerpond.protocols.spec import ANSWER, DRAFT, REPORT, SUMMARY
 from innerpond.request import Recalled
 
 Status = Literal["running", "waiting", "completed", "failed", "cancelled"]
 
 
+def is_scheduled(turn: events.Turn) -> bool:
+    """Whether it is one of the protocol's turns, which make up the public debate."""
+    return turn.step >= 0
+
+
+def is_conclusion(turn: events.Turn) -> bool:
+    return turn.stage in (REPORT, ANSWER)
+
+
 class Transcript:
+    """Everything that is known of a debate after the events applied so far."""
+
     def __init__(self, log: Iterable[events.Event] = ()) -> None:
         self.start: events.DebateStarted | None = None
         self.started: list[events.Turn] = []
@@ -40,7 +51,9 @@ class Transcript:
     def apply(self, event: events.Event) -> None:
         match event:
             case events.DebateStarted():
-                self.start, self.mode, self.panel = event, event.mode, event.panel
+                self.start = event
+                self.mode = event.mode
+                self.panel = event.panel
             case events.DebateResumed():
                 self._resume(event)
             case events.CacheHit():
@@ -48,7 +61,8 @@ class Transcript:
             case events.MemoryRecalled():
                 self.recalled = event.memories
             case events.ModeChosen():
-                self.mode, self.panel = event.mode, event.panel
+                self.mode = event.mode
+                self.panel = event.panel
             case events.TurnRuledOut():
                 self.ruled_out.append(event)
             case events.RoundJudged():
@@ -64,8 +78,8 @@ class Transcript:
                 # Parallel turns keep the order they started in, so every prompt has the same prefix.
                 self.speaking.discard(event.turn)
                 self.finished.append(event)
-                self.finished.sort(key=lambda said: self._position[said.turn.id])
-                if event.turn.stage in ("report", "answer"):
+                self.finished.sort(key=lambda finished: self._position[finished.turn.id])
+                if is_conclusion(event.turn):
                     self.concluded[event.turn.stage] = event
             case events.CallStarted():
                 self.open_calls[event.if_interrupted.id] = event.if_interrupted
@@ -84,20 +98,8 @@ class Transcript:
         self.end = None
         self.resumptions.append(event)
         # Steps at the end in which nobody could be heard, as in an outage, are run again.
-        heard = [*(said.turn for said in self.finished), *self.speaking]
-        self.step = max((turn.step for turn in heard), default=-1)
-
-    def before(self, step: int) -> "Transcript":
-        """As the speakers of this step heard it."""
-        earlier = copy.copy(self)
-        earlier.finished = [said for said in self.finished if said.turn.step < step]
-        return earlier
-
-    def supposing(self, turns: Iterable[events.TurnFinished]) -> "Transcript":
-        """As it will be if these turns stand."""
-        later = copy.copy(self)
-        later.finished = sorted({*self.finished, *turns}, key=lambda said: self._position[said.turn.id])
-        return later
+        standing = [*(finished.turn for finished in self.finished), *self.speaking]
+        self.step = max((turn.step for turn in standing), default=-1)
 
     @property
     def terms(self) -> Terms:
@@ -124,11 +126,13 @@ class Transcript:
     @property
     def spoken(self) -> list[events.TurnFinished]:
         """The public debate."""
-        return [said for said in self.finished if said.turn.step >= 0]
+        return [finished for finished in self.finished if is_scheduled(finished.turn)]
 
     @property
     def summary(self) -> events.TurnFinished | None:
-        return next((said for said in reversed(self.finished) if said.turn.stage == "summary"), None)
+        return next(
+            (finished for finished in reversed(self.finished) if finished.turn.stage == SUMMARY), None
+        )
 
     @property
     def rounds(self) -> int:
@@ -150,11 +154,18 @@ class Transcript:
     @property
     def answer_tokens(self) -> int:
         """The output that became the final answer. The rest counts as reasoning."""
-        last = next((turn.id for turn in reversed(self.started) if turn.stage in ("report", "answer")), None)
-        if isinstance(self.end, events.DebateCompleted):  # `auto` may adopt a draft as its answer
-            answer = self.end.answer
-            last = next(
-                (s.turn.id for s in self.finished if s.turn.stage == "draft" and s.text == answer), last
-            )
-        usages = [r.usage for r in self.receipts if r.turn == last and r.status == "ok"]
+        turn_id = self._answer_turn()
+        usages = [
+            receipt.usage for receipt in self.receipts if receipt.turn == turn_id and receipt.status == "ok"
+        ]
         return sum(usage.completion_tokens - usage.reasoning_tokens for usage in usages)
+
+    def _answer_turn(self) -> str | None:
+        if isinstance(self.end, events.DebateCompleted):  # `auto` may adopt a draft as its answer
+            for finished in self.finished:
+                if finished.turn.stage == DRAFT and finished.text == self.end.answer:
+                    return finished.turn.id
+        for turn in reversed(self.started):
+            if is_conclusion(turn):
+                return turn.id
+        return None

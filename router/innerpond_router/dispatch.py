@@ -7,11 +7,11 @@ import asyncio
 import math
 from collections import Counter
 from dataclasses import replace
-from decimal import Decimal
 
-from innerpond.model import TIERS, Listener, ModelError, Reply, estimate_tokens
-from innerpond_router.forecast import MOST_STRIKES, Measured
-from innerpond_router.meter import Meter, Ticket
+from innerpond.model import TIERS, Listener, ModelError, Receipt, Reply
+from innerpond_router import feedback, hedging
+from innerpond_router.attempts import AttemptTracker, OpenAttempt
+from innerpond_router.forecast import MOST_STRIKES, MeasuredCall
 from innerpond_router.policy import Decision
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import OF_THE_REQUEST, Fault
@@ -19,16 +19,26 @@ from innerpond_router.state.endpoint_state import EndpointState
 
 _MOST_ATTEMPTS = 8
 _MOST_AT_ONCE = 3
-_RETRY_PAUSE_S = 0.1
+_RETRY_PAUSE_S = 0.1  # for each strike
+
+Sending = asyncio.Task[None]
 
 
 class Dispatch:
-    def __init__(self, meter: Meter, measured: Measured, listener: Listener, ends_at: float) -> None:
-        self._meter, self._forecaster = meter, meter.forecaster
-        self._measured, self._call = measured, measured.call
-        self._listener, self._ends_at = listener, ends_at
+    """The attempts at one call, from the first until one gives a whole reply or none is left to make."""
+
+    def __init__(
+        self, tracker: AttemptTracker, measured: MeasuredCall, listener: Listener, ends_at: float
+    ) -> None:
+        self._tracker = tracker
+        self._forecaster = tracker.forecaster
+        self._router = tracker.forecaster.router
+        self._measured = measured
+        self._call = measured.call
+        self._listener = listener
+        self._ends_at = ends_at
         self._now = asyncio.get_running_loop().time
-        self._live: dict[asyncio.Task[None], Ticket] = {}
+        self._live: dict[Sending, OpenAttempt] = {}
         self._strikes: Counter[EndpointState] = Counter()
         self._faults: dict[EndpointState, Fault] = {}
         self._attempts = 0
@@ -38,240 +48,242 @@ class Dispatch:
         try:
             while self._now() < self._ends_at:
                 if not self._live:
-                    if (decision := self._decide()) is None:
-                        raise self._failure()
-                    self._launch(replace(decision, choice="failover") if self._attempts else decision)
+                    self._launch_next()
                 timeout = max(self._next_check() - self._now(), 0.001)
                 await asyncio.wait(self._live, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-                if reply := self._collect():
+                reply = self._collect()
+                if reply:
                     return reply
                 self._check_clocks()
-            for task, ticket in list(self._live.items()):
-                self._faults.setdefault(
-                    ticket.state, Fault("stalled", "it had not finished when time ran out")
-                )
+            for task, opened in list(self._live.items()):
+                late = Fault("stalled", "it had not finished when time ran out")
+                self._faults.setdefault(opened.state, late)
                 self._drop(task, "deadline")
             raise self._failure()
         finally:
             for task in list(self._live):
-                self._settle(task, "cancelled")
+                self._close(task, "cancelled")
 
     def _decide(self) -> Decision | None:
         if self._attempts >= _MOST_ATTEMPTS:
             return None
         seconds = self._ends_at - self._now()
-        usd = max(self._meter.budget.left - self._call.keep_usd, Decimal(0))
+        usd = self._tracker.meter.available(self._call.limits.keep_usd)
         # An endpoint that is still silent is a worse bet than one that failed once.
-        strikes = self._strikes + Counter({ticket.state: 2 for ticket in self._live.values()})
+        strikes = self._strikes + Counter({opened.state: 2 for opened in self._live.values()})
         able = self._forecaster.candidates(self._measured, self._now(), seconds, strikes)
-        candidates = [candidate for candidate in able if candidate.most_usd <= usd]
-        self._meter.was_limited_by_cap |= len(candidates) < len(able)
-        if not candidates:
+        affordable = [candidate for candidate in able if candidate.most_usd <= usd]
+        if len(affordable) < len(able):
+            self._tracker.was_limited_by_cap = True
+        if not affordable:
             return None
         need = self._forecaster.need(self._call, seconds)
-        router = self._forecaster.router
-        return router.policy(replace(need, may_explore=False) if strikes else need, candidates, router.rng)
+        if strikes:
+            need = replace(need, may_explore=False)
+        return self._router.policy(need, affordable, self._router.rng)
+
+    def _launch_next(self) -> None:
+        decision = self._decide()
+        if decision is None:
+            raise self._failure()
+        if self._attempts:
+            decision = replace(decision, choice="failover")
+        self._launch(decision)
 
     def _launch(self, decision: Decision) -> None:
         self._attempts += 1
-        ticket = self._meter.open(decision, self._measured)
-        self._listener.opened(self._meter.if_interrupted(ticket))
-        ticket.attempt.on_first_token = self._select_winner
-        ticket.attempt.on_text, ticket.attempt.on_restart = self._listener.text, self._listener.restart
-        self._live[asyncio.create_task(self._send(ticket))] = ticket
-        candidate, now = decision.candidate, self._now()
-        patience = min(candidate.wait_s * 2 + candidate.tail_s, max(1.0, (self._ends_at - now) / 3))
-        self._hedge_at = now + patience if decision.may_hedge else math.inf
+        opened = self._tracker.open(decision, self._measured, self._listener)
+        opened.attempt.on_first_token = self._select_winner
+        opened.attempt.on_text = self._listener.text
+        opened.attempt.on_restart = self._listener.restart
+        self._live[asyncio.create_task(self._send(opened))] = opened
+        now = self._now()
+        self._hedge_at = now + hedging.patience_s(decision, self._ends_at - now)
 
-    async def _send(self, ticket: Ticket) -> None:
-        state, attempt = ticket.state, ticket.attempt
+    async def _send(self, opened: OpenAttempt) -> None:
+        state = opened.state
+        attempt = opened.attempt
         await self._listener.recorded()
-        pause = max(state.health.ready_at - self._now(), _RETRY_PAUSE_S * self._strikes[state])
-        if pause > 0:
-            await asyncio.sleep(pause)
-        due_at = self._forecaster.router.urgency(
-            self._call, self._meter.began_at, self._ends_at, state.latency.call_s
-        )
+        pause_s = max(state.health.ready_at - self._now(), _RETRY_PAUSE_S * self._strikes[state])
+        if pause_s > 0:
+            await asyncio.sleep(pause_s)
+        began_at = self._tracker.meter.began_at
+        due_at = self._router.urgency(self._call, began_at, self._ends_at, state.latency.call_s)
         async with state.slots.place(due_at):
             attempt.sent_at = self._now()
             attempt.due_in_s = due_at - attempt.sent_at
-            await self._forecaster.router.transport.send(attempt)
+            await self._router.transport.send(attempt)
         attempt.end()
 
     def _select_winner(self, winner: Attempt) -> None:
         """The first attempt to produce a token keeps the call."""
-        for task, ticket in list(self._live.items()):
-            if ticket.attempt is winner:
-                self._meter.answered(ticket)
+        for task, opened in list(self._live.items()):
+            if opened.attempt is winner:
+                self._tracker.note_first_token(opened)
             elif task.done():
                 self._conclude(task)
             else:
                 self._drop(task, "outrun")
 
     def _collect(self) -> Reply | None:
-        replies = [self._conclude(task) for task in list(self._live) if task.done()]
-        return next(filter(None, replies), None)
+        reply = None
+        for task in list(self._live):
+            if task.done():
+                reply = self._conclude(task) or reply
+        return reply
 
-    def _conclude(self, task: asyncio.Task[None]) -> Reply | None:
-        ticket = self._live[task]
+    def _conclude(self, task: Sending) -> Reply | None:
+        opened = self._live[task]
         try:
             task.result()
         except Fault as fault:
             self._fail(task, fault)
             return None
-        self._settle(task, "ok", learn=True)
-        endpoint, call = ticket.attempt.endpoint, self._call
-        if ticket.state.rank < min(TIERS.index(call.tier), self._forecaster.nearest(call.tier)):
-            self._listener.degraded(
-                f"The role {call.role} ran on the {endpoint.tier} tier, below {call.tier}."
-            )
+        self._close_and_learn(task, "ok", fault=None)
+        attempt = opened.attempt
+        endpoint = attempt.endpoint
+        call = self._call
+        if opened.state.rank < min(TIERS.index(call.tier), self._forecaster.nearest(call.tier)):
+            note = f"The role {call.role} ran on the {endpoint.tier} tier, below {call.tier}."
+            self._listener.degraded(note)
         for state, lockout in self._lockouts().items():
             self._listener.degraded(f"Not in use: {state.endpoint.describe(lockout)}.")
-        attempt = ticket.attempt
         return Reply(attempt.text, attempt.finish or "stop", endpoint.name, endpoint.tier, attempt.tool_calls)
 
-    def _fail(self, task: asyncio.Task[None], fault: Fault) -> None:
-        ticket = self._live[task]
-        self._faults[ticket.state] = fault
-        if not self._settle(task, fault.kind, fault, learn=True):
-            self._strikes[ticket.state] += MOST_STRIKES if fault.kind in OF_THE_REQUEST else 1
-        if ticket.attempt.text.strip() and not self._call.restartable:
-            raise ModelError(f"{ticket.state.endpoint.describe(fault)}.", "cut", ticket.state.endpoint.name)
-        if ticket.attempt.text:
+    def _fail(self, task: Sending, fault: Fault) -> None:
+        opened = self._live[task]
+        state = opened.state
+        self._faults[state] = fault
+        was_our_mistake = self._close_and_learn(task, fault.kind, fault)
+        if not was_our_mistake:
+            self._strikes[state] += MOST_STRIKES if fault.kind in OF_THE_REQUEST else 1
+        if opened.attempt.text.strip() and not self._call.restartable:
+            raise ModelError(f"{state.endpoint.describe(fault)}.", "cut", state.endpoint.name)
+        if opened.attempt.text:
             self._listener.restart()
         self._hedge_at = self._now()  # if an earlier attempt is still silent, it needs another hedge
 
-    def _drop(self, task: asyncio.Task[None], status: str) -> None:
+    def _drop(self, task: Sending, status: str) -> None:
         """Ends an attempt that has not failed. It is held against the endpoint only if it was overdue."""
-        ticket = self._live[task]
-        sent_at, candidate = ticket.attempt.sent_at, ticket.decision.candidate
-        if (
-            ticket.attempt.first_token_at is None
-            and sent_at is not None
-            and self._now() - sent_at >= candidate.tail_s
+        opened = self._live[task]
+        attempt = opened.attempt
+        if attempt.first_token_at is not None:
+            receipt = self._close(task, status)
+            feedback.learn_latency(opened, receipt.usage, None, self._now())
+        elif (
+            attempt.sent_at is not None and self._now() - attempt.sent_at >= opened.decision.candidate.tail_s
         ):
-            self._strikes[ticket.state] += 1
-            self._settle(task, status, Fault("stalled", "no first token came"), learn=True)
+            self._strikes[opened.state] += 1
+            self._close_and_learn(task, status, Fault("stalled", "no first token came"))
         else:
-            self._settle(task, status)
-            if ticket.attempt.first_token_at is not None:
-                self._meter.learn_latency(ticket, ticket.attempt.best_usage(), None)
+            self._close(task, status)
 
-    def _settle(
-        self, task: asyncio.Task[None], status: str, fault: Fault | None = None, learn: bool = False
-    ) -> bool:
+    def _close(self, task: Sending, status: str) -> Receipt:
         # Never awaits, so that no cancellation can leave money reserved or a receipt unwritten.
-        ticket = self._live.pop(task)
+        opened = self._live.pop(task)
         if not task.cancel() and not task.cancelled():
-            task.exception()
-        receipt = self._meter.settle(ticket, status)
-        self._listener.receipt(receipt, ticket.attempt.text)
-        if receipt.cost_usd > ticket.decision.candidate.most_usd and self._meter.budget.left < 0:
-            self._listener.degraded(
-                f"`{receipt.endpoint}` charged more than its price and limit allow, past the cap."
-            )
-        return learn and self._meter.learn(ticket, receipt.usage, fault)
+            task.exception()  # or asyncio would log it as never retrieved
+        return self._tracker.close(opened, status)
 
-    def _pause_allowed_s(self, ticket: Ticket) -> float:
-        has_others = len(self._forecaster.states) > 1
-        return ticket.state.latency.longest_pause_s() * (1 if has_others else 5)
+    def _close_and_learn(self, task: Sending, status: str, fault: Fault | None) -> bool:
+        opened = self._live[task]
+        receipt = self._close(task, status)
+        return feedback.learn(self._forecaster, opened, receipt.usage, fault, self._now())
+
+    def _pause_allowed_s(self, opened: OpenAttempt) -> float:
+        pause_s = opened.state.latency.longest_pause_s()
+        if len(self._forecaster.states) == 1:  # there is nowhere else to go
+            return pause_s * 5
+        return pause_s
 
     def _next_check(self) -> float:
-        ticket = next(iter(self._live.values()))
-        if ticket.attempt.first_token_at is not None:
-            pause_at = ticket.attempt.heard_at + self._pause_allowed_s(ticket)
-            return min(self._ends_at, pause_at, math.inf if self._call.restartable else self._now() + 1)
-        return min(self._ends_at, self._hedge_at, self._now() + self._pause_allowed_s(ticket))
+        oldest = next(iter(self._live.values()))
+        if oldest.attempt.first_token_at is None:
+            return min(self._ends_at, self._hedge_at, self._now() + self._pause_allowed_s(oldest))
+        check_at = min(self._ends_at, oldest.attempt.heard_at + self._pause_allowed_s(oldest))
+        if self._call.restartable:
+            return check_at
+        return min(check_at, self._now() + 1)  # an answer's speed is watched too
 
     def _check_clocks(self) -> None:
         if not self._live or self._now() >= self._ends_at:
             return
-        task, ticket = next(iter(self._live.items()))
-        if ticket.attempt.first_token_at is None:
+        task, oldest = next(iter(self._live.items()))
+        if oldest.attempt.first_token_at is None:
             if self._now() >= self._hedge_at:
-                self._hedge(ticket)
-        elif self._now() >= ticket.attempt.heard_at + self._pause_allowed_s(ticket):
+                self._hedge(oldest)
+        elif self._now() >= oldest.attempt.heard_at + self._pause_allowed_s(oldest):
             self._fail(task, Fault("stalled", "it fell silent in mid-reply"))
-        elif not self._call.restartable and self._is_too_slow(ticket):
+        elif not self._call.restartable and self._is_too_slow(oldest):
             self._fail(task, Fault("too_slow", "it was writing too slowly for the deadline"))
 
-    def _is_too_slow(self, ticket: Ticket) -> bool:
-        """Whether the answer would miss the deadline at this pace, and another endpoint could finish it."""
-        attempt, now = ticket.attempt, self._now()
-        elapsed = now - (attempt.first_token_at or now)
-        written = max(1, estimate_tokens(attempt.text) * ticket.state.latency.token_scale)
-        usual = self._forecaster.router.lengths.usual(self._call.role, self._call.max_tokens)
-        share_left = 1 - written / min(usual * 1.25, self._call.max_tokens)
-        # A continuation is never moved again: each move costs a seam in the text.
-        if elapsed < 1.5 or not attempt.text or share_left <= 0 or self._call.avoid:
+    def _is_too_slow(self, opened: OpenAttempt) -> bool:
+        """Whether the answer would miss the deadline at this speed, and another endpoint could finish it."""
+        if self._call.avoid:  # a continuation is never moved again: each move leaves a seam in the text
             return False
-        needed = elapsed * share_left / (1 - share_left)
-        if now + needed <= self._ends_at or (decision := self._decide()) is None:
+        now = self._now()
+        usual_tokens = self._router.lengths.usual(self._call.role, self._call.max_tokens)
+        unwritten = hedging.unwritten(opened, usual_tokens, now)
+        if unwritten is None:
+            return False
+        share, needed_s = unwritten
+        if now + needed_s <= self._ends_at:
+            return False
+        decision = self._decide()
+        if decision is None:
             return False
         other = decision.candidate
-        other_s = other.wait_s + other.run_s * share_left * 1.25 + other.state.latency.first_token_s
-        is_known = other.state is not ticket.state and other.state.latency.knows_speed
-        return is_known and other_s < min(needed * 0.9, self._ends_at - now)
+        if other.state is opened.state or not other.state.latency.knows_speed:
+            return False
+        return hedging.takeover_s(other, share) < min(needed_s * 0.9, self._ends_at - now)
 
-    def _hedge(self, first: Ticket) -> None:
+    def _hedge(self, first: OpenAttempt) -> None:
         self._hedge_at = math.inf
-        if (
-            len(self._live) >= _MOST_AT_ONCE
-            or not first.decision.may_hedge
-            or not (decision := self._decide())
-        ):
+        if len(self._live) >= _MOST_AT_ONCE or not first.decision.may_hedge:
             return
-        backup, now = decision.candidate, self._now()
-        is_same = any(backup.state is ticket.state for ticket in self._live.values())
-        if is_same and (backup.wait_s > 0 or backup.state.endpoint.preset.slow_prefill):
-            return  # it is busy, and a second copy would only slow it
-        if is_same or backup.is_broken or backup.state.rank < first.state.rank:
-            # A poor second is worth calling only once the first looks lost, or time is running out.
-            newest = list(self._live.values())[-1]
-            lost_at = (
-                newest.opened_at + newest.decision.candidate.wait_s + 3 * newest.decision.candidate.tail_s
-            )
-            last_chance = max(
-                self._ends_at - 2 * (backup.wait_s + backup.run_s), (2 * first.opened_at + self._ends_at) / 3
-            )
-            if now < (later := min(lost_at, last_chance)):
-                self._hedge_at = later
-                return
+        decision = self._decide()
+        if decision is None:
+            return
+        now = self._now()
+        hedge_at = hedging.hedge_time(list(self._live.values()), decision.candidate, self._ends_at)
+        if now < hedge_at:
+            self._hedge_at = hedge_at
+            return
         late = f"`{first.state.endpoint.name}` had sent nothing after {now - first.opened_at:.1f} s"
         self._launch(replace(decision, reason=f"{late}, so this is a hedge.", choice="hedge"))
 
     def _lockouts(self) -> dict[EndpointState, Fault]:
-        now = self._now()
-        healths = ((state, state.health) for state in self._forecaster.states)
-        return {
-            state: health.lockout for state, health in healths if health.lockout and now < health.locked_until
-        }
+        lockouts = {}
+        for state in self._forecaster.states:
+            if state.health.lockout and self._now() < state.health.locked_until:
+                lockouts[state] = state.health.lockout
+        return lockouts
 
     def _failure(self) -> ModelError:
+        """Why no endpoint answered, with the cause for each."""
+        now = self._now()
         faults = self._lockouts() | self._faults
         causes = [state.endpoint.describe(fault) for state, fault in faults.items()]
-        last = next((state.endpoint.name for state in reversed(faults)), "")
+        is_rate_limited = False
+        for state in self._forecaster.states:
+            wait_s = state.health.ready_at - now
+            if wait_s > 0 and state not in faults:
+                is_rate_limited = True
+                causes.append(f"endpoint `{state.endpoint.name}` is rate-limited for {wait_s:.0f} s")
         kinds = {fault.kind for fault in faults.values()}
-        now = self._now()
-        limited = [
-            state for state in self._forecaster.states if state.health.ready_at > now and state not in faults
-        ]
-        causes += [
-            f"endpoint `{state.endpoint.name}` is rate-limited for {state.health.ready_at - now:.0f} s"
-            for state in limited
-        ]
+        able = self._forecaster.candidates(self._measured, now, self._ends_at - now, self._strikes)
+
+        code = "provider_error"
         if now >= self._ends_at:
-            code, causes = "deadline", ["time ran out", *causes]
-        elif (
-            self._attempts < _MOST_ATTEMPTS
-            and not limited
-            and self._forecaster.candidates(
-                self._measured, now, seconds=self._ends_at - now, strikes=self._strikes
-            )
-        ):
-            code, causes = "budget", ["the money left covers no further call", *causes]
+            code = "deadline"
+            causes.insert(0, "time ran out")
+        elif able and self._attempts < _MOST_ATTEMPTS and not is_rate_limited:
+            code = "budget"
+            causes.insert(0, "the money left covers no further call")
         elif not causes or "context_overflow" in kinds:
-            code, causes = "context_length_exceeded", ["the prompt is too long", *causes]
-        else:
-            code = "rejected" if kinds and kinds <= OF_THE_REQUEST else "provider_error"
-        return ModelError("; ".join(causes) + ".", code, last)
+            code = "context_length_exceeded"
+            causes.insert(0, "the prompt is too long")
+        elif kinds and kinds <= OF_THE_REQUEST:
+            code = "rejected"
+        last_tried = list(faults)[-1].endpoint.name if faults else ""
+        return ModelError("; ".join(causes) + ".", code, last_tried)

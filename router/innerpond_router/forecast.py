@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from innerpond.model import (
     TIERS,
@@ -18,13 +18,13 @@ from innerpond_router.policy import WEIGHTS, Candidate, Need
 from innerpond_router.router import Router
 from innerpond_router.state.endpoint_state import EndpointState
 
-MOST_STRIKES = 3
+MOST_STRIKES = 3  # failures within one call, after which an endpoint is not tried again for it
 _AVOIDED_STRIKES = 10  # scores worse than a demotion, but is not ruled out
 _LONGEST_WAIT_S = 60.0
 
 
 @dataclass(frozen=True, slots=True)
-class Measured:
+class MeasuredCall:
     """A call, with its sizes worked out once."""
 
     call: Call
@@ -33,27 +33,24 @@ class Measured:
     shared_tokens: int  # those that other calls of the debate begin with too
 
     @classmethod
-    def of(cls, call: Call) -> "Measured":
+    def of(cls, call: Call) -> "MeasuredCall":
         total = prompt_tokens(call.messages) + tool_tokens(call.tools)
-        return cls(
-            call, total, most_prompt_tokens(call), total - estimate_tokens(call.messages[-1].parts[-1])
-        )
+        own = estimate_tokens(call.messages[-1].parts[-1])
+        return cls(call, total, most_prompt_tokens(call), shared_tokens=total - own)
 
 
-@dataclass
 class Forecaster:
-    router: Router
-    terms: Terms
-    warm_tokens: dict[EndpointState, int] = field(
-        default_factory=dict
-    )  # the prefix that each has already read
-    models: dict[str, str] = field(default_factory=dict)  # that each role last had
+    """Says which endpoints could take one debate's call, and how long and dear it would be on each."""
 
-    def __post_init__(self) -> None:
-        # The one place where privacy is enforced: nothing else ever sees the other lanes.
-        self.states = self.router.states_for(self.terms.privacy)
+    def __init__(self, router: Router, terms: Terms) -> None:
+        self.router = router
+        self.terms = terms
+        # The one place where privacy is enforced: nothing else ever sees the other endpoints.
+        self.states = router.states_for(terms.privacy)
         # Lowered when an endpoint overflows. Kept per debate, since odd text can fool the estimate.
         self.windows = {state: state.endpoint.context_window for state in self.states}
+        self.warm_tokens: dict[EndpointState, int] = {}  # the prefix that each has already read
+        self.models: dict[str, str] = {}  # that each role last had
         self._ranks = {state.rank for state in self.states}
 
     def nearest(self, tier: Tier) -> int:
@@ -62,61 +59,74 @@ class Forecaster:
         return min(self._ranks, key=lambda rank: (abs(rank - wanted), -rank))
 
     def need(self, call: Call, seconds: float) -> Need:
-        prefer = "cost" if call.thrifty else self.terms.prefer
-        tier = "large" if prefer == "quality" and call.tier == "medium" else call.tier
-        tier = max(min(tier, call.most_tier, key=TIERS.index), call.least_tier, key=TIERS.index)
+        prefer = "cost" if call.limits.thrifty else self.terms.prefer
+        tier = call.tier
+        if prefer == "quality" and tier == "medium":
+            tier = "large"
+        tier = min(tier, call.limits.most_tier, key=TIERS.index)
+        tier = max(tier, call.least_tier, key=TIERS.index)
         return Need(
             self.nearest(tier),
             WEIGHTS[prefer],
             seconds,
-            may_explore=call.restartable and not call.thrifty,
+            may_explore=call.restartable and not call.limits.thrifty,
             must_differ=call.must_differ,
         )
 
     def candidates(
         self,
-        measured: Measured,
+        measured: MeasuredCall,
         now: float,
         seconds: float = math.inf,
         strikes: Mapping[EndpointState, int] | None = None,
     ) -> list[Candidate]:
-        call, prompt = measured.call, measured.prompt_tokens
-        least = self.nearest(call.least_tier) if call.least_tier != "small" else 0
-        tokens = self.router.lengths.usual(call.role, call.max_tokens)
-        rivals = {self.models.get(role) for role in call.opposes}
-        found = []
+        call = measured.call
+        least_rank = 0 if call.least_tier == "small" else self.nearest(call.least_tier)
+        candidates = []
         for state in self.states:
-            endpoint, latency, health = state.endpoint, state.latency, state.health
-            struck = strikes.get(state, 0) if strikes else 0
-            spare = self.windows[state] - prompt - call.max_tokens
-            if state.rank < least or spare < 0 or struck >= MOST_STRIKES or now < health.locked_until:
+            health = state.health
+            strike_count = strikes.get(state, 0) if strikes else 0
+            if state.rank < least_rank or self._spare_tokens(measured, state) < 0:
                 continue
-            thinking = min(state.capabilities.allowance, spare)
-            most_usd = state.worst_in * measured.most_prompt_tokens + state.worst_out * (
-                call.max_tokens + thinking
-            )
-            most_usd += endpoint.price.per_call
-            is_broken = health.is_open(now, state.load)
-            if health.ready_at - now > min(seconds, _LONGEST_WAIT_S) or (is_broken and struck):
+            if strike_count >= MOST_STRIKES or (strike_count and health.is_open(now, state.load)):
                 continue
-            cached = min(measured.shared_tokens, self.warm_tokens.get(state, 0)) * latency.cache_share
-            size, output = latency.size(prompt - cached), tokens + state.capabilities.usual_thinking
-            found.append(
-                Candidate(
-                    state,
-                    wait_s=state.wait_s(now),
-                    run_s=latency.first_token_s * size + latency.token_s * output,
-                    tail_s=latency.tail_s * size,
-                    usd=(prompt - cached) * state.usd_in + cached * state.usd_cached + output * state.usd_out,
-                    most_usd=most_usd,
-                    thinking_tokens=thinking,
-                    fresh_tokens=prompt - cached,
-                    failure_rate=health.failure_rate(now),
-                    misfit=state.role_quality.misfit(call.role, now),
-                    idle_s=0.0 if state.load else now - latency.seen_at,
-                    strikes=struck + _AVOIDED_STRIKES * (endpoint.name in call.avoid),
-                    is_broken=is_broken,
-                    is_rivals=endpoint.model in rivals,
-                )
-            )
-        return found
+            if now < health.locked_until or health.ready_at - now > min(seconds, _LONGEST_WAIT_S):
+                continue
+            candidates.append(self._forecast(measured, state, now, strike_count))
+        return candidates
+
+    def _spare_tokens(self, measured: MeasuredCall, state: EndpointState) -> int:
+        return self.windows[state] - measured.prompt_tokens - measured.call.max_tokens
+
+    def _forecast(self, measured: MeasuredCall, state: EndpointState, now: float, strikes: int) -> Candidate:
+        call = measured.call
+        endpoint = state.endpoint
+        latency = state.latency
+
+        thinking_tokens = min(state.capabilities.allowance, self._spare_tokens(measured, state))
+        most_usd = state.worst_in * measured.most_prompt_tokens
+        most_usd += state.worst_out * (call.max_tokens + thinking_tokens)
+        most_usd += endpoint.price.per_call
+
+        cached = min(measured.shared_tokens, self.warm_tokens.get(state, 0)) * latency.cache_share
+        fresh = measured.prompt_tokens - cached
+        output = self.router.lengths.usual(call.role, call.max_tokens) + state.capabilities.usual_thinking
+        prompt_size = latency.size(fresh)
+        if endpoint.name in call.avoid:
+            strikes += _AVOIDED_STRIKES
+        return Candidate(
+            state,
+            wait_s=state.wait_s(now),
+            run_s=latency.first_token_s * prompt_size + latency.token_s * output,
+            tail_s=latency.tail_s * prompt_size,
+            usd=fresh * state.usd_in + cached * state.usd_cached + output * state.usd_out,
+            most_usd=most_usd,
+            thinking_tokens=thinking_tokens,
+            fresh_tokens=fresh,
+            failure_rate=state.health.failure_rate(now),
+            misfit=state.role_quality.misfit(call.role, now),
+            idle_s=0.0 if state.load else now - latency.seen_at,
+            strikes=strikes,
+            is_broken=state.health.is_open(now, state.load),
+            is_rivals=endpoint.model in [self.models.get(role) for role in call.opposes],
+        )

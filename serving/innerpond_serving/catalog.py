@@ -1,9 +1,12 @@
 """What a request may name, and the panel and terms that it then gets."""
 
+from innerpond.auto.cascade import AutoChoices
 from innerpond.events import DebateStarted
 from innerpond.model import TIERS, Terms, Tier
 from innerpond.panels.library import load_panels
 from innerpond.panels.schema import Panel
+from innerpond.profiles import COMPACT, FULL
+from innerpond.respond import Fallback
 from innerpond.validation import ConfigError, suggest
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import engine_kind
@@ -20,18 +23,20 @@ def direct_tier(model: str) -> Tier:
 
 
 class Catalog:
+    """The model names of one configuration. It reads the panel files once, and never changes."""
+
     def __init__(self, config: Config) -> None:
-        self._defaults, self._limits = config.defaults, config.limits
+        self._defaults = config.defaults
+        self._limits = config.limits
         self._panels = load_panels(config.panels)
         self.default = config.defaults.panel
         if self.default not in self._panels:
             hint = suggest(self.default, list(self._panels))
             raise ConfigError(f"`defaults.panel`: there is no panel `{self.default}`. {hint}")
-        on_cpu = all(entry.engine and engine_kind(entry) == "llamacpp" for entry in config.endpoints.values())
-        self.compact = on_cpu if config.defaults.compact is None else config.defaults.compact
         if "auto" in self._panels:
             raise ConfigError("A panel cannot be named `auto`, which is taken. Give it another `name`.")
-        self.models = ["innerpond", AUTO, *(f"innerpond/{name}" for name in self._panels), *DIRECT]
+        self.profile = COMPACT if _is_compact(config) else FULL
+        self.models = ("innerpond", AUTO, *(f"innerpond/{name}" for name in self._panels), *DIRECT)
 
     def panel_for(self, model: str, options: Options) -> Panel | None:
         """The panel as it will run, or None for a direct answer and for `auto`."""
@@ -44,33 +49,57 @@ class Catalog:
         if model in DIRECT or model == AUTO:
             return None
         panel = options.panel or self._panels[model.partition("/")[2] or self.default]
-        panel = panel.compacted() if self.compact or panel.compact else panel
-        wanted = next(
-            n for n in (options.max_rounds, self._defaults.max_rounds, panel.rounds) if n is not None
-        )
-        rounds = min(wanted, self._limits.max_rounds)
-        return panel.model_copy(update={"rounds": rounds}) if rounds else None
+        if COMPACT in (self.profile, panel.profile):
+            panel = panel.compacted()
+        rounds = min(self._wanted_rounds(panel, options), self._limits.max_rounds)
+        if rounds == 0:
+            return None
+        return panel.model_copy(update={"rounds": rounds})
 
     def panels_for_auto(self, options: Options) -> dict[str, Panel]:
         panels = {name: self.panel_for(f"innerpond/{name}", options) for name in self._panels}
         return {name: panel for name, panel in panels.items() if panel}
 
+    def fallback_for(self, start: DebateStarted) -> Fallback:
+        """How the request is answered if it has no panel."""
+        if start.model != AUTO:
+            return direct_tier(start.model)
+        panels = self.panels_for_auto(Options(max_rounds=start.max_rounds))
+        return AutoChoices(panels, self.default, self.profile)
+
     def label(self, start: DebateStarted) -> str:
         """For metrics: always a name from the configuration."""
         if start.model == MEMORY:
             return MEMORY
-        if start.model == AUTO or start.panel is None:
-            return "auto" if start.model == AUTO else "direct"
+        if start.model == AUTO:
+            return "auto"
+        if start.panel is None:
+            return "direct"
         known = self._panels.get(start.panel.name)
-        return start.panel.name if known and known.roles.keys() == start.panel.roles.keys() else "inline"
+        if known and known.roles.keys() == start.panel.roles.keys():
+            return start.panel.name
+        return "inline"
 
     def terms_for(self, options: Options) -> Terms:
-        defaults, limits = self._defaults, self._limits
+        defaults = self._defaults
         cap = defaults.max_cost_usd if options.max_cost_usd is None else options.max_cost_usd
-        deadline_s = options.deadline_s or defaults.deadline_s or (1800 if self.compact else 300)
+        deadline_s = options.deadline_s or defaults.deadline_s or self.profile.deadline_s
         return Terms(
-            min(cap, limits.max_cost_usd),
-            min(deadline_s, limits.deadline_s),
-            options.prefer or defaults.prefer,
-            options.privacy or defaults.privacy,
+            max_cost_usd=min(cap, self._limits.max_cost_usd),
+            deadline_s=min(deadline_s, self._limits.deadline_s),
+            prefer=options.prefer or defaults.prefer,
+            privacy=options.privacy or defaults.privacy,
         )
+
+    def _wanted_rounds(self, panel: Panel, options: Options) -> int:
+        if options.max_rounds is not None:
+            return options.max_rounds
+        if self._defaults.max_rounds is not None:
+            return self._defaults.max_rounds
+        return panel.rounds
+
+
+def _is_compact(config: Config) -> bool:
+    if config.defaults.compact is not None:
+        return config.defaults.compact
+    return all(entry.engine and engine_kind(entry) == "llamacpp" for entry in config.endpoints.values())

@@ -11,7 +11,8 @@ import platformdirs
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from innerpond.model import Prefer, Privacy, Tier
-from innerpond.panels.schema import MOST_ROUNDS, Name
+from innerpond.panels.schema import Name
+from innerpond.protocols.spec import MOST_ROUNDS
 from innerpond.validation import Document, load_yaml, read_text, suggest, validate
 from innerpond_router.endpoints.presets import PRESETS, RELAYED_BY_OLLAMA
 

@@ -18,6 +18,8 @@ ScopeName = Annotated[str, StringConstraints(min_length=1, max_length=128, patte
 
 
 class Options(Document):
+    """The `innerpond` field of a request."""
+
     max_cost_usd: Decimal | None = Field(None, ge=0)
     deadline_s: float | None = Field(None, gt=0)
     max_rounds: int | None = Field(None, ge=0)
@@ -37,7 +39,7 @@ class Options(Document):
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """With no key, it is the operator: the command line, the administrator, or anyone on an open server."""
+    """Who is asking. With no key: a command, the administrator, or anyone on an open server."""
 
     key: Key | None = None
 
@@ -64,6 +66,8 @@ def cache_salt(tenant: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class RunRequest:
+    """All that it takes to start a run, from whichever API."""
+
     request: Request
     model: str
     options: Options = field(default_factory=Options)

@@ -1,51 +1,116 @@
-"""Starts, resumes and cancels debates. The HTTP API, the CLI and the Python API all use it."""
+"""Starts, resumes, follows and cancels debates. The HTTP API, the CLI and the Python API all use it."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 
 from innerpond_router.providers.http import HttpTransport
 from innerpond_router.router import Router
 from innerpond_serving import wiring
+from innerpond_serving.catalog import Catalog
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.errors import RequestError
+from innerpond_serving.memory.scheduler import MemoryScheduler
 from innerpond_serving.memory.service import MemoryService
+from innerpond_serving.recall.retriever import MemoryRetriever
 from innerpond_serving.request import Caller, RunRequest
-from innerpond_serving.runs import resuming
-from innerpond_serving.runs.idempotency import JoinedRun
-from innerpond_serving.runs.maintenance import CANCELLED, maintained, repeat
+from innerpond_serving.runs.admission import Admission
+from innerpond_serving.runs.idempotency import JoinedRun, RunHandle
+from innerpond_serving.runs.maintenance import maintained, repeat
 from innerpond_serving.runs.observers import ObserverFactory
 from innerpond_serving.runs.replica import Replica
-from innerpond_serving.runs.run import INTERRUPTED, Run
-from innerpond_serving.runs.starting import Repeated, Starter
+from innerpond_serving.runs.resuming import Resumer
+from innerpond_serving.runs.run import CANCELLED, INTERRUPTED, Run
+from innerpond_serving.runs.snapshot import Snapshot
+from innerpond_serving.runs.starting import Starter
+from innerpond_serving.runs.subscription import NumberedEvent, follow
 from innerpond_serving.store import debates, leases
 from innerpond_serving.store.appending import Conflict
 from innerpond_serving.store.database import Store
+from innerpond_serving.store.journal import BatchWriter
+from innerpond_serving.store.opening import Repeated
 
-_CANCEL_WAIT_S = 5
+_CANCEL_POLLS = 50
+_CANCEL_POLL_S = 0.1
+_MEMORY_SWEEP_S = 1
 
 
 class Service:
-    def __init__(self, replica: Replica) -> None:
-        self.replica = replica
-        self.config, self.catalog = replica.config, replica.catalog
-        self.router, self.store = replica.router, replica.store
-        self.memory = MemoryService(replica)
-        self.start = Starter(replica).start
+    """The front door of one replica. It puts the parts together, and hands each only what it needs."""
 
-    async def start_once(self, run_request: RunRequest) -> Run | JoinedRun:
+    def __init__(self, snapshot: Snapshot, store: Store, replica: Replica) -> None:
+        self.config = snapshot.config
+        self.catalog = snapshot.catalog
+        self.router = snapshot.router
+        self.store = store
+        self.replica = replica
+        self._starter = Starter(snapshot, store, replica)
+        self._resumer = Resumer(snapshot, store, replica)
+        self._scheduler = MemoryScheduler(snapshot, store, replica, self._starter)
+        self.memory = MemoryService(snapshot, store, self._scheduler)
+
+    @asynccontextmanager
+    async def running(self, is_server: bool) -> AsyncIterator[None]:
+        """Keeps the replica's lease and does its background work. Leaving the block ends every run."""
+        async with AsyncExitStack() as exits:
+            await exits.enter_async_context(
+                maintained(self.config, self.store, self.replica, self._resumer, is_server)
+            )
+            if is_server and self.config.retention.text:
+                exits.callback(self._scheduler.stop)
+                exits.callback(repeat(self._scheduler.sweep, _MEMORY_SWEEP_S).cancel)
+            yield
+
+    async def start(self, run_request: RunRequest) -> Run:
+        """Raises `RequestError` before anything is spent."""
+        return await self._starter.start(run_request)
+
+    async def start_once(self, run_request: RunRequest) -> RunHandle:
         """As `start`, but a repeated idempotency key gets the debate that it first got."""
-        first = (
-            await self.store.read(debates.with_idempotency, run_request.idempotency)
-            if run_request.idempotency
-            else None
-        )
+        if run_request.idempotency:
+            first = await self.store.read(debates.with_idempotency, run_request.idempotency)
+            if first:
+                return self._join(first, run_request)
         try:
-            if first is None:
-                return await self.start(run_request)
+            return await self.start(run_request)
         except Repeated as repeated:
-            first = repeated.row
+            return self._join(repeated.row, run_request)
+
+    async def resume(self, debate_id: str, caller: Caller, ruling: str, is_background: bool) -> Run:
+        row = await self.store.read(debates.find, debate_id, caller.sees)
+        if row.status == "running":
+            if row in await self.store.read(leases.orphans, self.replica.id, self.replica.active):
+                with suppress(Conflict):
+                    await self._resumer.close(row, INTERRUPTED)
+            row = await self.store.read(debates.find, debate_id)
+        try:
+            return await self._resumer.resume(row, caller, ruling, is_background)
+        except Conflict:
+            raise RequestError(409, "not_resumable", "The debate is already running again.") from None
+
+    def follow(self, debate_id: str, first: int) -> AsyncIterator[list[NumberedEvent]]:
+        return follow(self.store, self.replica.runs, debate_id, first)
+
+    async def cancel(self, debate_id: str, caller: Caller) -> None:
+        """Waits a little for it to stop. One that has ended is left as it is."""
+        for _ in range(_CANCEL_POLLS):
+            row = await self.store.read(debates.find, debate_id, caller.sees)
+            if row.status == "waiting":
+                with suppress(Conflict):
+                    await self._resumer.cancel(row)
+            elif row.status != "running":
+                return
+            elif not row.must_cancel:
+                await self.store.write(leases.ask_to_cancel, debate_id)
+            if debate_id in self.replica.runs:
+                self.replica.runs[debate_id].stop(CANCELLED)
+            await asyncio.sleep(_CANCEL_POLL_S)
+
+    async def drain(self) -> None:
+        await self.replica.drain(self.config.serve.drain_s)
+
+    def _join(self, first: debates.Row, run_request: RunRequest) -> JoinedRun:
         if not first.has_text:
             message = (
                 "This Idempotency-Key was used before. No text is stored here, so it cannot be replayed."
@@ -54,53 +119,26 @@ class Service:
         if first.fingerprint != run_request.fingerprint:
             message = "This Idempotency-Key was used for a different request."
             raise RequestError(422, "idempotency_key_reused", message)
-        return JoinedRun(self.replica, first, run_request.caller)
-
-    async def resume(self, debate_id: str, caller: Caller, ruling: str, is_background: bool) -> Run:
-        row = await self.store.read(debates.find, debate_id, caller.sees)
-        try:
-            if row.status == "running":
-                if row in await self.store.read(leases.orphans, self.replica.id, self.replica.active):
-                    with suppress(Conflict):
-                        await resuming.close(self.replica, row, INTERRUPTED)
-                row = await self.store.read(debates.find, debate_id)
-            return await resuming.resume(self.replica, row, caller, ruling, is_background)
-        except Conflict:
-            raise RequestError(409, "not_resumable", "The debate is already running again.") from None
-
-    async def cancel(self, debate_id: str, caller: Caller) -> None:
-        """Waits a little for it to stop. One that has ended is left as it is."""
-        for _ in range(_CANCEL_WAIT_S * 10):
-            row = await self.store.read(debates.find, debate_id, caller.sees)
-            if row.status == "waiting":
-                with suppress(Conflict):
-                    await resuming.close(self.replica, row, CANCELLED)
-            elif row.status != "running":
-                return
-            elif not row.must_cancel:
-                await self.store.write(leases.ask_to_cancel, debate_id)
-            if run := self.replica.runs.get(debate_id):
-                run.stop(CANCELLED)
-            await asyncio.sleep(0.1)
+        return JoinedRun(self.store, self.replica.runs, self._resumer, first, run_request.caller)
 
 
 @asynccontextmanager
 async def open_service(
     config: Config,
     engines: Mapping[str, EnginePlan],
-    observer_factories: Sequence[ObserverFactory] | None = None,
+    observer_factories: Sequence[ObserverFactory] = (),
     transport: HttpTransport | None = None,
+    is_server: bool = False,
 ) -> AsyncIterator[Service]:
-    """The engines are someone else's to run. Only a server has `watchers`."""
+    """The engines are someone else's to run. Only a server does work that nobody has asked of it."""
     async with aclosing(transport or HttpTransport()) as transport:
         router = Router(wiring.endpoints_of(config, engines), transport)
+        catalog = Catalog(config)
         with await asyncio.to_thread(Store.open, config.store or "") as store:
-            replica = Replica(config, router, store)
-            replica.observer_factories += observer_factories or ()
-            async with maintained(replica, is_server=observer_factories is not None):
-                service = Service(replica)
-                with ExitStack() as exits:
-                    if observer_factories is not None and config.retention.text:
-                        exits.callback(service.memory.scheduler.stop)
-                        exits.callback(repeat(service.memory.scheduler.sweep, 1).cancel)
-                    yield service
+            snapshot = Snapshot(
+                config, catalog, router, MemoryRetriever(config.memory, store, catalog.profile)
+            )
+            replica = Replica(Admission(config.serve.max_debates), BatchWriter(store), observer_factories)
+            service = Service(snapshot, store, replica)
+            async with service.running(is_server):
+                yield service

@@ -7,7 +7,7 @@ POND = load_panels()["pond"]
 
 
 def outline(panel):
-    return [f"{step.stage}:{'+'.join(step.roles)}" for step in schedule(panel)]
+    return [f"{step.stage.name}:{'+'.join(step.roles)}" for step in schedule(panel)]
 
 
 def test_three_rounds_run_every_stage():

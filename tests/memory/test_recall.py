@@ -236,3 +236,47 @@ async def test_a_debates_words_are_forgotten_with_it_though_a_follow_up_replays_
     assert sum("Frankfurt" in text for text in await keeper.texts() if text.startswith("We said")) == 1
     await served.call("DELETE", f"/v1/debates/{first.innerpond['debate_id']}")
     assert not any("Frankfurt" in text for text in await keeper.texts())
+
+
+@pytest.mark.parametrize("key", ["", "its-own"])
+async def test_an_embedder_gets_its_own_key_and_nothing_meant_for_openai(keeper, stack, monkeypatch, key):
+    for name in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "secret")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: secret\nAuthorization: secret")
+    monkeypatch.setenv("EMBEDDER_KEY", key)
+    vendor, settings = await embedder(stack, api_key_env="EMBEDDER_KEY" if key else None)
+    await stack.serve(memory=settings)
+    await keeper.post(text=RULE)
+    await keeper.caught_up()
+    [request] = vendor.requests
+    assert request.path == "/embeddings"
+    assert request.headers.get("Authorization", "") == (f"Bearer {key}" if key else "")
+    assert "secret" not in str(request.headers)
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "cause"),
+    [
+        (lambda: error(500), "server_error", "HTTP 500"),
+        (lambda: error(400), "rejected", "HTTP 400"),
+        (lambda: web.Response(status=307, headers={"Location": "/elsewhere"}), "server_error", "HTTP 307"),
+        (lambda: web.Response(text="<html>"), "server_error", "malformed"),
+        (lambda: web.json_response({"data": [{"embedding": "no"}]}), "server_error", "malformed"),
+        (lambda: web.json_response({"data": []}), "server_error", "malformed"),
+    ],
+)
+async def test_a_failed_embedding_is_tried_once_and_has_a_receipt(stack, reply, status, cause):
+    vendor, settings = await embedder(stack)
+    vendor.reply = lambda body: reply()
+    await stack.serve(memory=settings)
+    stack.store.write_now(scopes.written_to, "", "x", None)
+    account = (await stack.ask("tier/small", LATER, {"memory": "x"})).innerpond
+    [call] = [call for call in account["calls"] if call["endpoint"] == "embedder"]
+    was_refused = status == "rejected"
+    assert (call["status"], call["estimated"], call["cost_usd"] == 0) == (
+        status,
+        not was_refused,
+        was_refused,
+    )
+    assert cause in account["degraded"][0]
+    assert [body["input"] for body in vendor.bodies].count([LATER[0]["content"]]) == 1

@@ -17,6 +17,7 @@ from innerpond.panels.schema import Panel
 from innerpond.planning.schedule import schedule
 from innerpond.prompting import calls
 from innerpond.request import Earlier, Request
+from innerpond.runtime.affordability import least_usd
 from innerpond.runtime.context import DebateContext
 from innerpond_router.endpoints.presets import Preset
 from innerpond_router.endpoints.prices import Price
@@ -208,7 +209,8 @@ async def check_case(seed):
     world = some_world(rng, seed, VENDOR if must_finish_every_turn else Preset())
     panel = some_panel(rng)
     request = some_request(rng)
-    least, _ = calls.least_usd(DebateContext(request, world.session(), lambda _: None), panel)
+    trial = DebateContext(request, world.session())
+    least = least_usd(trial.model, calls.least_calls(trial.view(), panel))
     cap = Decimal(1000) if is_generous else least * Decimal(rng.choice(["1", "1.01", "1.5", "3", "10", "40"]))
     deadline_s = rng.choice([5, 60, 600]) if failure_rate else 1e6
     session = world.session(cap, deadline_s, prefer=rng.choice(["cost", "latency", "quality", "balanced"]))

@@ -4,7 +4,9 @@ from decimal import Decimal
 
 import pytest
 
+from innerpond.model import NO_LIMITS
 from innerpond.prompting import calls
+from innerpond.protocols.library import OPENING
 from innerpond.request import Request
 from innerpond.runtime.context import DebateContext
 from innerpond_router.endpoints.prices import Price
@@ -68,9 +70,9 @@ async def test_opposing_roles_get_different_models_only_where_it_costs_little():
 async def test_a_warm_cache_makes_an_endpoint_cheaper():
     world = World(endpoint("l1", price=Price(Decimal(10), Decimal(0), cached_input=Decimal(0))))
     context = DebateContext(Request("Why? " * 2000), world.session(), lambda _: None)
-    call = calls.for_turn(context, POND, "critic", "opening")
+    call = calls.for_turn(context.view(), POND, "critic", OPENING)
     cold = context.model.quote(call)
-    await context.call(call)
+    await context.call(call, NO_LIMITS)
     assert context.model.quote(call).usd < 0.6 * cold.usd
     assert context.model.quote(call).most_usd == cold.most_usd
 

@@ -55,6 +55,7 @@ async def test_a_sole_endpoint_is_waited_for_when_it_says_429():
     assert transcript.receipts[2].ttft_s == pytest.approx(1.3)
 
 
+@pytest.mark.slow
 @in_simulated_time
 async def test_a_thousand_debates_with_a_fifth_of_calls_failing():
     world, rng = World(*FLEET), random.Random(0)

@@ -6,7 +6,7 @@ from statistics import mean
 
 from benchmarks.load import scheduling
 from benchmarks.load.gateway import CRITICAL_PATH_S
-from innerpond.model import Call
+from innerpond.model import Call, CallLimits
 from innerpond_router.state.slots import Slots, due_at
 from tests.debate.cast import Cast, pond
 from tests.routing.world import POND, World, endpoint, in_simulated_time, now
@@ -59,13 +59,13 @@ async def test_debates_finish_sooner_on_a_full_engine_and_none_much_later():
 
 @in_simulated_time
 async def test_a_near_deadline_or_end_goes_first_and_a_long_wait_beats_both():
-    call, slots, order = Call("", "", (), "small", 1, steps_left=8), Slots(1), []
+    call, slots, order = Call("", "", (), "small", 1, limits=CallLimits(steps_left=8)), Slots(1), []
     waiting = {
         "holder": 0,
         "usual": due_at(call, 200, 500, 3),
         "cancelled": -999,
         "near its deadline": due_at(call, 200, 260, 3),
-        "near its end": due_at(replace(call, steps_left=0), 200, 500, 3),
+        "near its end": due_at(replace(call, limits=CallLimits(steps_left=0)), 200, 500, 3),
         "old": due_at(call, 100, 400, 3),
     }
 

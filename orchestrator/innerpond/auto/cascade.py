@@ -2,150 +2,207 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from innerpond.auto import answers
 from innerpond.auto.triage import UNKNOWN, Triage, triage
-from innerpond.debate.loop import answer_directly, run_debate
+from innerpond.debate.loop import run_debate
 from innerpond.events import DebateCompleted, DebateWaiting, Mode, ModeChosen, TurnFinished, TurnLost
-from innerpond.model import Message, ModelError, Tier, estimate_tokens
+from innerpond.model import NO_LIMITS, CallLimits, Message, ModelError, Tier, estimate_tokens
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import make_plan
+from innerpond.profiles import Profile
 from innerpond.prompting import calls
 from innerpond.prompting.review.listing import as_seen_by
-from innerpond.report.answer import AnswerStream
-from innerpond.runtime.context import CallLimits, DebateContext
+from innerpond.protocols.spec import DRAFT
+from innerpond.report.answer import answer_directly
+from innerpond.report.answer_stream import AnswerStream
+from innerpond.runtime.affordability import has_room, least_usd, spendable_usd
+from innerpond.runtime.context import DebateContext
 from innerpond.text import json_validation
 
 _LONGEST_GREETING = 30  # tokens
+_LONGEST_REPLY = 1000  # tokens, of the coordinator's own
+
+Ending = DebateCompleted | DebateWaiting
 
 
-async def run_auto(
-    context: DebateContext, panels: Mapping[str, Panel], default: str, compact: bool
-) -> DebateCompleted | DebateWaiting:
-    """With no `panels`, it never debates."""
+@dataclass(frozen=True)
+class AutoChoices:
+    """What `auto` may choose from. With no panels, it never debates."""
+
+    panels: Mapping[str, Panel]
+    default: str
+    profile: Profile
+
+
+@dataclass(frozen=True)
+class _TrialAnswer:
+    """One model's answer, and the form in which it is compared with the others."""
+
+    text: str = ""
+    normal_form: str | None = None  # of its short answer, if it has one
+
+    def agrees_with(self, other: "_TrialAnswer") -> bool:
+        return self.normal_form is not None and self.normal_form == other.normal_form
+
+
+async def run_auto(context: DebateContext, choices: AutoChoices) -> Ending:
     if context.transcript.concluded:  # just before an interruption
         return await answer_directly(context, "large")
-    _hold_back(context)
-    is_short = estimate_tokens(context.request.question) <= _LONGEST_GREETING
-    if panels or is_short:
-        found = await triage(context, panels, compact)
-    else:  # nothing is left for the coordinator to decide
-        found = Triage("check", "No debate is allowed, so two cheap models are asked first.")
-    panel = panels.get(found.panel) or panels.get(default)
-    if found.route in ("debate", "brainstorm"):
-        if panel and _can_debate(context, panel):
-            return await _debate(
-                context, panel, "brainstorm" if found.route == "brainstorm" else "debate", found.reason
-            )
-        return await _direct(context, "large", f"{found.reason} A debate does not fit the request's terms.")
-    if found.route == "check":
-        context.record(ModeChosen("direct", None, found.reason))
-        # Two replies to what may be a greeting always differ, and that is no reason to debate it.
-        return await _check(context, None if found is UNKNOWN and is_short else panels.get(default))
-    request = context.request
-    fits = not request.response_format and estimate_tokens(found.reply) <= (request.max_tokens or 1000)
-    if found.route == "reply" and found.reply and fits:
-        return _adopt(context, found.reply, found.reason)
-    return await _direct(context, "small" if found.route == "reply" else "medium", found.reason)
+    return await _Cascade(context, choices).run()
 
 
-async def _check(context: DebateContext, panel: Panel | None) -> DebateCompleted | DebateWaiting:
-    # Where there is no medium tier, the second opinion is another small model, or another sample.
-    second: Tier = "medium" if context.model.has_tier("medium") else "small"
-    async with asyncio.TaskGroup() as work:
-        tasks = [
-            work.create_task(_draft(context, *seat)) for seat in (("first", "small"), ("second", second))
-        ]
-    (first_form, first_text), (second_form, text) = cheap = [task.result() for task in tasks]
-    endpoints = {
-        r.endpoint for r in context.transcript.receipts if r.role in ("first", "second") and r.status == "ok"
-    }
-    # After a failover both may have come from one model, although there are two.
-    is_independent = len(endpoints) > 1 or not (context.model.has_tier("small") and second == "medium")
-    if first_form is not None and first_form == second_form and is_independent:
-        return _adopt(
-            context, first_text if answers.is_broken_json(text) else text, "Two independent answers agree."
+class _Cascade:
+    """Tries cheap ways first, always leaving the money and time for one direct answer."""
+
+    def __init__(self, context: DebateContext, choices: AutoChoices) -> None:
+        self._context = context
+        self._choices = choices
+        model = context.model
+        view = context.view()
+        quote = model.quote(calls.for_direct_answer(view, "large"))
+        self._limits = CallLimits(
+            keep_usd=least_usd(model, calls.least_calls(view, panel=None)),
+            keep_s=min(quote.slow_s if quote else 0, model.seconds_left / 2),
         )
-    why = "The first two answers " + (
-        "differ" if None not in (first_form, second_form) and is_independent else "are not both usable"
-    )
-    large = context.model.quote(calls.for_direct_answer(context, "large"))
-    if text and large and not large.is_guess and large.seconds > context.model.seconds_left:
-        context.degrade("The answer is a cheap model's, unconfirmed, to meet the deadline.")
-        return _adopt(context, text, f"{why}, and there is no time to ask the large tier.")
-    if panel is None or not _can_debate(context, panel):
-        return await _direct(context, "large", f"{why}, so the large tier answers.")
-    form, text = await _draft(context, "third", "large")
-    if form is not None and form in (cheap_form for cheap_form, _ in cheap):
-        return _adopt(context, text, f"{why}, and the large tier sides with one.")
-    if _can_debate(context, panel):
-        return await _debate(context, panel, "debate", f"{why}, and the large tier sides with neither.")
-    return (
-        _adopt(context, text, f"{why}, so the large tier answers.")
-        if text
-        else await _direct(context, "large", f"{why}.")
-    )
 
+    async def run(self) -> Ending:
+        context = self._context
+        request = context.request
+        panels = self._choices.panels
+        default = panels.get(self._choices.default)
+        is_short = estimate_tokens(request.question) <= _LONGEST_GREETING
+        if panels or is_short:
+            found = await triage(context, panels, self._choices.profile, self._limits)
+        else:  # nothing is left for the coordinator to decide
+            found = Triage("check", "No debate is allowed, so two cheap models are asked first.")
 
-async def _draft(context: DebateContext, role: str, tier: Tier) -> tuple[str | None, str]:
-    """The normal form of its short answer, if it has one, and its whole text."""
-    drafts = (said for said in context.transcript.finished if said.turn.role == role)
-    said = next(drafts, None) or await _write_draft(context, role, tier)
-    form = context.request.response_format
-    if said is None or said.is_cut or (form and json_validation.fault_in(said.text, form)):
-        return None, ""
-    short = answers.short_answer(said.text) or (" ".join(said.text.split()) if form else "")
-    return answers.normal_form(short) if short else None, said.text
+        match found.route:
+            case "debate" | "brainstorm" as mode:
+                panel = panels.get(found.panel, default)
+                if panel and self._can_debate(panel):
+                    return await self._debate(panel, mode, found.reason)
+                return await self._direct(
+                    "large", f"{found.reason} A debate does not fit the request's terms."
+                )
+            case "check":
+                context.record(ModeChosen("direct", None, found.reason))
+                # Two replies to what may be a greeting always differ, and that is no reason to debate it.
+                may_be_greeting = found is UNKNOWN and is_short
+                return await self._check(None if may_be_greeting else default)
+            case "reply":
+                fits = estimate_tokens(found.reply) <= (request.max_tokens or _LONGEST_REPLY)
+                if found.reply and fits and not request.response_format:
+                    return self._adopt(found.reply, found.reason)
+                return await self._direct("small", found.reason)
+            case "direct":
+                return await self._direct("medium", found.reason)
 
+    async def _check(self, panel: Panel | None) -> Ending:
+        """Two cheap models answer. If they differ, the large tier does, and then perhaps the panel."""
+        context = self._context
+        # Where there is no medium tier, the second opinion is another small model, or another sample.
+        second_tier: Tier = "medium" if context.model.has_tier("medium") else "small"
+        async with asyncio.TaskGroup() as work:
+            first_task = work.create_task(self._trial_answer("first", "small"))
+            second_task = work.create_task(self._trial_answer("second", second_tier))
+        first = first_task.result()
+        second = second_task.result()
 
-async def _write_draft(context: DebateContext, role: str, tier: Tier) -> TurnFinished | None:
-    turn = context.open_turn(role, "draft", 0)
-    call = calls.for_direct_answer(context, tier)
-    *earlier, question = call.messages
-    asked = question if call.response_format else Message("user", (question.text + answers.ASK,))
-    call = replace(call, turn=turn.id, role=role, messages=(*earlier, asked), restartable=True)
-    try:
-        reply = await context.call(replace(call, opposes=("first",) * (role == "second"), must_differ=True))
-    except ModelError as error:
-        context.record(TurnLost(turn, str(error)))
-        return None
-    context.record(said := TurnFinished(turn, reply.text.strip(), is_cut=reply.finish == "length"))
-    return said
+        are_independent = self._are_independent()
+        if first.agrees_with(second) and are_independent:
+            better = first if answers.is_broken_json(second.text) else second
+            return self._adopt(better.text, "Two independent answers agree.")
+        why = "The first two answers are not both usable"
+        if are_independent and None not in (first.normal_form, second.normal_form):
+            why = "The first two answers differ"
+        if second.text and self._lacks_time_for_large():
+            context.degrade("The answer is a cheap model's, unconfirmed, to meet the deadline.")
+            return self._adopt(second.text, f"{why}, and there is no time to ask the large tier.")
+        if panel is None or not self._can_debate(panel):
+            return await self._direct("large", f"{why}, so the large tier answers.")
 
+        third = await self._trial_answer("third", "large")
+        if third.agrees_with(first) or third.agrees_with(second):
+            return self._adopt(third.text, f"{why}, and the large tier sides with one.")
+        if self._can_debate(panel):
+            return await self._debate(panel, "debate", f"{why}, and the large tier sides with neither.")
+        if third.text:
+            return self._adopt(third.text, f"{why}, so the large tier answers.")
+        return await self._direct("large", f"{why}.")
 
-def _hold_back(context: DebateContext) -> None:
-    """Whatever is tried first must leave enough for one direct answer."""
-    least, _ = calls.least_usd(context, None)
-    quote = context.model.quote(calls.for_direct_answer(context, "large"))
-    context.allowance = CallLimits(
-        keep_usd=least, keep_s=min(quote.slow_s if quote else 0, context.model.seconds_left / 2)
-    )
+    def _are_independent(self) -> bool:
+        """After a failover both cheap answers may have come from one model, although there are two."""
+        model = self._context.model
+        endpoints = {
+            receipt.endpoint
+            for receipt in self._context.transcript.receipts
+            if receipt.role in ("first", "second") and receipt.status == "ok"
+        }
+        return len(endpoints) > 1 or not (model.has_tier("small") and model.has_tier("medium"))
 
+    def _lacks_time_for_large(self) -> bool:
+        model = self._context.model
+        quote = model.quote(calls.for_direct_answer(self._context.view(), "large"))
+        return quote is not None and not quote.is_guess and quote.seconds > model.seconds_left
 
-def _can_debate(context: DebateContext, panel: Panel) -> bool:
-    """Whether the money and the time reach to at least the openings."""
-    trial = DebateContext(as_seen_by(panel, context.request), context.model, lambda _: None)
-    plan = make_plan(trial, panel)
-    context.was_limited_by_cap |= plan.short_of == "budget"
-    return plan.step is not None and all(map(trial.can_make, calls.least_calls(trial, panel)))
+    async def _trial_answer(self, role: str, tier: Tier) -> _TrialAnswer:
+        earlier = [finished for finished in self._context.transcript.finished if finished.turn.role == role]
+        finished = earlier[0] if earlier else await self._write_draft(role, tier)
+        if finished is None or finished.is_cut:
+            return _TrialAnswer()
+        short = answers.short_answer(finished.text)
+        form = self._context.request.response_format
+        if form:
+            if json_validation.fault_in(finished.text, form):
+                return _TrialAnswer()
+            short = short or " ".join(finished.text.split())
+        if not short:
+            return _TrialAnswer(finished.text)
+        return _TrialAnswer(finished.text, answers.normal_form(short))
 
+    async def _write_draft(self, role: str, tier: Tier) -> TurnFinished | None:
+        context = self._context
+        turn = context.open_turn(role, DRAFT, round=0)
+        call = calls.for_direct_answer(context.view(), tier)
+        call = replace(call, turn=turn.id, role=role, restartable=True, must_differ=True)
+        if role == "second":
+            call = replace(call, opposes=("first",))
+        if not call.response_format:
+            *earlier, question = call.messages
+            call = replace(call, messages=(*earlier, Message("user", (question.text + answers.ASK,))))
+        try:
+            reply = await context.call(call, self._limits)
+        except ModelError as error:
+            context.record(TurnLost(turn, str(error)))
+            return None
+        finished = TurnFinished(turn, reply.text.strip(), is_cut=reply.finish == "length")
+        context.record(finished)
+        return finished
 
-async def _debate(
-    context: DebateContext, panel: Panel, mode: Mode, reason: str
-) -> DebateCompleted | DebateWaiting:
-    context.record(ModeChosen(mode, panel, reason))
-    return await run_debate(context, panel)
+    def _can_debate(self, panel: Panel) -> bool:
+        """Whether the money and the time reach to at least the openings."""
+        context = self._context
+        model = context.model
+        view = replace(context.view(), request=as_seen_by(panel, context.request))
+        plan = make_plan(model, view, panel)
+        if plan.short_of == "budget":
+            context.was_limited_by_cap = True
+        least = calls.least_calls(view, panel)
+        can_report = has_room(model, least) and least_usd(model, least) <= spendable_usd(model, NO_LIMITS)
+        return plan.step is not None and can_report
 
+    async def _debate(self, panel: Panel, mode: Mode, reason: str) -> Ending:
+        self._context.record(ModeChosen(mode, panel, reason))
+        return await run_debate(self._context, panel)
 
-async def _direct(context: DebateContext, tier: Tier, reason: str) -> DebateCompleted:
-    context.record(ModeChosen("direct", None, reason))
-    context.allowance = CallLimits()
-    return await answer_directly(context, tier)
+    async def _direct(self, tier: Tier, reason: str) -> DebateCompleted:
+        self._context.record(ModeChosen("direct", None, reason))
+        return await answer_directly(self._context, tier)
 
-
-def _adopt(context: DebateContext, text: str, reason: str) -> DebateCompleted:
-    context.record(ModeChosen("direct", None, reason))
-    answer_stream = AnswerStream(context)
-    answer_stream.write(text)
-    return DebateCompleted(answer_stream.close(), None, "direct", "stop")
+    def _adopt(self, text: str, reason: str) -> DebateCompleted:
+        self._context.record(ModeChosen("direct", None, reason))
+        stream = AnswerStream(self._context)
+        stream.write(text)
+        return DebateCompleted(stream.close(), report=None, stop_reason="direct", finish_reason="stop")

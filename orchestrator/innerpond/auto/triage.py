@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from innerpond.model import Call, Message, ModelError
+from innerpond.model import Call, CallLimits, Message, ModelError
 from innerpond.panels.schema import Panel
+from innerpond.profiles import Profile
 from innerpond.prompting import prompts
 from innerpond.prompting.calls import MODERATOR_TURN
+from innerpond.request import Request
 from innerpond.runtime.context import DebateContext
 from innerpond.text import structured
 
@@ -24,10 +26,13 @@ _KINDS: dict[str, tuple[Route, str]] = {
     "writing": ("direct", "asks to write, translate or explain something"),
 }
 _MOST_CHARACTERS = 1500
+_MOST_BACKGROUND_CHARACTERS = 300
 
 
 @dataclass(frozen=True, slots=True)
 class Triage:
+    """How the coordinator thinks a message should be answered, and why."""
+
     route: Route
     reason: str
     panel: str = ""
@@ -38,29 +43,40 @@ class Triage:
 UNKNOWN = Triage("check", "The coordinator gave no verdict, so two cheap models are asked first.")
 
 
-async def triage(context: DebateContext, panels: Mapping[str, Panel], compact: bool) -> Triage:
+async def triage(
+    context: DebateContext, panels: Mapping[str, Panel], profile: Profile, limits: CallLimits
+) -> Triage:
     try:
-        found = structured.read((await context.call(_call(context, panels, compact))).text)
+        reply = await context.call(_call(context.request, panels, profile), limits)
     except ModelError:
         return UNKNOWN
-    if (kind := structured.text(found.get("kind"))) not in _KINDS:
+    found = structured.read(reply.text)
+    kind = structured.text(found.get("kind"))
+    if kind not in _KINDS:
         return UNKNOWN
-    route = _KINDS[kind][0]
-    if route != "debate":
-        return Triage(
-            route, f"The coordinator took this for: {kind}.", BRAINSTORM, structured.text(found.get("reply"))
-        )
-    weights = [
-        *["high stakes"] * (found.get("stakes") != "low"),
-        *["hard to undo"] * (found.get("reversible") is False),
-        *["uncertain"] * (found.get("uncertain") is not False),
-    ]
-    if not weights:
+    route, _ = _KINDS[kind]
+    if route == "debate":
+        return _weigh_decision(found)
+    reason = f"The coordinator took this for: {kind}."
+    return Triage(route, reason, panel=BRAINSTORM, reply=structured.text(found.get("reply")))
+
+
+def _weigh_decision(found: Mapping[str, Any]) -> Triage:
+    """In doubt, it is debated."""
+    grounds = []
+    if found.get("stakes") != "low":
+        grounds.append("high stakes")
+    if found.get("reversible") is False:
+        grounds.append("hard to undo")
+    if found.get("uncertain") is not False:
+        grounds.append("uncertain")
+    if not grounds:
         return Triage("direct", "This is a small, reversible and clear decision.")
-    return Triage("debate", f"This is a decision: {', '.join(weights)}.", structured.text(found.get("panel")))
+    reason = f"This is a decision: {', '.join(grounds)}."
+    return Triage("debate", reason, panel=structured.text(found.get("panel")))
 
 
-def _call(context: DebateContext, panels: Mapping[str, Panel], compact: bool) -> Call:
+def _call(request: Request, panels: Mapping[str, Panel], profile: Profile) -> Call:
     debating = {name: panel for name, panel in panels.items() if name != BRAINSTORM}
     rules = [
         "Sort the user's message. Do not answer it. Reply in JSON.",
@@ -79,20 +95,23 @@ def _call(context: DebateContext, panels: Mapping[str, Panel], compact: bool) ->
         "panel": structured.choice(debating or ["none"]),
         "reply": structured.TEXT,
     }
-    request = context.request
-    background = [f"Instructions: {request.system}"] * bool(request.system)
-    background += [f"Earlier, {earlier.role}: {earlier.text}" for earlier in request.history[-2:]]
-    lines = [prompts.indent(line[:300]) for line in background]
-    lines += [f"Message: {prompts.indent(request.question[:_MOST_CHARACTERS])}"]
-    messages = Message("system", ("\n".join(rules),)), Message("user", ("\n".join(lines),))
-    form = structured.response_format("triage", fields)
     return Call(
-        MODERATOR_TURN,
-        COORDINATOR,
-        messages,
-        "small",
-        120,
+        turn=MODERATOR_TURN,
+        role=COORDINATOR,
+        messages=(Message("system", ("\n".join(rules),)), Message("user", (_excerpt(request),))),
+        tier="small",
+        max_tokens=120,
         temperature=0,
-        response_format=form,
-        lead_ins=("",) * compact,
+        response_format=structured.response_format("triage", fields),
+        lead_ins=profile.json_lead_ins,
     )
+
+
+def _excerpt(request: Request) -> str:
+    background = []
+    if request.system:
+        background.append(f"Instructions: {request.system}")
+    background += [f"Earlier, {earlier.role}: {earlier.text}" for earlier in request.history[-2:]]
+    lines = [prompts.indent(line[:_MOST_BACKGROUND_CHARACTERS]) for line in background]
+    lines.append(f"Message: {prompts.indent(request.question[:_MOST_CHARACTERS])}")
+    return "\n".join(lines)

@@ -1,90 +1,107 @@
-"""The loop: decide who speaks, let them speak, record it."""
+"""The debate loop: decide what comes next, act on it, record how that went."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from innerpond.debate.step import finish_step, round_of, run_step
+from innerpond.debate.actions import Action, Conclude, Judge, Progress, Speak, decide
+from innerpond.debate.step import finish_interrupted_step, round_of, run_step
 from innerpond.events import DebateCompleted, DebateWaiting, StopReason
-from innerpond.model import Tier
 from innerpond.moderation import process, verdict
 from innerpond.panels.schema import Panel
-from innerpond.planning.plan import Plan, make_plan
-from innerpond.planning.schedule import Step, unjudged_round
-from innerpond.prompting import calls
+from innerpond.planning.plan import Plan
+from innerpond.planning.schedule import Step, lacked_flaggers, unjudged_round
 from innerpond.prompting.review.listing import as_seen_by
-from innerpond.report.answer import write_answer
+from innerpond.report.dissent import frame_for
 from innerpond.report.writer import conclude
 from innerpond.runtime.context import DebateContext
 
-_TO_MEET = {"budget": "to stay within the cost cap", "deadline": "to meet the deadline"}
+_PURPOSES = {"budget": "to stay within the cost cap", "deadline": "to meet the deadline"}
 
 
 async def run_debate(context: DebateContext, panel: Panel) -> DebateCompleted | DebateWaiting:
-    """Goes on from wherever the floor's transcript stands."""
+    """Goes on from wherever the transcript stands, so it both starts and resumes a debate."""
     context.request = as_seen_by(panel, context.request)
-    cut_by: StopReason | None = None
-    await finish_step(context, panel)
-    plan, unjudged = make_plan(context, panel), unjudged_round(panel, context.transcript)
+    await finish_interrupted_step(context, panel)
+    progress = Progress(unjudged_round(panel, context.view()))
     try:
         while True:
-            context.allowance = plan.for_turns
-            if unjudged and _must_wait_for_verdict(context, panel, plan, unjudged):
-                await verdict.judge(
-                    context, panel, unjudged, verdict.call_for(context, panel) if plan.moderates else None
-                )
-                plan, unjudged = make_plan(context, panel, plan), 0
-                continue
-            _note_degradation(context, plan)
-            cut_by = plan.short_of if not all(step.optional for step in plan.skipped) else cut_by
-            if (step := plan.step) is None or context.transcript.concluded:
+            action = decide(context, panel, progress)
+            await _act(context, panel, action, progress.unjudged_round)
+            progress = _record(context, action, progress)
+            if isinstance(action, Conclude):
                 break
-            await run_step(context, panel, plan, step, unjudged)
-            plan, unjudged = (
-                make_plan(context, panel, plan),
-                round_of(context, step) if step.ends_round else 0,
-            )
     finally:
         await context.cancel_speculations()
-    end = await conclude(context, panel, plan, unjudged)
-    if isinstance(end, DebateWaiting):
-        return end
-    reason = end.stop_reason if end.stop_reason == "escalated" else cut_by or _stop_reason(context, panel)
-    return replace(end, stop_reason=reason, process=process.measure(context, end.report))
+    return await _end(context, panel, action.plan, progress)
 
 
-async def answer_directly(context: DebateContext, tier: Tier) -> DebateCompleted:
-    said = await write_answer(context, calls.for_direct_answer(context, tier))
+async def _act(context: DebateContext, panel: Panel, action: Action, unjudged_round: int) -> None:
+    match action:
+        case Judge(plan):
+            call = verdict.call_for(context.view(), panel) if plan.moderates else None
+            await verdict.judge(context, panel, unjudged_round, call, plan.turn_limits)
+        case Speak(plan, step):
+            _note_degradation(context, plan)
+            await run_step(context, panel, plan, step, unjudged_round)
+        case Conclude(plan):
+            _note_degradation(context, plan)
+
+
+def _record(context: DebateContext, action: Action, progress: Progress) -> Progress:
+    plan = action.plan
+    if isinstance(action, Judge):
+        return replace(progress, plan=plan, unjudged_round=0)
+    if any(not step.optional for step in plan.skipped):
+        progress = replace(progress, cut_by=plan.short_of)
+    if isinstance(action, Speak):
+        ended_round = round_of(context, action.step) if action.step.ends_round else 0
+        progress = replace(progress, unjudged_round=ended_round)
+    return replace(progress, plan=plan)
+
+
+async def _end(
+    context: DebateContext, panel: Panel, plan: Plan, progress: Progress
+) -> DebateCompleted | DebateWaiting:
+    frame = frame_for(context, panel, with_dissent=not progress.unjudged_round)
+    if frame.escalation and context.may_wait:
+        return DebateWaiting(frame.escalation)
+    conclusion = await conclude(context, panel, plan, frame, progress.unjudged_round)
+    stop_reason = progress.cut_by or _stop_reason(context, panel)
+    if frame.escalation or context.transcript.was_escalated:
+        stop_reason = "escalated"
     return DebateCompleted(
-        said.text, None, "direct", "length" if said.is_cut else "stop", tool_calls=said.tool_calls
+        answer=conclusion.answer,
+        report=conclusion.report,
+        stop_reason=stop_reason,
+        finish_reason=conclusion.finish_reason,
+        process=process.measure(context, panel, conclusion.report),
     )
 
 
-def _must_wait_for_verdict(context: DebateContext, panel: Panel, plan: Plan, round: int) -> bool:
-    """A verdict that cannot change what comes next is written beside it."""
-    if plan.step is None:
-        return not plan.has_slack or panel.on_deadlock != "keep_both" or bool(context.transcript.concluded)
-    return panel.compact or verdict.may_stop(context, round)
-
-
 def _stop_reason(context: DebateContext, panel: Panel) -> StopReason:
-    if panel.kind == "review" and context.transcript.rounds < min(panel.rounds, 2):
-        return "no_new_points"  # no line was flagged twice
-    return next((judged.stop for judged in context.transcript.judgements if judged.stop), "max_rounds")
+    for judged in context.transcript.judgements:
+        if judged.stop:
+            return judged.stop
+    if lacked_flaggers(panel, context.view()):
+        return "no_new_points"
+    return "max_rounds"
 
 
 def _note_degradation(context: DebateContext, plan: Plan) -> None:
     if plan.short_of is None:
         return
-    context.was_limited_by_cap |= plan.short_of == "budget"
-    why = _TO_MEET[plan.short_of]
+    if plan.short_of == "budget":
+        context.was_limited_by_cap = True
+    purpose = _PURPOSES[plan.short_of]
     if plan.skipped:
-        context.degrade(f"Skipped {why}: {_describe(plan.skipped)}.")
+        names = dict.fromkeys(_describe(step) for step in plan.skipped)
+        context.degrade(f"Skipped {purpose}: {', '.join(names)}.")
     if plan.step and not plan.moderates:
-        context.degrade(f"Turns were shortened, and moderated by rule alone, {why}.")
+        context.degrade(f"Turns were shortened, and moderated by rule alone, {purpose}.")
     if plan.step is None and plan.shape.report_share < 1:
-        context.degrade(f"The report was shortened {why}.")
+        context.degrade(f"The report was shortened {purpose}.")
 
 
-def _describe(steps: Sequence[Step]) -> str:
-    names = (s.stage if s.is_closing or not s.round else f"{s.stage} in round {s.round}" for s in steps)
-    return ", ".join(dict.fromkeys(names))
+def _describe(step: Step) -> str:
+    if step.is_closing or not step.round:
+        return step.stage.name
+    return f"{step.stage.name} in round {step.round}"

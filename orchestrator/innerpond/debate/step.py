@@ -5,89 +5,130 @@ from dataclasses import replace
 
 from innerpond.debate.turn import speak
 from innerpond.events import TurnFinished, TurnRestarted
+from innerpond.model import Call
 from innerpond.moderation import verdict
 from innerpond.moderation.moderator import pick_speaker
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan, make_plan
 from innerpond.planning.schedule import Step, remaining
 from innerpond.prompting import calls, context_window
+from innerpond.prompting.summarising import make_room
 from innerpond.runtime.context import DebateContext
+from innerpond.runtime.view import DebateView
 
 _FRESH = 0.8  # after a turn with so much that is new, the debate is unlikely to stop
 
 
-async def run_step(context: DebateContext, panel: Panel, plan: Plan, step: Step, unjudged: int) -> None:
-    if _is_picked(panel, step) and plan.moderates:
-        step = await pick_speaker(context, panel, step)
+async def run_step(context: DebateContext, panel: Panel, plan: Plan, step: Step, unjudged_round: int) -> None:
+    limits = plan.turn_limits
     share = plan.shape.turn_share
+    if _is_picked_by_moderator(panel, step) and plan.moderates:
+        step = replace(step, roles=(await pick_speaker(context, panel, step.roles[0], limits),))
     for name in step.roles:
-        await context_window.make_room(context, calls.for_turn(context, panel, name, step.stage, share))
-    # Built before anyone starts, so that parallel speakers cannot hear each other.
-    ready = [
-        replace(calls.for_turn(context, panel, name, step.stage, share), turn=context.turn_id("T", ahead))
-        for ahead, name in enumerate(step.roles)
-    ]
-    judging = verdict.call_for(context, panel) if unjudged and plan.moderates else None
-    await context.cancel_speculations(but_for=[*ready, judging] if judging else ready)
-    turns = [context.open_turn(call.role, step.stage, round_of(context, step), step.number) for call in ready]
-    spoken: dict[str, TurnFinished] = {}
-    verdicts = len(context.transcript.judgements) + bool(unjudged)  # once this step's is in
+        await make_room(context, calls.for_turn(context.view(), panel, name, step.stage, share), limits)
 
-    def on_spoken(said: TurnFinished) -> None:
-        spoken[said.turn.id] = said
-        is_last = len(spoken) == len(turns) and len(context.transcript.judgements) == verdicts
-        if is_last and said.turn in context.transcript.speaking and plan.has_slack:
-            _start_next(context, panel, step, list(spoken.values()))
+    # All are built from one view, so that parallel speakers cannot hear each other.
+    view = context.view()
+    turn_calls = _calls_for(context, view, panel, step, share)
+    verdict_call = None
+    wanted = list(turn_calls)
+    if unjudged_round and plan.moderates:
+        verdict_call = verdict.call_for(view, panel)
+        wanted.append(verdict_call)
+    await context.cancel_speculations(but_for=wanted)
 
+    round = round_of(context, step)
+    turns = [context.open_turn(name, step.stage.name, round, step.number) for name in step.roles]
+    speculator = _Speculator(context, panel, plan, step, awaits_verdict=bool(unjudged_round))
     async with asyncio.TaskGroup() as work:
-        for turn, call in zip(turns, ready, strict=True):
-            work.create_task(speak(context, panel, turn, call, plan.moderates, on_spoken))
-        if unjudged:
-            work.create_task(verdict.judge(context, panel, unjudged, judging))
+        for turn, call in zip(turns, turn_calls, strict=True):
+            work.create_task(speak(context, panel, plan, turn, call, speculator.note_turn))
+        if unjudged_round:
+            work.create_task(verdict.judge(context, panel, unjudged_round, verdict_call, limits))
         if plan.has_slack:
-            work.create_task(_summarise_ahead(context, panel, sum(call.max_tokens for call in ready)))
+            tokens_to_come = sum(call.max_tokens for call in turn_calls)
+            work.create_task(_summarise_ahead(context, panel, plan, tokens_to_come))
 
 
-async def finish_step(context: DebateContext, panel: Panel) -> None:
-    """Hears again the speakers whom an interruption cut off."""
-    if not (turns := [turn for turn in context.transcript.started if turn in context.transcript.speaking]):
+async def finish_interrupted_step(context: DebateContext, panel: Panel) -> None:
+    """Asks again for the turns that an interruption cut off."""
+    view = context.view()
+    turns = [turn for turn in view.started if turn in view.speaking]
+    if not turns:
         return
-    plan = make_plan(context, panel)
-    context.allowance = plan.for_turns
-    earlier = replace(context, transcript=context.transcript.before(turns[0].step))
+    plan = make_plan(context.model, view, panel)
+    earlier = view.before(turns[0].step)
     async with asyncio.TaskGroup() as work:
         for turn in turns:
             context.record(TurnRestarted(turn))
-            call = calls.for_turn(earlier, panel, turn.role, turn.stage, plan.shape.turn_share)
-            work.create_task(speak(context, panel, turn, call, plan.moderates))
+            stage = panel.protocol.stage(turn.stage)
+            call = calls.for_turn(earlier, panel, turn.role, stage, plan.shape.turn_share)
+            work.create_task(speak(context, panel, plan, turn, call))
 
 
 def round_of(context: DebateContext, step: Step) -> int:
     return context.transcript.rounds if step.is_closing else step.round
 
 
-def _is_picked(panel: Panel, step: Step) -> bool:
-    return panel.order == "coordinator" and step.stage in ("rebuttal", "evidence") and len(step.roles) == 1
+class _Speculator:
+    """Starts the next step's calls once all that is left of this one is the moderator's ruling."""
+
+    def __init__(
+        self, context: DebateContext, panel: Panel, plan: Plan, step: Step, awaits_verdict: bool
+    ) -> None:
+        self._context = context
+        self._panel = panel
+        self._plan = plan
+        self._step = step
+        self._spoken: dict[str, TurnFinished] = {}
+        self._verdicts_needed = len(context.transcript.judgements)
+        if awaits_verdict:
+            self._verdicts_needed += 1
+
+    def note_turn(self, finished: TurnFinished) -> None:
+        transcript = self._context.transcript
+        self._spoken[finished.turn.id] = finished
+        is_last = len(self._spoken) == len(self._step.roles)
+        has_verdict = len(transcript.judgements) == self._verdicts_needed
+        awaits_ruling = finished.turn in transcript.speaking
+        if is_last and has_verdict and awaits_ruling and self._plan.has_slack:
+            self._start_next_step(list(self._spoken.values()))
+
+    def _start_next_step(self, spoken: list[TurnFinished]) -> None:
+        context = self._context
+        panel = self._panel
+        view = context.view()
+        steps = remaining(panel, view)
+        if not steps or context.speculations or _is_picked_by_moderator(panel, steps[0]):
+            return
+        supposed = view.supposing(spoken)
+        if self._step.ends_round:
+            if context.points.read(spoken[-1].text).novelty < _FRESH:
+                return
+            context.speculate(verdict.call_for(supposed, panel), self._plan.turn_limits)
+        for call in _calls_for(context, supposed, panel, steps[0], share=1):
+            if context_window.fits_whole(supposed, call):
+                context.speculate(call, self._plan.turn_limits)
 
 
-def _start_next(context: DebateContext, panel: Panel, step: Step, spoken: list[TurnFinished]) -> None:
-    following = next(iter(remaining(panel, context.transcript)), None)
-    if following is None or context.speculations or _is_picked(panel, following):
-        return
-    if step.ends_round and context.points.read(spoken[-1].text).novelty < _FRESH:
-        return
-    supposed = replace(context, transcript=context.transcript.supposing(spoken))
-    if step.ends_round:
-        context.speculate(verdict.call_for(supposed, panel))
-    for ahead, name in enumerate(following.roles):
-        call = calls.for_turn(supposed, panel, name, following.stage)
-        if context_window.fits(supposed, call):
-            context.speculate(replace(call, turn=context.turn_id("T", ahead)))
+def _calls_for(
+    context: DebateContext, view: DebateView, panel: Panel, step: Step, share: float
+) -> list[Call]:
+    step_calls = []
+    for ahead, name in enumerate(step.roles):
+        call = calls.for_turn(view, panel, name, step.stage, share)
+        step_calls.append(replace(call, turn=context.next_turn_id(ahead=ahead)))
+    return step_calls
 
 
-async def _summarise_ahead(context: DebateContext, panel: Panel, tokens_to_come: int) -> None:
+def _is_picked_by_moderator(panel: Panel, step: Step) -> bool:
+    return panel.order == "coordinator" and step.stage.speaking == "in_turn" and step.stage.duty == "argue"
+
+
+async def _summarise_ahead(context: DebateContext, panel: Panel, plan: Plan, tokens_to_come: int) -> None:
     """So that the next step need not wait for room to be made."""
-    if following := next(iter(remaining(panel, context.transcript)), None):
-        await context_window.make_room(
-            context, calls.for_turn(context, panel, following.roles[0], following.stage), tokens_to_come
-        )
+    view = context.view()
+    steps = remaining(panel, view)
+    if steps:
+        call = calls.for_turn(view, panel, steps[0].roles[0], steps[0].stage)
+        await make_room(context, call, plan.turn_limits, tokens_to_come)

@@ -2,48 +2,38 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from innerpond.debate.turn_stream import FieldTurnStream, TurnStream
 from innerpond.events import Turn, TurnFinished, TurnLost, TurnRuledOut
 from innerpond.model import TIERS, Call, Message, ModelError
-from innerpond.moderation.rulings import rule_on
+from innerpond.moderation import rulings
 from innerpond.panels.schema import Panel
+from innerpond.planning.plan import Plan
 from innerpond.prompting import context_window, steering
 from innerpond.prompting.review import findings
 from innerpond.runtime.context import DebateContext
+
+OnSpoken = Callable[[TurnFinished], None]
 
 
 async def speak(
     context: DebateContext,
     panel: Panel,
+    plan: Plan,
     turn: Turn,
     call: Call,
-    may_consult: bool,
-    on_spoken: Callable[[TurnFinished], None] = lambda _: None,
+    on_spoken: OnSpoken = lambda _: None,
 ) -> None:
     """Records the turn as finished or lost. The debate goes on either way.
 
-    `on_spoken` hears of the turn as soon as it is likely to stand.
+    `on_spoken` is told of the turn as soon as it is likely to stand.
     """
-    context_window.note_omitted_turns(context, call, panel.roles[turn.role].hears, turn.step)
-    known = len(context.points.all)
-    next_call: Call | None = replace(call, turn=turn.id)
-    is_first = True
+    if context_window.omits_turns(context.view().before(turn.step), panel, call):
+        context.degrade(context_window.TURNS_OMITTED)
     try:
-        while next_call:
-            said, endpoint = await _hear(context, panel, turn, next_call)
-            reason = await rule_on(
-                context, panel, said, known, may_consult and is_first, partial(on_spoken, said)
-            )
-            context.model.rate(turn.role, endpoint, is_good=not reason)
-            if not reason:
-                context.record(said)
-                on_spoken(said)
-                return
-            context.record(TurnRuledOut(turn, said.text, reason))
-            await context.cancel_speculations()
-            next_call, is_first = _second_chance(context, next_call, reason) if is_first else None, False
+        reason = await _Speaker(context, panel, plan, turn, on_spoken).run(replace(call, turn=turn.id))
+        if not reason:
+            return
         failure = f"it was ruled out, as {reason}."
     except ModelError as error:
         failure = str(error)
@@ -51,44 +41,111 @@ async def speak(
     context.degrade(f"{turn.id} ({turn.role}) was lost: {failure}")
 
 
-async def _hear(context: DebateContext, panel: Panel, turn: Turn, call: Call) -> tuple[TurnFinished, str]:
-    is_findings = panel.kind == "review" and panel.roles[turn.role].duty == "argue"
-    is_review = turn.stage == "review"
-    turn_stream = (
-        FieldTurnStream(context, turn, steering.ASSESSMENT) if is_review else TurnStream(context, turn)
-    )
-    try:
-        reply = await (
-            context.call(call) if is_findings else context.call(call, turn_stream.say, turn_stream.restart)
+class _Speaker:
+    """Asks for one turn's text, and has it checked."""
+
+    def __init__(
+        self, context: DebateContext, panel: Panel, plan: Plan, turn: Turn, on_spoken: OnSpoken
+    ) -> None:
+        self._context = context
+        self._panel = panel
+        self._limits = plan.turn_limits
+        self._is_moderated = plan.moderates
+        self._turn = turn
+        self._stage = panel.protocol.stage(turn.stage)
+        self._on_spoken = on_spoken
+        self._known_points = len(context.points.all)
+
+    async def run(self, call: Call) -> str:
+        """Why the turn was ruled out for good, or "" if it stands."""
+        reason = await self._try(call, may_consult=self._is_moderated)
+        if reason:
+            again = self._second_chance(call, reason)
+            if again:
+                return await self._try(again, may_consult=False)
+        return reason
+
+    async def _try(self, call: Call, may_consult: bool) -> str:
+        context = self._context
+        finished, endpoint = await self._ask(call)
+        reason = await self._check(finished, may_consult)
+        context.model.rate(self._turn.role, endpoint, is_good=not reason)
+        if reason:
+            context.record(TurnRuledOut(self._turn, finished.text, reason))
+            await context.cancel_speculations()
+        else:
+            context.record(finished)
+            self._on_spoken(finished)
+        return reason
+
+    async def _check(self, finished: TurnFinished, may_consult: bool) -> str:
+        screening = rulings.screen(self._context, self._panel, finished, self._known_points)
+        if not (screening.rulings and may_consult):
+            return screening.reason
+        call = rulings.call_for(self._context.view(), self._panel, finished, screening.rulings)
+        if call is None:
+            return ""
+        self._on_spoken(finished)
+        return await rulings.rule(self._context, call, screening.rulings, self._limits)
+
+    async def _ask(self, call: Call) -> tuple[TurnFinished, str]:
+        """The turn, and the endpoint that gave it."""
+        ask = self._ask_for_findings if self._stage.reply_format == "findings" else self._ask_for_text
+        try:
+            return await ask(call)
+        except ModelError as error:
+            if error.code != "rejected" or not call.response_format:
+                raise
+        # The endpoints refuse the schema, but the prompt describes the JSON too.
+        return await ask(replace(call, response_format=None, lead_ins=()))
+
+    async def _ask_for_findings(self, call: Call) -> tuple[TurnFinished, str]:
+        context = self._context
+        reply = await context.call(call, self._limits)
+        review = findings.read(context.view(), self._stage, reply.text)
+        if review.has_rejects:
+            context.degrade("A finding was left out, since it named no line under review or was incomplete.")
+        return TurnFinished(self._turn, review.text, findings=review.findings), reply.endpoint
+
+    async def _ask_for_text(self, call: Call) -> tuple[TurnFinished, str]:
+        context = self._context
+        turn = self._turn
+        has_directive = self._stage.reply_format == "directive"
+        stream = (
+            FieldTurnStream(context, turn, steering.ASSESSMENT)
+            if has_directive
+            else TurnStream(context, turn)
         )
-    except ModelError as error:
-        if error.code == "rejected" and call.response_format:  # the prompt describes the JSON too
-            return await _hear(context, panel, turn, replace(call, response_format=None, lead_ins=()))
-        text, note = turn_stream.finish(cut=True) if error.code == "deadline" else ("", "")
-        if not text:
-            raise
-        context.degrade(f"{turn.id} ({turn.role}) was cut short to meet the deadline.")
-        return TurnFinished(turn, text, note), ""
-    if is_findings:
-        text, found = findings.read(context, reply.text)
-        return TurnFinished(turn, text, findings=found), reply.endpoint
-    text, note = turn_stream.finish(cut=reply.finish == "length")
-    directive = steering.read_directive(context, reply.text) if is_review else None
-    return TurnFinished(turn, text, note, directive=directive), reply.endpoint
+        try:
+            reply = await context.call(call, self._limits, stream.say, stream.restart)
+        except ModelError as error:
+            if error.code != "deadline":
+                raise
+            text, note = stream.finish(cut=True)
+            if not text:
+                raise
+            context.degrade(f"{turn.id} ({turn.role}) was cut short to meet the deadline.")
+            return TurnFinished(turn, text, note), ""
+        text, note = stream.finish(cut=reply.finish == "length")
+        directive = None
+        if has_directive:
+            directive = steering.read_directive(context.view(), self._panel, reply.text)
+        return TurnFinished(turn, text, note, directive=directive), reply.endpoint
 
-
-def _second_chance(context: DebateContext, call: Call, reason: str) -> Call | None:
-    """A tier higher if the plan allows, else on the same one, else not at all."""
-    system, user = call.messages
-    task = f"{user.parts[-1]}\nYour first try was ruled out, as {reason}. Do better."
-    again = replace(call, messages=(system, Message("user", (*user.parts[:-1], task))))
-    limits, model = context.allowance, context.model
-    above = [
-        t for t in TIERS[TIERS.index(call.tier) + 1 : TIERS.index(limits.most_tier) + 1] if model.has_tier(t)
-    ]
-    for tier in (*above[:1], call.tier):
-        quote = model.quote(context.allowed(replace(again, tier=tier)))
-        has_time = quote and quote.seconds <= model.seconds_left - limits.keep_s
-        if quote and has_time and quote.most_usd <= model.usd_left - limits.keep_usd:
-            return replace(again, tier=tier)
-    return None
+    def _second_chance(self, call: Call, reason: str) -> Call | None:
+        """A tier higher if the plan allows, else on the same one, else not at all."""
+        model = self._context.model
+        limits = self._limits
+        system, user = call.messages
+        task = f"{user.parts[-1]}\nYour first try was ruled out, as {reason}. Do better."
+        messages = (system, Message("user", (*user.parts[:-1], task)))
+        allowed_above = TIERS[TIERS.index(call.tier) + 1 : TIERS.index(limits.most_tier) + 1]
+        above = [tier for tier in allowed_above if model.has_tier(tier)]
+        for tier in (*above[:1], call.tier):
+            again = replace(call, messages=messages, tier=tier)
+            quote = self._context.quote(again, limits)
+            if quote is None or quote.seconds > model.seconds_left - limits.keep_s:
+                continue
+            if quote.most_usd <= model.usd_left - limits.keep_usd:
+                return again
+        return None

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from innerpond.memory.records import Memory
-from innerpond.model import Call, Message, ModelError, Tier, estimate_tokens
+from innerpond.model import Call, CallLimits, Message, ModelError, Tier, estimate_tokens
+from innerpond.profiles import Profile
 from innerpond.runtime.context import DebateContext
 from innerpond.text import structured
 
@@ -16,19 +17,25 @@ _RULES = (
 )
 _OF_THE_TEXT = ("rejected", "filtered", "empty", "context_overflow")
 _LONGEST_QUOTE = 600
+_NUMBER_TOKENS = 4
 
 
 @dataclass(frozen=True)
 class MemoryPrompter:
+    """Asks a model questions about numbered memories, within one run's limits."""
+
     context: DebateContext
+    limits: CallLimits
+    profile: Profile
     recall: Callable[[str, int], Awaitable[list[Memory]]]
-    compact: bool  # the model is small and slow
 
     def that_fit(self, memories: Sequence[Memory]) -> list[Memory]:
-        tokens = min(self.context.model.context_window() // 3, 500 if self.compact else 4000)
+        """The first few, and at least one."""
+        tokens = min(self.context.model.context_window() // 3, self.profile.memory_prompt_tokens)
         kept: list[Memory] = []
         for memory in memories:
-            if (tokens := tokens - estimate_tokens(memory.text[:_LONGEST_QUOTE]) - 4) < 0 and kept:
+            tokens -= estimate_tokens(memory.text[:_LONGEST_QUOTE]) + _NUMBER_TOKENS
+            if tokens < 0 and kept:
                 break
             kept.append(memory)
         return kept
@@ -43,28 +50,40 @@ class MemoryPrompter:
         tier: Tier = "medium",
         in_sentences: bool = True,
     ) -> dict[str, Any]:
-        """Raises `ModelError` if no model could be heard. The values are unchecked."""
-        lines = [f"{n}. {' '.join(m.text[:_LONGEST_QUOTE].split())}\n" for n, m in enumerate(shown, 1)]
+        """Raises `ModelError` if no model could answer. The values are unchecked."""
         call = Call(
-            ROLE,
-            ROLE,
-            (Message("system", (_RULES,)), Message("user", ("".join([*lines, "\n" * bool(lines), task]),))),
-            tier,
-            max_tokens,
+            turn=ROLE,
+            role=ROLE,
+            messages=(Message("system", (_RULES,)), Message("user", (_prompt(shown, task),))),
+            tier=tier,
+            max_tokens=max_tokens,
             temperature=0.2,
             response_format=structured.response_format(name, fields),
-            lead_ins=("",) * (self.compact and in_sentences),
+            lead_ins=self.profile.json_lead_ins if in_sentences else (),
         )
-        attempts = len(self.context.transcript.receipts)
+        receipts = self.context.transcript.receipts
+        earlier_attempts = len(receipts)
         try:
-            return structured.read((await self.context.call(call)).text)
+            reply = await self.context.call(call, self.limits)
         except ModelError:
             # The text itself is the cause, and must not block the rest for ever.
-            if any(receipt.status in _OF_THE_TEXT for receipt in self.context.transcript.receipts[attempts:]):
+            if any(receipt.status in _OF_THE_TEXT for receipt in receipts[earlier_attempts:]):
                 return {}
             raise
+        return structured.read(reply.text)
 
 
 def whole_number(value: Any) -> int | None:
-    is_digits = isinstance(value, str) and value.strip().isdecimal() and len(value) < 10
-    return int(value) if is_digits or (type(value) in (int, float) and abs(value) < 1e9) else None
+    if isinstance(value, str) and value.strip().isdecimal() and len(value) < 10:
+        return int(value)
+    if type(value) in (int, float) and abs(value) < 1e9:
+        return int(value)
+    return None
+
+
+def _prompt(shown: Sequence[Memory], task: str) -> str:
+    if not shown:
+        return task
+    records = [" ".join(memory.text[:_LONGEST_QUOTE].split()) for memory in shown]
+    numbered = "\n".join(f"{number}. {record}" for number, record in enumerate(records, 1))
+    return f"{numbered}\n\n{task}"

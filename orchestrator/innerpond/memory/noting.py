@@ -1,6 +1,6 @@
 """What a finished debate leaves in memory. No model is needed, so it is stored with the debate's ending."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from innerpond.events import DebateCompleted
 from innerpond.memory.records import Memory
@@ -9,70 +9,95 @@ from innerpond.text.similarity import CITATION, cited, contains, sentences
 from innerpond.transcript import Transcript
 
 _LONGEST = 500  # characters
+_LONGEST_TOPIC = 120
 _MOST_PIECES = 6
+_MOST_ITEMS = 5  # of the report's disagreements, and of its risks
 _ECHO = 0.5
-_WORDS = {
-    "en": (
-        "We said: {}",
-        "Decided on “{1}”: {0}",
-        "Still disputed on “{1}”: {0}",
-        "A risk in “{1}”: {0}",
-        "I argued on “{1}”: {0}",
-    ),
-    "zh": (
-        "我们说过：{}",
-        "关于“{1}”的决定：{0}",
-        "关于“{1}”的分歧：{0}",
-        "关于“{1}”的风险：{0}",
-        "我对“{1}”的主张：{0}",
-    ),
+_TEMPLATES = {
+    "en": {
+        "said": "We said: {text}",
+        "decided": "Decided on “{topic}”: {text}",
+        "disputed": "Still disputed on “{topic}”: {text}",
+        "risk": "A risk in “{topic}”: {text}",
+        "argued": "I argued on “{topic}”: {text}",
+    },
+    "zh": {
+        "said": "我们说过：{text}",
+        "decided": "关于“{topic}”的决定：{text}",
+        "disputed": "关于“{topic}”的分歧：{text}",
+        "risk": "关于“{topic}”的风险：{text}",
+        "argued": "我对“{topic}”的主张：{text}",
+    },
 }
 
 
-def observations(transcript: Transcript, end: DebateCompleted) -> tuple[list[Memory], list[Memory]]:
-    """The debate's own, and those of its system message and history, which other requests will repeat."""
+@dataclass(frozen=True)
+class Observations:
+    """The memories that one debate leaves."""
+
+    own: list[Memory]
+    background: list[Memory]  # from its system message and history, which other requests will repeat
+
+
+def observations(transcript: Transcript, end: DebateCompleted) -> Observations:
     start = transcript.start
     assert start is not None
-    request, report = start.request, end.report
-    said, decided, disputed, risk, argued = _WORDS.get(language_of(request.question), _WORDS["en"])
-    topic = " ".join(request.question[:1000].split())[:120]
+    request = start.request
+    templates = _TEMPLATES.get(language_of(request.question), _TEMPLATES["en"])
+    topic = " ".join(request.question[:1000].split())[:_LONGEST_TOPIC]
 
-    def memory(form: str, text: str, role: str = "", is_ours: bool = True) -> Memory:
-        sources = [
-            r.id for r in transcript.recalled if r.label in cited(text) or contains(text, r.text) >= _ECHO
-        ]
+    def note(template: str, text: str) -> Memory:
+        text = " ".join(CITATION.sub("", text).split())[:_LONGEST]
         return Memory(
             "observation",
-            form.format(" ".join(CITATION.sub("", text).split())[:_LONGEST], topic).replace("\0", " "),
-            role=role,
+            templates[template].format(text=text, topic=topic).replace("\0", " "),
             is_local=transcript.terms.privacy == "local",
             debate_id=start.debate_id,
-            evidence=tuple(sources) if is_ours else (),
         )
 
+    def conclusion(template: str, text: str, role: str = "") -> Memory:
+        return replace(note(template, text), role=role, evidence=_sources(transcript, text))
+
     # A constraint is usually in the user's own words, and a report need not repeat it.
-    earlier = [request.system, *[m.text for m in request.history if m.role == "user"][-_MOST_PIECES:]]
-    repeated = [memory(said, piece, is_ours=False) for text in earlier for piece in _pieces(text)]
-    found = [memory(said, piece, is_ours=False) for piece in _pieces(request.question)]
-    if answer := (report.recommendation if report else end.answer).strip():
-        found.append(memory(decided, answer))
-    if report and transcript.panel:
-        found += [memory(disputed, dispute.point) for dispute in report.disagreements[:5]]
-        found += [memory(risk, text) for text in report.risks[:5]]
-        stands = {s.turn.role: s.text for s in transcript.spoken if s.turn.stage == "opening"}
-        found += [memory(argued, text, role) for role, text in stands.items()]
-    return found, repeated
+    earlier = [message.text for message in request.history if message.role == "user"][-_MOST_PIECES:]
+    background = [note("said", piece) for text in (request.system, *earlier) for piece in _pieces(text)]
+    own = [note("said", piece) for piece in _pieces(request.question)]
+
+    decision = (end.report.recommendation if end.report else end.answer).strip()
+    if decision:
+        own.append(conclusion("decided", decision))
+    if end.report and transcript.panel:
+        own += [conclusion("disputed", dispute.point) for dispute in end.report.disagreements[:_MOST_ITEMS]]
+        own += [conclusion("risk", risk) for risk in end.report.risks[:_MOST_ITEMS]]
+        positions = {
+            finished.turn.role: finished.text
+            for finished in transcript.spoken
+            if transcript.panel.protocol.stage(finished.turn.stage).contribution == "position"
+        }
+        own += [conclusion("argued", text, role) for role, text in positions.items()]
+    return Observations(own, background)
 
 
-def _pieces(text: str) -> Iterator[str]:
+def _sources(transcript: Transcript, text: str) -> tuple[str, ...]:
+    """The recalled memories that the text cites or echoes."""
+    return tuple(
+        memory.id
+        for memory in transcript.recalled
+        if memory.label in cited(text) or contains(text, memory.text) >= _ECHO
+    )
+
+
+def _pieces(text: str) -> list[str]:
     """Of a long text, such as an attached file, only the beginning and the end."""
     half = _MOST_PIECES * _LONGEST // 2
-    piece = ""
-    for sentence in sentences(text if len(text) <= 2 * half else f"{text[:half]}\n{text[-half:]}"):
-        for part in (sentence[at : at + _LONGEST] for at in range(0, len(sentence), _LONGEST)):
-            if piece and len(piece) + len(part) >= _LONGEST:
-                yield piece
-                piece = ""
-            piece = f"{piece} {part}".lstrip()
-    if piece:
-        yield piece
+    if len(text) > 2 * half:
+        text = f"{text[:half]}\n{text[-half:]}"
+    pieces: list[str] = []
+    for sentence in sentences(text):
+        for start in range(0, len(sentence), _LONGEST):
+            part = sentence[start : start + _LONGEST]
+            if pieces and len(pieces[-1]) + len(part) < _LONGEST:
+                pieces[-1] += f" {part}"
+            else:
+                pieces.append(part.lstrip())
+    return pieces

@@ -72,7 +72,7 @@ async def draft(prompter: MemoryPrompter, plan: Memory, background: Sequence[Mem
 
 async def refine(prompter: MemoryPrompter, step: Memory, parent: Memory) -> list[Memory]:
     task = f"Break this step into smaller ones: {step.text}\nIt is part of: {parent.text}"
-    max_steps = 6 if prompter.compact else 16
+    max_steps = prompter.profile.most_substeps
     return await _steps(prompter, step, task, [], start=slot_of(step).start, min_steps=2, max_steps=max_steps)
 
 
@@ -195,7 +195,7 @@ async def _ask_for_steps(
     prompter: MemoryPrompter, shown: Sequence[Memory], task: str, min_steps: int, max_steps: int
 ) -> list[dict[str, Any]]:
     item = _STEP
-    if not prompter.compact:
+    if prompter.profile.plans_owners:
         item = structured.record({**_STEP["properties"], **_WHO_AND_WHERE})
         task += " Give an `owner` and a `place`, or leave them empty."
     fields = {"steps": structured.array(item, min_steps, max_steps)}

@@ -1,6 +1,6 @@
 """Puts recalled memories before the panel."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -9,44 +9,55 @@ from innerpond.model import estimate_tokens
 from innerpond.prompting import calls
 from innerpond.prompting.review.listing import as_seen_by
 from innerpond.request import Recalled
+from innerpond.runtime.affordability import Option, first_affordable
 from innerpond.runtime.context import DebateContext
 
 _QUOTE_TOKENS = 14  # a label, a date and quotation marks
 _HEADING_TOKENS = 30
+_NEVER_CUT_TOKENS = 120
 
 
 def within_budget(context: DebateContext, best_first: Sequence[Memory], tokens: int) -> tuple[Recalled, ...]:
-    """As many as fit the budget, and leave room and money for an answer."""
+    """As many as fit the tokens, and leave room and money for an answer."""
+    return first_affordable(context, _ever_fewer(context, _within_tokens(best_first, tokens))).value
+
+
+def _within_tokens(best_first: Sequence[Memory], tokens: int) -> list[Memory]:
     chosen: dict[str, Memory] = {}
     tokens -= _HEADING_TOKENS
     for memory in best_first:
-        # One long note may not crowd out the rest.
         text = memory.text
-        while estimate_tokens(text) > max(tokens * 2 // 3, 120):
+        # One long note may not crowd out the rest.
+        while estimate_tokens(text) > max(tokens * 2 // 3, _NEVER_CUT_TOKENS):
             text = text[: len(text) * 4 // 5] + "…"
-        if text not in chosen and (size := estimate_tokens(text) + _QUOTE_TOKENS) <= tokens:
-            chosen[text], tokens = replace(memory, text=text), tokens - size
-    memories, panel = list(chosen.values()), context.transcript.panel
-    while memories:
-        trial = replace(
-            context, request=replace(as_seen_by(panel, context.request), recalled=_labelled(memories))
-        )
-        fits = all(map(trial.can_make, calls.least_calls(trial, panel)))
-        if fits and calls.least_usd(trial, panel)[0] <= context.model.usd_left:
-            break
-        context.degrade("Some memories were left out, for want of room or money.")
-        memories.pop()
-    return _labelled(memories)
+        size = estimate_tokens(text) + _QUOTE_TOKENS
+        if text not in chosen and size <= tokens:
+            chosen[text] = replace(memory, text=text)
+            tokens -= size
+    return list(chosen.values())
+
+
+def _ever_fewer(context: DebateContext, memories: Sequence[Memory]) -> Iterator[Option[tuple[Recalled, ...]]]:
+    panel = context.transcript.panel
+    request = as_seen_by(panel, context.request)
+    note = ""
+    for count in range(len(memories), -1, -1):
+        recalled = _labelled(memories[:count])
+        view = replace(context.view(), request=replace(request, recalled=recalled))
+        yield Option(recalled, calls.least_calls(view, panel), note=note)
+        note = "Some memories were left out, for want of room or money."
 
 
 def _labelled(memories: Sequence[Memory]) -> tuple[Recalled, ...]:
+    """The whole panel's come first, so that the labels which everyone sees have no gaps."""
+    ordered = sorted(memories, key=lambda memory: bool(memory.role))
     return tuple(
         Recalled(
-            f"M{n}",
-            m.id,
-            " ".join(m.text.split()),
-            f"{datetime.fromtimestamp(m.created_at, UTC):%Y-%m-%d}",
-            m.role,
+            label=f"M{number}",
+            id=memory.id,
+            text=" ".join(memory.text.split()),
+            date=f"{datetime.fromtimestamp(memory.created_at, UTC):%Y-%m-%d}",
+            role=memory.role,
         )
-        for n, m in enumerate(sorted(memories, key=lambda memory: bool(memory.role)), 1)
+        for number, memory in enumerate(ordered, 1)
     )

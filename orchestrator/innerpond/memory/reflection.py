@@ -62,7 +62,7 @@ async def _questions(prompter: MemoryPrompter, recent: Sequence[Memory]) -> list
 
 
 async def _insights(prompter: MemoryPrompter, question: str, shown: Sequence[Memory]) -> list[Memory]:
-    most = 1 if prompter.compact else _MAX_INSIGHTS
+    most = prompter.profile.most_insights
     number = {"type": "integer", "enum": list(range(1, len(shown) + 1))}
     item = structured.record({"insight": structured.TEXT, "evidence": structured.array(number, 1, 5)})
     task = (

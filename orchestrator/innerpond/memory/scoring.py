@@ -8,7 +8,6 @@ from innerpond.memory.asking import MemoryPrompter, whole_number
 from innerpond.memory.records import USUAL_IMPORTANCE, Memory
 from innerpond.text import structured
 
-_BATCH_SIZE = 8
 _MAX_KEYWORDS = 8
 _MAX_KEYWORD_CHARS = 60
 _MAX_TRIPLE_PART_CHARS = 100
@@ -25,7 +24,7 @@ _SCORE = structured.record(
 
 async def score(prompter: MemoryPrompter, memories: Sequence[Memory]) -> list[Memory]:
     """Scores the first few. One that the model fails to score gets the usual importance, with no retry."""
-    batch_size = 1 if prompter.compact else _BATCH_SIZE
+    batch_size = prompter.profile.memories_scored_at_once
     shown = prompter.that_fit(memories[:batch_size])
     task = (
         "Under `scores`, give for each record in order: its `importance` to the team's later decisions, "

@@ -3,45 +3,47 @@
 from collections.abc import Mapping
 from typing import Any
 
-from innerpond.model import Call, ModelError
+from innerpond.model import Call, CallLimits, ModelError
 from innerpond.panels.schema import Panel
-from innerpond.planning.schedule import Step
 from innerpond.prompting import calls
 from innerpond.runtime.context import DebateContext
+from innerpond.runtime.view import DebateView
 from innerpond.text import structured
 
 
 def question(
-    context: DebateContext,
+    view: DebateView,
     panel: Panel,
     task: str,
-    name: str,
+    schema_name: str,
     fields: Mapping[str, structured.Schema],
     max_tokens: int,
 ) -> Call:
-    form = structured.response_format(name, fields)
-    return calls.for_moderator(context, panel, f"You are the moderator. {task}", form, max_tokens)
+    form = structured.response_format(schema_name, fields)
+    return calls.for_moderator(view, panel, f"You are the moderator. {task}", form, max_tokens)
 
 
-async def consult(context: DebateContext, call: Call) -> dict[str, Any]:
+async def consult(context: DebateContext, call: Call, limits: CallLimits) -> dict[str, Any]:
     """Empty if no model could answer. The values are unchecked."""
     try:
-        return structured.read((await context.call(call)).text)
+        reply = await context.call(call, limits)
     except ModelError:
         return {}
+    return structured.read(reply.text)
 
 
-async def pick_speaker(context: DebateContext, panel: Panel, step: Step) -> Step:
-    """Anyone but the last speaker; in rotation, if the model names no one."""
+async def pick_speaker(context: DebateContext, panel: Panel, scheduled: str, limits: CallLimits) -> str:
+    """Anyone but the last speaker; the `scheduled` one, if the model names no one."""
     speakers = panel.with_duty("argue")
-    last = next((turn.role for turn in reversed(context.transcript.started) if turn.role in speakers), None)
-    choices = [name for name in speakers if name != last] or speakers
-    picked = choices[0]
-    if len(choices) > 1:
-        cards = "\n".join(f"{name}: {panel.roles[name].mission}" for name in choices)
-        task = f"Who has the most to add now? Reply in JSON with the key `next`.\n{cards}"
-        call = question(context, panel, task, "next", {"next": structured.choice(choices)}, 32)
-        picked = (await consult(context, call)).get("next", "")
-    if picked not in choices:
-        picked = step.roles[0] if step.roles[0] in choices else choices[0]
-    return step._replace(roles=(picked,))
+    last = [turn.role for turn in context.transcript.started if turn.role in speakers][-1:]
+    choices = [name for name in speakers if name not in last] or speakers
+    if len(choices) == 1:
+        return choices[0]
+    cards = "\n".join(f"{name}: {panel.roles[name].mission}" for name in choices)
+    task = f"Who has the most to add now? Reply in JSON with the key `next`.\n{cards}"
+    call = question(context.view(), panel, task, "next", {"next": structured.choice(choices)}, max_tokens=32)
+    found = await consult(context, call, limits)
+    for name in (found.get("next"), scheduled):
+        if name in choices:
+            return str(name)
+    return choices[0]

@@ -3,18 +3,48 @@
 import hashlib
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
 from innerpond.model import TIERS, Tier
+from innerpond.profiles import COMPACT, FULL, Profile
+from innerpond.protocols.library import PROTOCOLS, stage_names
+from innerpond.protocols.spec import MOST_ROUNDS, Duty, ProtocolSpec
 from innerpond.validation import Document, suggest
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
 Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]
-Duty = Literal["brief", "argue", "connect", "observe", "report"]
 
-Speech = Literal["brief", "opening", "map", "rebuttal", "review", "evidence", "integration", "closing"]
 
-MOST_ROUNDS = 20
+def _known_kind(kind: object) -> str:
+    name = str(kind).strip().lower()
+    if name not in PROTOCOLS:
+        raise ValueError(f"there is no such kind. {suggest(name, list(PROTOCOLS))}")
+    return name
+
+
+def _known_stage(name: str) -> str:
+    if name not in stage_names():
+        raise ValueError(f"there is no such stage. {suggest(name, stage_names())}")
+    return name
+
+
+Kind = Annotated[
+    str, BeforeValidator(_known_kind), WithJsonSchema({"type": "string", "enum": list(PROTOCOLS)})
+]
+StageName = Annotated[
+    str, AfterValidator(_known_stage), WithJsonSchema({"type": "string", "enum": stage_names()})
+]
+
+_MOST_ROLES = 16
 _DEVIL = {
     "identity": "the devil's advocate",
     "mission": "Attack whatever the others are starting to agree on, as hard as the facts allow.",
@@ -22,9 +52,12 @@ _DEVIL = {
     "lead_in": "Everyone is missing that",
 }
 _COMPACT_TOKENS: dict[Duty, int] = {"brief": 90, "argue": 110, "connect": 110, "observe": 110, "report": 600}
+_FINDINGS_TOKENS = 60  # more for each turn, since findings are JSON
 
 
 class Role(Document):
+    """One member of a panel: what it is for, and which models may play it."""
+
     duty: Duty = "argue"
     identity: Line = ""
     mission: Annotated[Line, StringConstraints(min_length=1)]
@@ -32,7 +65,7 @@ class Role(Document):
     avoid: Line = ""
     notes: Line = ""
     lead_in: Annotated[str, StringConstraints(pattern=r"^[ -~]*$", max_length=80)] = ""
-    hears: tuple[Name, ...] | None = Field(None, max_length=16)  # unset: everyone
+    hears: tuple[Name, ...] | None = Field(None, max_length=_MOST_ROLES)  # unset: everyone
     tier: Tier = "medium"
     least_tier: Tier = "small"
     temperature: float = Field(0.7, ge=0, le=2)
@@ -53,12 +86,16 @@ class Role(Document):
 
 
 class Playbook(Document):
+    """A checklist that speakers get when the subject matches."""
+
     theme: Line
     when: tuple[Line, ...] = Field((), max_length=20)
     checklist: tuple[Line, ...] = Field(min_length=1, max_length=20)
 
 
 class Moderation(Document):
+    """Switches for the mechanisms that keep a debate honest."""
+
     blind_openings: bool = True
     anonymous: bool = True
     challenges: bool = True
@@ -70,28 +107,32 @@ class Moderation(Document):
 
 
 class Panel(Document):
+    """Who debates, under which protocol and rules."""
+
     name: Name
     description: Line = ""
     rounds: int = Field(3, ge=1, le=MOST_ROUNDS)
     optional_turns: bool = True
     compact: bool = False
-    kind: Literal["debate", "review"] = "debate"
+    kind: Kind = "debate"
     order: Literal["rotating", "fixed", "coordinator"] = "rotating"
-    speakers: tuple[Name, ...] = Field((), max_length=16)  # a round's turns; unset: each role that argues
+    speakers: tuple[Name, ...] = Field(
+        (), max_length=_MOST_ROLES
+    )  # a round's turns; unset: each role that argues
     devils_advocate: bool = False
     on_deadlock: Literal["keep_both", "adopt", "escalate"] = "keep_both"
     adopt: Name | None = None
     moderation: Moderation = Moderation()
-    tasks: dict[Speech, Line] = Field(default_factory=dict)
+    tasks: dict[StageName, Line] = Field(default_factory=dict)
     playbooks: tuple[Playbook, ...] = Field((), max_length=20)
-    roles: dict[Name, Role] = Field(max_length=16)
+    roles: dict[Name, Role] = Field(max_length=_MOST_ROLES)
 
     @field_validator("roles")
     @classmethod
     def _add_the_devil(cls, roles: dict[str, Role], info: ValidationInfo) -> dict[str, Role]:
         if info.data.get("devils_advocate") and "devil" not in roles:
-            if len(roles) == 16:
-                raise ValueError("there is no room for a devil's advocate among 16 roles")
+            if len(roles) == _MOST_ROLES:
+                raise ValueError(f"there is no room for a devil's advocate among {_MOST_ROLES} roles")
             return roles | {"devil": Role.model_validate(_DEVIL)}
         return roles
 
@@ -100,9 +141,8 @@ class Panel(Document):
         if (self.on_deadlock == "adopt") != (self.adopt is not None):
             raise ValueError("`on_deadlock: adopt` and `adopt: ROLE` go together")
         named = [("speakers", name, self.with_duty("argue")) for name in self.speakers]
-        named += (
-            [("adopt", self.adopt, self.with_duty("argue") + self.with_duty("connect"))] if self.adopt else []
-        )
+        if self.adopt:
+            named.append(("adopt", self.adopt, self.with_duty("argue") + self.with_duty("connect")))
         for owner, role in self.roles.items():
             named += [(f"roles.{owner}.hears", name, list(self.roles)) for name in role.hears or ()]
         for key, name, choices in named:
@@ -117,12 +157,21 @@ class Panel(Document):
         if not self.with_duty("report"):
             raise ValueError("a panel needs a role with `duty: report`")
         for duty in ("brief", "connect", "observe", "report"):
-            if len(names := self.with_duty(duty)) > 1:
+            names = self.with_duty(duty)
+            if len(names) > 1:
                 raise ValueError(f"only one role may have `duty: {duty}`, but {' and '.join(names)} do")
         return self
 
     def with_duty(self, duty: str) -> list[str]:
         return [name for name, role in self.roles.items() if role.duty == duty]
+
+    @property
+    def protocol(self) -> ProtocolSpec:
+        return PROTOCOLS[self.kind]
+
+    @property
+    def profile(self) -> Profile:
+        return COMPACT if self.compact else FULL
 
     @property
     def reporter(self) -> tuple[str, Role]:
@@ -137,7 +186,8 @@ class Panel(Document):
     def compacted(self) -> "Panel":
         """The same panel at a length that a model on a CPU finishes in minutes."""
         caps = _COMPACT_TOKENS.copy()
-        caps["argue"] += 60 * (self.kind == "review")  # findings are JSON
+        if any(stage.reply_format == "findings" for stage in self.protocol.stages):
+            caps["argue"] += _FINDINGS_TOKENS
         roles = {
             name: role.model_copy(update={"max_tokens": min(role.max_tokens, caps[role.duty])})
             for name, role in self.roles.items()

@@ -1,157 +1,154 @@
 """Builds a debate's calls. The planner prices the same calls that are later made."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from decimal import Decimal
+from dataclasses import dataclass, replace
 from typing import Any
 
-from innerpond.events import Stage, TurnFinished
+from innerpond.events import TurnFinished
 from innerpond.model import Call, Message, Tier, prompt_tokens, tool_tokens
 from innerpond.panels.schema import Panel, Role
 from innerpond.prompting import context_window, prompts, steering
 from innerpond.prompting.review import findings
-from innerpond.report_schema import FINDINGS, REVIEW_SECTIONS, SECTIONS, Section, response_format
-from innerpond.runtime.context import DebateContext
+from innerpond.protocols.spec import StageSpec
+from innerpond.report_schema import FINDINGS, Section, response_format
+from innerpond.request import Request
+from innerpond.runtime.view import DebateView
 
 DIRECT_ROLE = "direct"
-MODERATOR, MODERATOR_TURN = "moderator", "M"
-_MODERATOR = Role(mission="Moderate.", tier="small", temperature=0)
+MODERATOR = "moderator"
+MODERATOR_TURN = "M"
 ANSWER_TOKENS = 1024
 LEAST_ANSWER_TOKENS = 128
 _LEAST_TURN_TOKENS = 90
 _LEAST_REPORT_TOKENS = 400
+_MODERATOR_ROLE = Role(mission="Moderate.", tier="small", temperature=0)
 
 
-def for_turn(context: DebateContext, panel: Panel, name: str, stage: Stage, share: float = 1) -> Call:
-    role, transcript = panel.roles[name], context.transcript
-    max_tokens = _part_of(role.max_tokens, share, _LEAST_TURN_TOKENS)
-    lead_ins = prompts.lead_ins(context.request, panel, role, stage)
-    form: Mapping[str, Any] | None
-    if panel.kind == "review" and role.duty == "argue":
-        task, form = findings.task(context, role, panel.compact)
-        lead_ins = ("",)
+@dataclass(frozen=True, kw_only=True)
+class ReportTask:
+    """What the summarizer is asked for in one call."""
+
+    share: float = 1  # of its token cap
+    as_prose: bool = False
+    sections: Sequence[Section] = ()  # empty for all that a model writes
+    written: str = ""  # so far, if this call continues a report
+    turns: Sequence[TurnFinished] | None = None  # to quote; None for as many as fit
+    steer: str = ""
+
+
+def for_turn(view: DebateView, panel: Panel, name: str, stage: StageSpec, share: float = 1) -> Call:
+    role = panel.roles[name]
+    max_tokens = _share_of(role.max_tokens, share, _LEAST_TURN_TOKENS)
+    if stage.reply_format == "findings":
+        task, form = findings.task(view, role, stage, panel.profile)
+        call = _debate_call(view, panel, name, role, task, max_tokens)
+        call = replace(call, response_format=form, lead_ins=panel.profile.json_lead_ins)
     else:
-        own = [said for said in transcript.spoken if said.turn.role == name]
-        steer, form = steering.for_turn(context, panel, stage)
-        steer = [*filter(None, [prompts.remembered(context.request.recalled, name)]), *steer]
-        task = prompts.speaker_task(panel, role, stage, own, max_tokens, steer)
-    return replace(
-        _call(context, panel, name, role, task, max_tokens),
-        response_format=form,
-        lead_ins=lead_ins if panel.compact else (),
-        opposes=tuple(other for other in panel.with_duty("argue") if other != name and role.duty == "argue"),
-    )
+        steer = steering.for_turn(view, panel, stage)
+        task = prompts.speaker_task(view, panel, name, stage, max_tokens, steer.lines)
+        call = _debate_call(view, panel, name, role, task, max_tokens)
+        lead_ins = prompts.lead_ins(view.request, panel, role, stage)
+        call = replace(call, response_format=steer.response_format, lead_ins=lead_ins)
+    if role.duty != "argue":
+        return call
+    return replace(call, opposes=tuple(other for other in panel.with_duty("argue") if other != name))
 
 
 def for_moderator(
-    context: DebateContext, panel: Panel, task: str, form: Mapping[str, Any], max_tokens: int
+    view: DebateView, panel: Panel, task: str, form: Mapping[str, Any], max_tokens: int
 ) -> Call:
-    call = _call(context, panel, MODERATOR, _MODERATOR, task, max_tokens)
-    return replace(call, turn=MODERATOR_TURN, response_format=form, lead_ins=("",) * panel.compact)
+    call = _debate_call(view, panel, MODERATOR, _MODERATOR_ROLE, task, max_tokens)
+    return replace(call, turn=MODERATOR_TURN, response_format=form, lead_ins=panel.profile.json_lead_ins)
 
 
-def layout(panel: Panel) -> Sequence[Section]:
-    return REVIEW_SECTIONS if panel.kind == "review" else SECTIONS
-
-
-def for_report(
-    context: DebateContext,
-    panel: Panel,
-    share: float = 1,
-    sections: Sequence[Section] | None = (),
-    written: str = "",
-    heard: Sequence[TurnFinished] | None = None,
-    steer: str = "",
-) -> Call:
-    """`sections` are all that a model ever writes if left empty, and prose is asked for if None."""
+def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
     name, role = panel.reporter
-    most = min(role.max_tokens, max(context.model.context_window(role.tier) // 3, _LEAST_REPORT_TOKENS))
-    max_tokens = _part_of(most, share, _LEAST_REPORT_TOKENS)
-    if sections is None:
-        call = _call(
-            context, panel, name, role, prompts.prose_report_task(role, max_tokens), max_tokens, heard
-        )
-        return replace(call, messages=call.messages + prompts.continuation(written), restartable=False)
-    sections = sections or [section for section in layout(panel) if section is not FINDINGS]
-    task = prompts.report_task(role, sections, written, max_tokens, panel.compact, steer)
+    most_tokens = min(role.max_tokens, max(view.context_windows[role.tier] // 3, _LEAST_REPORT_TOKENS))
+    max_tokens = _share_of(most_tokens, wanted.share, _LEAST_REPORT_TOKENS)
+    if wanted.as_prose:
+        task = prompts.prose_report_task(role, max_tokens)
+        call = _debate_call(view, panel, name, role, task, max_tokens, wanted.turns)
+        return replace(call, messages=call.messages + prompts.continuation(wanted.written), restartable=False)
+
+    sections = wanted.sections or [section for section in panel.protocol.sections if section is not FINDINGS]
+    task = prompts.report_task(role, panel.profile, sections, wanted.written, max_tokens, wanted.steer)
     return replace(
-        _call(context, panel, name, role, task, max_tokens, heard),
-        response_format=response_format(sections, panel.compact),
-        lead_ins=("",) if panel.compact else (),
+        _debate_call(view, panel, name, role, task, max_tokens, wanted.turns),
+        response_format=response_format(sections, panel.profile.section_items),
+        lead_ins=panel.profile.json_lead_ins,
         restartable=False,
     )
 
 
-def needs_answer(context: DebateContext, panel: Panel) -> bool:
+def needs_answer(request: Request, panel: Panel) -> bool:
     """Whether the caller's format leaves no room for the report, so that the answer is drawn from it."""
-    request, cap = context.request, panel.reporter[1].max_tokens
-    return request.response_format is not None or (request.max_tokens or cap) < cap
+    _, role = panel.reporter
+    is_too_short = request.max_tokens is not None and request.max_tokens < role.max_tokens
+    return is_too_short or request.response_format is not None
 
 
-def for_answer(context: DebateContext, panel: Panel, report: str) -> Call:
-    request = context.request
+def for_answer(view: DebateView, panel: Panel, report: str) -> Call:
+    request = view.request
     name, role = panel.reporter
-    task = prompts.answer_task(report, request.max_tokens, request.response_format is not None)
-    return replace(
-        _answer(context, name, prompts.messages(request, [], task), role.tier), least_tier=role.least_tier
-    )
+    task = prompts.answer_task(report, request.max_tokens, as_json=request.response_format is not None)
+    call = _answer_call(view, name, prompts.messages(request, [], task), role.tier)
+    return replace(call, least_tier=role.least_tier)
 
 
-def for_direct_answer(context: DebateContext, tier: Tier) -> Call:
-    return replace(
-        _answer(context, DIRECT_ROLE, prompts.conversation(context.request), tier),
-        tools=context.request.tools,
-    )
+def for_direct_answer(view: DebateView, tier: Tier) -> Call:
+    call = _answer_call(view, DIRECT_ROLE, prompts.conversation(view.request), tier)
+    return replace(call, tools=view.request.tools)
 
 
 def shortest(answer: Call) -> Call:
     return replace(answer, max_tokens=min(answer.max_tokens, LEAST_ANSWER_TOKENS))
 
 
-def least_calls(context: DebateContext, panel: Panel | None) -> list[Call]:
+def least_calls(view: DebateView, panel: Panel | None) -> list[Call]:
     """The smallest calls that still give the user an answer."""
     if panel is None:
-        return [shortest(for_direct_answer(context, "small"))]
-    report = for_report(context, panel, share=0, heard=[])
-    return [report, shortest(for_answer(context, panel, ""))] if needs_answer(context, panel) else [report]
+        return [shortest(for_direct_answer(view, "small"))]
+    least = [for_report(view, panel, ReportTask(share=0, turns=[]))]
+    if needs_answer(view.request, panel):
+        least.append(shortest(for_answer(view, panel, report="")))
+    return least
 
 
-def least_usd(context: DebateContext, panel: Panel | None) -> tuple[Decimal, Decimal]:
-    """What those calls need reserved: all of them, and those after the first."""
-    costs = [context.model.least_usd(call) for call in least_calls(context, panel)]
-    return sum(costs, Decimal(0)), sum(costs[1:], Decimal(0))
-
-
-def _call(
-    context: DebateContext,
+def _debate_call(
+    view: DebateView,
     panel: Panel,
     name: str,
     role: Role,
     task: str,
     max_tokens: int,
-    heard: Sequence[TurnFinished] | None = None,
+    turns: Sequence[TurnFinished] | None = None,
 ) -> Call:
-    if heard is None:
-        heard = context_window.heard_by(context.transcript, name, role.hears)
-        heard = context_window.newest_that_fit(
-            heard, context_window.room(context, role.tier, task, max_tokens)
-        )
-    messages = prompts.messages(context.request, heard, task, named=not panel.moderation.anonymous)
-    return Call("", name, messages, role.tier, max_tokens, role.least_tier, role.temperature)
-
-
-def _answer(context: DebateContext, name: str, messages: tuple[Message, ...], tier: Tier) -> Call:
-    request = context.request
-    wanted = request.max_tokens or ANSWER_TOKENS
-    taken = prompt_tokens(messages) + tool_tokens(request.tools)
-    room = context.model.context_window(tier) - taken
-    room = room if room >= LEAST_ANSWER_TOKENS else context.model.context_window() - taken
+    if turns is None:
+        room = context_window.room(view, role.tier, task, max_tokens)
+        turns = context_window.newest_that_fit(context_window.visible_to(view, panel, name, role.hears), room)
     return Call(
-        "",
-        name,
-        messages,
-        tier,
-        min(wanted, max(room, LEAST_ANSWER_TOKENS)),
+        turn="",
+        role=name,
+        messages=prompts.messages(view.request, turns, task, named=not panel.moderation.anonymous),
+        tier=role.tier,
+        max_tokens=max_tokens,
+        least_tier=role.least_tier,
+        temperature=role.temperature,
+    )
+
+
+def _answer_call(view: DebateView, name: str, messages: tuple[Message, ...], tier: Tier) -> Call:
+    request = view.request
+    taken = prompt_tokens(messages) + tool_tokens(request.tools)
+    room = view.context_windows[tier] - taken
+    if room < LEAST_ANSWER_TOKENS:
+        room = max(view.largest_window - taken, LEAST_ANSWER_TOKENS)
+    return Call(
+        turn="",
+        role=name,
+        messages=messages,
+        tier=tier,
+        max_tokens=min(request.max_tokens or ANSWER_TOKENS, room),
         temperature=request.temperature,
         stop=request.stop,
         response_format=request.response_format,
@@ -159,5 +156,5 @@ def _answer(context: DebateContext, name: str, messages: tuple[Message, ...], ti
     )
 
 
-def _part_of(tokens: int, share: float, least: int) -> int:
+def _share_of(tokens: int, share: float, least: int) -> int:
     return max(int(tokens * share), min(tokens, least))

@@ -1,42 +1,51 @@
-"""Keeps the transcript within the models' context windows."""
+"""Which turns a prompt quotes, and whether they fit the model's context window."""
 
 from collections.abc import Sequence
 
-from innerpond.events import TurnFinished, TurnLost
-from innerpond.model import Call, ModelError, Tier, estimate_tokens, prompt_tokens
+from innerpond.events import TurnFinished
+from innerpond.model import Call, Tier, estimate_tokens, prompt_tokens
+from innerpond.panels.schema import Panel
 from innerpond.prompting import prompts
-from innerpond.runtime.context import DebateContext
-from innerpond.transcript import Transcript
+from innerpond.runtime.view import DebateView
 
-RECORDER = "recorder"
-_SUMMARY_TOKENS = 300
+TURNS_OMITTED = "Some early turns were left out of later prompts, for want of room or money."
 _QUOTE_TOKENS = 8  # a turn's label and line breaks
 
 
-def heard(transcript: Transcript) -> list[TurnFinished]:
+def visible(view: DebateView) -> list[TurnFinished]:
     """The latest summary, then the turns that it does not cover."""
-    summary = transcript.summary
-    return [summary, *transcript.spoken[summary.covers :]] if summary else transcript.spoken
+    if view.summary is None:
+        return list(view.spoken)
+    return [view.summary, *view.spoken[view.summary.covers :]]
 
 
-def room(context: DebateContext, tier: Tier, task: str, max_tokens: int) -> int:
-    """Tokens left for the transcript. A question too long for the tier is sized for the roomiest model."""
-    taken = prompt_tokens(prompts.messages(context.request, [], task)) + max_tokens + _QUOTE_TOKENS
-    left = context.model.context_window(tier) - taken
-    return left if left > 0 else context.model.context_window() - taken
+def visible_to(view: DebateView, panel: Panel, name: str, hears: Sequence[str] | None) -> list[TurnFinished]:
+    """A role that hears only some others gets no summary, which would tell it what the rest said."""
+    if hears is None:
+        return visible(view)
+    roles = {name, *hears, *panel.with_duty("brief")}
+    return [finished for finished in view.spoken if finished.turn.role in roles]
+
+
+def room(view: DebateView, tier: Tier, task: str, max_tokens: int) -> int:
+    """Tokens left for the turns. A question too long for the tier is sized for the roomiest model."""
+    taken = prompt_tokens(prompts.messages(view.request, [], task)) + max_tokens + _QUOTE_TOKENS
+    if taken < view.context_windows[tier]:
+        return view.context_windows[tier] - taken
+    return view.largest_window - taken
+
+
+def room_in(view: DebateView, call: Call) -> int:
+    task = call.messages[-1].parts[-1]
+    return room(view, call.tier, task, call.max_tokens)
 
 
 def size(turns: Sequence[TurnFinished]) -> int:
-    return sum(estimate_tokens(said.text) + _QUOTE_TOKENS for said in turns)
+    return sum(estimate_tokens(finished.text) + _QUOTE_TOKENS for finished in turns)
 
 
-def heard_by(transcript: Transcript, name: str, hears: Sequence[str] | None) -> list[TurnFinished]:
-    """A role that hears only some others gets no summary, which would tell it what the rest said."""
-    if hears is None:
-        return heard(transcript)
-    return [
-        said for said in transcript.spoken if said.turn.stage == "brief" or said.turn.role in (name, *hears)
-    ]
+def fits_whole(view: DebateView, call: Call) -> bool:
+    return size(visible(view)) <= room_in(view, call)
 
 
 def newest_that_fit(turns: list[TurnFinished], tokens: int) -> list[TurnFinished]:
@@ -46,58 +55,10 @@ def newest_that_fit(turns: list[TurnFinished], tokens: int) -> list[TurnFinished
     return turns
 
 
-def quoted(call: Call) -> int:
-    """How many turns its prompt holds."""
+def quoted_turns(call: Call) -> int:
     return max(0, len(call.messages[1].parts) - 3)  # all but the question, a heading and the task
 
 
-def note_omitted_turns(
-    context: DebateContext, call: Call, hears: Sequence[str] | None, step: int = 1 << 30
-) -> None:
-    if quoted(call) < len(heard_by(context.transcript.before(step), call.role, hears)):
-        context.degrade("Some early turns were left out of later prompts, for want of room or money.")
-
-
-def fits(context: DebateContext, call: Call) -> bool:
-    return size(heard(context.transcript)) <= _room_in(context, call)
-
-
-def _room_in(context: DebateContext, call: Call) -> int:
-    return room(context, call.tier, call.messages[-1].parts[-1], call.max_tokens)
-
-
-async def make_room(context: DebateContext, call: Call, to_come: int = 0) -> None:
-    """Summarises the oldest turns until the whole transcript fits into this call.
-
-    With tokens `to_come`, it summarises at most once, since those turns may have finished meanwhile.
-    """
-    tokens = _room_in(context, call)
-    max_tokens = min(_SUMMARY_TOKENS, tokens // 3)
-    while max_tokens >= 32 and size(turns := heard(context.transcript)) + to_come > tokens:
-        task = prompts.summary_task(max_tokens)
-        # Cut deep, since every summary resets the cached prefix; but only what the small tier can read.
-        count = next(n for n in range(len(turns) + 1) if size(turns[n:]) <= tokens // 3)
-        count = min(count, max(2, len(turns) - 1))
-        while count > 2 and size(turns[:count]) > room(context, "small", task, max_tokens):
-            count -= 1
-        if (
-            len(turns) < 2
-            or not await _summarise(context, turns[: max(2, count)], task, max_tokens)
-            or to_come
-        ):
-            return
-
-
-async def _summarise(
-    context: DebateContext, turns: Sequence[TurnFinished], task: str, max_tokens: int
-) -> bool:
-    turn = context.open_turn(RECORDER, "summary", context.transcript.rounds)
-    messages = prompts.messages(context.request, turns, task)
-    try:
-        reply = await context.call(Call(turn.id, RECORDER, messages, "small", max_tokens, temperature=0.2))
-    except ModelError as error:
-        context.record(TurnLost(turn, str(error)))
-        return False
-    covers = sum(said.covers or 1 for said in turns)
-    context.record(TurnFinished(turn, reply.text.strip(), covers=covers))
-    return True
+def omits_turns(view: DebateView, panel: Panel, call: Call) -> bool:
+    """Whether a role's call lacks turns that the role should have seen."""
+    return quoted_turns(call) < len(visible_to(view, panel, call.role, panel.roles[call.role].hears))

@@ -9,59 +9,79 @@ from innerpond.report_schema import Rows, Section
 from innerpond.runtime.context import DebateContext
 from innerpond.text.similarity import CITATION, cited
 
-_SPACED = re.compile(r"`[^`\n]*(?:`|$)|(\s*)" + CITATION.pattern)  # `Generic[T1]` is code
+_CODE_OR_CITATION = re.compile(r"`[^`\n]*(?:`|$)|(\s*)" + CITATION.pattern)  # `Generic[T1]` is code
 _UNFINISHED = re.compile(r"[\[【(（] ?([TM](\d[-–\dTMand,，;、& ]{0,40})?)?$")
-_CLAIMS = ("arguments", "consensus", "disagreements", "tradeoffs", "risks")
+_LONGEST_UNFINISHED = 48
+_SECTIONS_OF_CLAIMS = ("arguments", "consensus", "disagreements", "tradeoffs", "risks")
 
 
 @dataclass(frozen=True)
 class Citations:
-    turns: Collection[str] | None = None  # None: any citation passes
+    """The turns and memories that a report may cite, and the turn behind any claim."""
+
+    labels: Collection[str] | None = None  # None: any citation passes
     source_of: Callable[[str], str] = lambda _: ""
 
     @classmethod
     def of(cls, context: DebateContext) -> "Citations":
         @cache
         def source_of(claim: str) -> str:
-            return point.turn if (point := context.points.source_of(claim)) else ""
+            point = context.points.source_of(claim)
+            return point.turn if point else ""
 
-        labels = [recalled.label for recalled in context.request.recalled if not recalled.role]
-        return cls({*(said.turn.id for said in context.transcript.spoken), *labels}, source_of)
+        turns = {finished.turn.id for finished in context.transcript.spoken}
+        memories = {memory.label for memory in context.request.recalled if not memory.role}
+        return cls(turns | memories, source_of)
 
     def check(self, text: str) -> str:
         """Drops citations of turns and memories that do not exist."""
-        if (turns := self.turns) is None or not ("T" in text or "M" in text):
+        labels = self.labels
+        if labels is None or not ("T" in text or "M" in text):
             return text
 
         def keep_true(found: re.Match[str]) -> str:
-            if found[1] is None or not ("T" in found[0] or "M1" in turns):  # "(M2)" may be a chip
+            space_before = found[1]
+            is_code = space_before is None
+            may_be_a_name = "T" not in found[0] and "M1" not in labels  # with no memories, "(M2)" is a chip
+            if is_code or may_be_a_name:
                 return found[0]
-            true = [turn for turn in cited(found[0]) if turn in turns]
-            return f"{found[1]}[{', '.join(true)}]" if true else ""
+            true = [label for label in cited(found[0]) if label in labels]
+            if not true:
+                return ""
+            return f"{space_before}[{', '.join(true)}]"
 
-        return _SPACED.sub(keep_true, text)
+        return _CODE_OR_CITATION.sub(keep_true, text)
 
     def so_far(self, text: str) -> str:
         """As much of an unfinished text as is safe to send."""
         text = self.check(text)
-        return (text[:-48] + _UNFINISHED.sub("", text[-48:])).rstrip()
+        tail = _UNFINISHED.sub("", text[-_LONGEST_UNFINISHED:])
+        return (text[:-_LONGEST_UNFINISHED] + tail).rstrip()
 
     def apply(self, section: Section, rows: Rows, is_open: bool) -> Rows:
         """`is_open`: the last cell that has text is still being written."""
-        last = (
-            (len(rows) - 1, max(at for at, cell in enumerate(rows[-1]) if cell)) if rows and is_open else None
-        )
-        checked = [
-            [
-                self.so_far(cell) if (r, c) == last else self._whole(section, c, cell)
-                for c, cell in enumerate(row)
-            ]
-            for r, row in enumerate(rows)
-        ]
-        return [row for row in checked if any(row)]
+        open_cell = None
+        if rows and is_open:
+            open_cell = len(rows) - 1, max(column for column, cell in enumerate(rows[-1]) if cell)
+        checked = []
+        for number, row in enumerate(rows):
+            cells = []
+            for column, cell in enumerate(row):
+                cell = self.so_far(cell)
+                if (number, column) != open_cell and _holds_claims(section, column):
+                    cell = self._with_source(cell)
+                cells.append(cell)
+            if any(cells):
+                checked.append(cells)
+        return checked
 
-    def _whole(self, section: Section, column: int, cell: str) -> str:
-        cell = self.so_far(cell)
-        is_claim = section.key in _CLAIMS and section.columns[column : column + 1] != ("suggestion",)
-        source = self.source_of(cell) if is_claim and cell and "[T" not in cell else ""
-        return f"{cell} [{source}]" if source else cell
+    def _with_source(self, claim: str) -> str:
+        if not claim or "[T" in claim:
+            return claim
+        source = self.source_of(claim)
+        return f"{claim} [{source}]" if source else claim
+
+
+def _holds_claims(section: Section, column: int) -> bool:
+    is_suggestion = bool(section.columns) and section.columns[column] == "suggestion"
+    return section.key in _SECTIONS_OF_CLAIMS and not is_suggestion

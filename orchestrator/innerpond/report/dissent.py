@@ -4,135 +4,136 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 
-from innerpond.events import TurnFinished
+from innerpond.events import RoundJudged, TurnFinished
 from innerpond.moderation.verdict import may_stop
 from innerpond.panels.schema import Panel
-from innerpond.prompting.review import findings
 from innerpond.report.citations import Citations
 from innerpond.report.frame import Frame
 from innerpond.report.markdown import words_in
-from innerpond.report_schema import DISAGREEMENTS, MEMORIES, REVIEW_SECTIONS, SECTIONS, Rows
+from innerpond.report.review_frame import review_frame
+from innerpond.report_schema import DISAGREEMENTS, FINDINGS, MEMORIES, Rows
 from innerpond.runtime.context import DebateContext
 from innerpond.text.language import language_of
 from innerpond.text.similarity import likeness, sentences
+from innerpond.transcript import Transcript
 
-_SAME_STAND = 0.9
+_SAME_POSITION = 0.9
+_CHARACTERS_PER_SENTENCE = 300
+
+Words = Mapping[str, str]
 
 
 def frame_for(context: DebateContext, panel: Panel, with_dissent: bool = True) -> Frame:
     words = words_in(language_of(context.request.question))
     transcript = context.transcript
+    sections = panel.protocol.sections
     if transcript.ruling or transcript.was_escalated:  # a person has had the chance to rule
         panel = panel.model_copy(update={"on_deadlock": "keep_both", "adopt": None})
-    frame = _frame(context, panel, words) if with_dissent else Frame()
-    if quotes := [[f"[{m.label}] {m.date}: “{m.text}”"] for m in context.request.recalled if not m.role]:
+
+    frame = Frame(layout=sections, wanted=sections)
+    if with_dissent and FINDINGS in sections:
+        frame = review_frame(context, panel, words)
+    elif with_dissent and (panel.moderation.carry_dissent or panel.on_deadlock != "keep_both"):
+        frame = _with_dissent(frame, context, panel, words)
+
+    memories = [memory for memory in context.request.recalled if not memory.role]
+    if memories:
+        quotes = [[f"[{memory.label}] {memory.date}: “{memory.text}”"] for memory in memories]
         frame = replace(
             frame, layout=(*frame.layout, MEMORIES), carried={**frame.carried, MEMORIES.key: quotes}
         )
-    if not transcript.ruling:
-        return frame
-    ruled = words["ruled"].format(" ".join(transcript.ruling.split()))
-    steer = f"{ruled}\nThat is binding, and already opens the recommendation. Say what follows from it."
-    return replace(
-        frame, carried={**frame.carried, "recommendation": [[ruled]]}, steer=f"{frame.steer}\n{steer}".strip()
-    )
+    if transcript.ruling:
+        frame = _with_ruling(frame, words["ruled"].format(" ".join(transcript.ruling.split())))
+    return frame
 
 
-def _frame(context: DebateContext, panel: Panel, words: Mapping[str, str]) -> Frame:
-    if panel.kind == "review":
-        return _review_frame(context, panel, words)
-    if panel.on_deadlock == "keep_both" and not panel.moderation.carry_dissent:
-        return Frame()
+def _with_ruling(frame: Frame, ruling: str) -> Frame:
+    steer = f"{ruling}\nThat is binding, and already opens the recommendation. Say what follows from it."
+    carried = {**frame.carried, "recommendation": [[ruling]]}
+    return replace(frame, carried=carried, steer=f"{frame.steer}\n{steer}".strip())
+
+
+def _with_dissent(frame: Frame, context: DebateContext, panel: Panel, words: Words) -> Frame:
+    transcript = context.transcript
     citations = Citations.of(context)
     disputes = citations.apply(DISAGREEMENTS, _disputes(context, panel, words), is_open=False)
     if not disputes:
-        return Frame()
-    carried, escalation = {"disagreements": disputes} if panel.moderation.carry_dissent else {}, ""
-    last = _last_turns(context, panel)
-    proposal = next(
-        (
-            s
-            for s in reversed(context.transcript.spoken)
-            if s.turn.role == panel.adopt and s.turn.stage != "closing"
-        ),
-        None,
-    )
+        return frame
+    carried: dict[str, Rows] = {}
+    if panel.moderation.carry_dissent:
+        carried[DISAGREEMENTS.key] = disputes
+
     # Agreement that the novelty score does not bear out still leaves the dissent in, but is no deadlock.
-    is_deadlock = not any(
-        j.agreed and j.round >= context.transcript.rounds for j in context.transcript.judgements[-1:]
-    )
-    if proposal and is_deadlock:
+    verdict = _final_verdict(transcript)
+    is_deadlock = not (verdict and verdict.agreed)
+    proposal = _proposal_to_adopt(transcript, panel)
+    escalation = ""
+    if is_deadlock and proposal:
         objections = [
-            [_quote(said, 3), words["objection"]] for role, said in last.items() if role != panel.adopt
+            [_quote(finished, most_sentences=3), words["objection"]]
+            for finished in _last_turns(transcript, panel)
+            if finished.turn.role != panel.adopt
         ]
-        carried["disagreements"] = citations.apply(
-            DISAGREEMENTS, objections, False
-        ) + disputes * _has_verdict(context)
-        carried["recommendation"] = [[citations.check(words["adopted"].format(_quote(proposal, 99)))]]
-    elif panel.on_deadlock == "escalate" and is_deadlock:
+        carried[DISAGREEMENTS.key] = citations.apply(DISAGREEMENTS, objections, is_open=False)
+        if verdict and verdict.disputes:
+            carried[DISAGREEMENTS.key] += disputes
+        adopted = words["adopted"].format(_quote(proposal, most_sentences=99))
+        carried["recommendation"] = [[citations.check(adopted)]]
+    elif is_deadlock and panel.on_deadlock == "escalate":
         escalation = " / ".join(point for point, _ in disputes)
         carried["recommendation"] = [[words["escalated"].format(escalation)]]
-    # A small model asked for further disagreements only restates these.
-    closed = {"recommendation", *["disagreements"] * panel.compact} & carried.keys()
-    steer = [
-        f"Already in the report as its {key}, so do not repeat it: {' '.join(r[0] for r in rows)}"
-        for key, rows in carried.items()
-    ]
-    wanted = [section for section in SECTIONS if section.key not in closed]
-    is_told = not panel.compact or "recommendation" in carried
-    return Frame(SECTIONS, wanted, carried, "\n".join(steer) if is_told else "", escalation=escalation)
+    return _carrying(frame, panel, carried, escalation)
 
 
-def _has_verdict(context: DebateContext) -> bool:
-    """Whether a model named the disputes, after the last round that was spoken."""
-    transcript = context.transcript
-    return any(judged.disputes and judged.round >= transcript.rounds for judged in transcript.judgements[-1:])
+def _carrying(frame: Frame, panel: Panel, carried: Mapping[str, Rows], escalation: str) -> Frame:
+    """The summarizer may add to the disagreements, but never to a recommendation that a rule has made."""
+    closed = set(carried)
+    if panel.profile.writer_adds_dissent:
+        closed.discard(DISAGREEMENTS.key)
+    steer = []
+    if panel.profile.writer_adds_dissent or "recommendation" in carried:
+        for key, rows in carried.items():
+            text = " ".join(row[0] for row in rows)
+            steer.append(f"Already in the report as its {key}, so do not repeat it: {text}")
+    wanted = [section for section in frame.wanted if section.key not in closed]
+    return replace(frame, wanted=wanted, carried=carried, steer="\n".join(steer), escalation=escalation)
 
 
-def _disputes(context: DebateContext, panel: Panel, words: Mapping[str, str]) -> Rows:
-    judgements = context.transcript.judgements
-    if _has_verdict(context):
-        return [[dispute.point, dispute.suggestion or words["weigh"]] for dispute in judgements[-1].disputes]
-    last = _last_turns(context, panel)
+def _disputes(context: DebateContext, panel: Panel, words: Words) -> Rows:
+    verdict = _final_verdict(context.transcript)
+    if verdict and verdict.disputes:
+        return [[dispute.point, dispute.suggestion or words["weigh"]] for dispute in verdict.disputes]
     rounds = context.transcript.rounds
-    if any(
-        j.agreed and j.round >= rounds and (rounds == 1 or may_stop(context, rounds)) for j in judgements[-1:]
-    ):
+    if verdict and verdict.agreed and (rounds == 1 or may_stop(context, panel, rounds)):
         return []
-    if all(likeness(a.text, b.text) >= _SAME_STAND for a, b in combinations(last.values(), 2)):
+    last_turns = _last_turns(context.transcript, panel)
+    if all(likeness(one.text, other.text) >= _SAME_POSITION for one, other in combinations(last_turns, 2)):
         return []
     # Nobody has shown that they agree, so each speaker's last word stands.
-    return [[_quote(said, 1), words["weigh"]] for said in last.values()]
+    return [[_quote(finished, most_sentences=1), words["weigh"]] for finished in last_turns]
 
 
-def _last_turns(context: DebateContext, panel: Panel) -> dict[str, TurnFinished]:
+def _final_verdict(transcript: Transcript) -> RoundJudged | None:
+    """The verdict that followed the last round that was spoken, if one did."""
+    if transcript.judgements and transcript.judgements[-1].round >= transcript.rounds:
+        return transcript.judgements[-1]
+    return None
+
+
+def _proposal_to_adopt(transcript: Transcript, panel: Panel) -> TurnFinished | None:
+    for finished in reversed(transcript.spoken):
+        turn = finished.turn
+        if turn.role == panel.adopt and panel.protocol.stage(turn.stage).contribution != "last_word":
+            return finished
+    return None
+
+
+def _last_turns(transcript: Transcript, panel: Panel) -> list[TurnFinished]:
     speakers = panel.with_duty("argue")
-    return {said.turn.role: said for said in context.transcript.spoken if said.turn.role in speakers}
+    by_role = {finished.turn.role: finished for finished in transcript.spoken}
+    return [finished for role, finished in by_role.items() if role in speakers]
 
 
-def _quote(said: TurnFinished, most_sentences: int) -> str:
-    return f"{' '.join(sentences(said.text)[:most_sentences])[: 300 * most_sentences]} [{said.turn.id}]"
-
-
-def _review_frame(context: DebateContext, panel: Panel, words: Mapping[str, str]) -> Frame:
-    check = Citations.of(context).check
-    ranked = [replace(finding, issue=check(finding.issue)) for finding in findings.ranked(context)]
-    disputes = []
-    for (file, line), opinions in findings.contested(context.transcript).items():
-        if len({finding.severity for _, finding in opinions.values()}) > 1:
-            ratings = ", ".join(f"{finding.severity} [{turn}]" for turn, finding in opinions.values())
-            disputes.append([words["rated"].format(f"`{file}:{line}`", ratings), words["weigh"]])
-    carried: dict[str, Rows] = {
-        "findings": [
-            [finding.severity, f"`{finding.file}:{finding.line}`", finding.issue] for finding in ranked
-        ],
-        "disagreements": disputes,
-    }
-    # Silence must not read as a clean review.
-    heard = _last_turns(context, panel)
-    if missing := [name for name in panel.with_duty("argue") if name not in heard]:
-        carried["next_steps" if heard else "recommendation"] = [
-            [words["unreviewed"].format(", ".join(missing))]
-        ]
-    wanted = [s for s in REVIEW_SECTIONS if s.key not in carried or s.key == "next_steps"]
-    return Frame(REVIEW_SECTIONS, wanted, carried, findings=tuple(ranked))
+def _quote(finished: TurnFinished, most_sentences: int) -> str:
+    text = " ".join(sentences(finished.text)[:most_sentences])
+    return f"{text[: _CHARACTERS_PER_SENTENCE * most_sentences]} [{finished.turn.id}]"

@@ -1,142 +1,197 @@
 """The summarizer's turn: the report, and the final answer where that has to differ from it."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from innerpond.events import DebateCompleted, DebateWaiting, StopReason, Turn, TurnFinished, TurnText
-from innerpond.model import Call, ModelError
+from innerpond.events import TurnFinished, TurnText
+from innerpond.model import Call, CallLimits, Finish, ModelError
 from innerpond.moderation import verdict
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan
 from innerpond.prompting import calls, context_window
-from innerpond.report.answer import ATTEMPTS, AnswerStream, write_answer
+from innerpond.prompting.calls import ReportTask
+from innerpond.prompting.summarising import make_room
+from innerpond.protocols.spec import REPORT
+from innerpond.report.answer import ATTEMPTS, write_answer
+from innerpond.report.answer_stream import AnswerStream
 from innerpond.report.citations import Citations
 from innerpond.report.dissent import frame_for
 from innerpond.report.draft import Draft
-from innerpond.runtime.context import CallLimits, DebateContext
+from innerpond.report.frame import Frame
+from innerpond.report_schema import DISAGREEMENTS, Report
+from innerpond.runtime.affordability import Option, first_affordable
+from innerpond.runtime.context import DebateContext
+from innerpond.runtime.view import DebateView
 from innerpond.text.language import language_of
 
 # After these, asking again in another way may work.
 _WORTH_ANOTHER_TRY = ("cut", "context_length_exceeded", "rejected")
 
 
+@dataclass(frozen=True, slots=True)
+class Conclusion:
+    """What the user gets at the end of a debate."""
+
+    answer: str
+    report: Report
+    finish_reason: Finish
+
+
 async def conclude(
-    context: DebateContext, panel: Panel, plan: Plan, unjudged: int
-) -> DebateCompleted | DebateWaiting:
-    """The verdict on the round `unjudged`, if any, is written while the report's first sections are."""
-    frame = frame_for(context, panel, with_dissent=not unjudged)
-    if frame.escalation and context.may_wait:
-        return DebateWaiting(frame.escalation)
-    stop_reason: StopReason = (
-        "escalated" if frame.escalation or context.transcript.was_escalated else "max_rounds"
-    )
+    context: DebateContext, panel: Panel, plan: Plan, frame: Frame, unjudged_round: int
+) -> Conclusion:
+    """The verdict on the `unjudged_round`, if any, is written while the report's first sections are."""
     citations = Citations.of(context) if panel.moderation.check_citations else Citations()
-    answer_stream = None if calls.needs_answer(context, panel) else AnswerStream(context)
-    if "report" not in context.transcript.concluded:
-        await context_window.make_room(context, calls.for_report(context, panel, plan.shape.report_share))
-        draft = Draft(language_of(context.request.question), frame, citations, awaits_dissent=bool(unjudged))
-        await _report(context, panel, plan, draft, answer_stream, unjudged)
-    elif answer_stream:  # it was finished just before an interruption
-        answer_stream.write(context.transcript.concluded["report"].text)
-    said = context.transcript.concluded["report"]
-    assert said.report is not None
-    if answer_stream:
-        finish = answer_stream.finish("length" if said.is_cut else "stop")
-        return DebateCompleted(answer_stream.close(), said.report, stop_reason, finish)
+    stream = None  # unless the report is itself the answer
+    if not calls.needs_answer(context.request, panel):
+        stream = AnswerStream(context)
 
-    context.allowance = CallLimits(plan.for_report.most_tier, plan.for_report.thrifty)
-    for source in (said.text, said.report.recommendation, ""):
-        call = calls.for_answer(context, panel, source)
-        if context.can_make(calls.shortest(call)):
-            break
-        context.degrade("There was no room or money to draw the answer from the whole report.")
-    answer = await write_answer(context, call, citations)
-    return DebateCompleted(answer.text, said.report, stop_reason, "length" if answer.is_cut else "stop")
+    finished = context.transcript.concluded.get(REPORT)
+    if finished is None:
+        call = calls.for_report(context.view(), panel, ReportTask(share=plan.shape.report_share))
+        await make_room(context, call, plan.turn_limits)
+        language = language_of(context.request.question)
+        draft = Draft(language, frame, citations, awaits_dissent=bool(unjudged_round))
+        finished = await _ReportTurn(context, panel, plan, draft, stream).run(unjudged_round)
+    elif stream:  # it was finished just before an interruption
+        stream.write(finished.text)
+    report = finished.report
+    assert report is not None
+    if stream:
+        return Conclusion(stream.close(), report, stream.finish_reason(finished.is_cut))
 
-
-async def _report(
-    context: DebateContext,
-    panel: Panel,
-    plan: Plan,
-    draft: Draft,
-    answer_stream: AnswerStream | None,
-    unjudged: int,
-) -> None:
-    def send(text: str) -> None:
-        if text and answer_stream:
-            answer_stream.write(text)
-        elif text:
-            context.record(TurnText(turn, text))
-
-    async def judge() -> None:
-        if unjudged:
-            await verdict.judge(context, panel, unjudged, verdict.call_for(context, panel))
-            send(draft.carry_dissent(frame_for(context, panel).carried.get("disagreements", [])))
-
-    turn = context.open_turn(panel.reporter[0], "report", context.transcript.rounds)
-    judging = asyncio.create_task(judge())
-    try:
-        await asyncio.sleep(0)  # its call takes the turns' allowance, which keeps the report's money and time
-        context.allowance = plan.for_report
-        failure = await _write(context, panel, turn, plan.shape.report_share, draft, send)
-        await judging
-    finally:
-        judging.cancel()
-        await asyncio.wait([judging])
-    send(draft.close())
-    if draft.is_prose:
-        context.degrade("The report is plain text: its model did not follow the schema for the sections.")
-    elif draft.wanted:
-        context.degrade(f"The report is incomplete in: {', '.join(section.key for section in draft.wanted)}.")
-    if failure:
-        context.degrade(f"The report was cut short{' by the deadline' * (failure.code == 'deadline')}.")
-    context.record(TurnFinished(turn, draft.sent, report=draft.report, is_cut=failure is not None))
+    limits = CallLimits(most_tier=plan.report_limits.most_tier, thrifty=plan.report_limits.thrifty)
+    sources = _answer_sources(context.view(), panel, finished.text, report, limits)
+    answer = await write_answer(context, first_affordable(context, sources).value, limits, citations)
+    return Conclusion(answer.text, report, "length" if answer.is_cut else "stop")
 
 
-async def _write(
-    context: DebateContext, panel: Panel, turn: Turn, share: float, draft: Draft, send: Callable[[str], None]
-) -> ModelError | None:
-    """Returns why the report is cut short, if it is, and raises it if there is no report."""
-    avoid: frozenset[str] = frozenset()
-    failure = ModelError("no model wrote a usable report.")
-    cut = False
-    for attempt in range(1, ATTEMPTS + 1):
-        as_prose = draft.is_prose or (draft.is_empty and (attempt == ATTEMPTS or failure.code == "rejected"))
-        call = replace(_affordable_call(context, panel, share, draft, as_prose), turn=turn.id, avoid=avoid)
-        try:
-            reply = await context.call(call, lambda text: send(draft.feed(text)), draft.forget_reply)
-        except ModelError as error:
-            failure, cut, avoid = error, True, avoid | {error.endpoint}
-            send(draft.end_reply(interrupted=True))
-            if error.code not in _WORTH_ANOTHER_TRY:
-                break
-        else:
-            send(draft.end_reply(interrupted=False, was_asked_for_prose=as_prose))
-            cut, avoid = reply.finish == "length", avoid | {reply.endpoint} if draft.is_empty else avoid
-            if not draft.wanted:
-                break
-    if draft.is_empty and not draft.frame.findings:  # findings are of use with no recommendation
-        raise failure
-    return failure if cut else None
+def _answer_sources(
+    view: DebateView, panel: Panel, text: str, report: Report, limits: CallLimits
+) -> Iterator[Option[Call]]:
+    note = ""
+    for source in (text, report.recommendation, ""):
+        call = calls.for_answer(view, panel, source)
+        yield Option(call, [calls.shortest(call)], limits, note)
+        note = "There was no room or money to draw the answer from the whole report."
 
 
-def _affordable_call(
-    context: DebateContext, panel: Panel, share: float, draft: Draft, as_prose: bool
-) -> Call:
-    """Gives up length and then the oldest turns, down to the call whose price was held back."""
-    sections = None if as_prose else draft.wanted
-    share *= len(sections or draft.frame.wanted) / len(draft.frame.wanted)
-    call = calls.for_report(context, panel, share, sections, draft.sent, steer=draft.frame.steer)
-    hears = panel.reporter[1].hears
-    heard = context_window.heard_by(context.transcript, call.role, hears)
-    steer = draft.frame.steer
-    while not context.can_make(call) and (share or heard or steer):
+class _ReportTurn:
+    """Asks for the report until it is whole, and publishes it as it grows."""
+
+    def __init__(
+        self, context: DebateContext, panel: Panel, plan: Plan, draft: Draft, stream: AnswerStream | None
+    ) -> None:
+        self._context = context
+        self._panel = panel
+        self._plan = plan
+        self._draft = draft
+        self._stream = stream
+        self._name, self._role = panel.reporter
+        self._turn = context.open_turn(self._name, REPORT, context.transcript.rounds)
+        self._failure = ModelError("no model wrote a usable report.")
+        self._is_cut = False
+
+    async def run(self, unjudged_round: int) -> TurnFinished:
+        """Raises `ModelError` if there is no report at all."""
+        context = self._context
+        draft = self._draft
+        async with asyncio.TaskGroup() as work:
+            judging = work.create_task(self._judge(unjudged_round))
+            await work.create_task(self._write())
+            has_report = not draft.is_empty or draft.frame.findings  # those are of use by themselves
+            if not has_report:
+                judging.cancel()
+        if not has_report:
+            raise self._failure
+
+        self._send(draft.close())
+        if draft.is_prose:
+            context.degrade("The report is plain text: its model did not follow the schema for the sections.")
+        elif draft.wanted:
+            missing = ", ".join(section.key for section in draft.wanted)
+            context.degrade(f"The report is incomplete in: {missing}.")
+        if self._is_cut and self._failure.code == "deadline":
+            context.degrade("The report was cut short by the deadline.")
+        elif self._is_cut:
+            context.degrade("The report was cut short.")
+        finished = TurnFinished(self._turn, draft.sent, report=draft.report, is_cut=self._is_cut)
+        context.record(finished)
+        return finished
+
+    async def _judge(self, round: int) -> None:
+        if not round:
+            return
+        call = verdict.call_for(self._context.view(), self._panel)
+        # Under the turns' limits, which keep the report's money and time.
+        await verdict.judge(self._context, self._panel, round, call, self._plan.turn_limits)
+        dissent = frame_for(self._context, self._panel).carried.get(DISAGREEMENTS.key, [])
+        self._send(self._draft.carry_dissent(dissent))
+
+    async def _write(self) -> None:
+        draft = self._draft
+        avoid: frozenset[str] = frozenset()
+        for attempt in range(1, ATTEMPTS + 1):
+            schema_has_failed = attempt == ATTEMPTS or self._failure.code == "rejected"
+            as_prose = draft.is_prose or (draft.is_empty and schema_has_failed)
+            call = replace(self._affordable_call(as_prose), turn=self._turn.id, avoid=avoid)
+            try:
+                reply = await self._context.call(
+                    call, self._plan.report_limits, self._feed, draft.forget_reply
+                )
+            except ModelError as error:
+                self._failure = error
+                self._is_cut = True
+                avoid |= {error.endpoint}
+                self._send(draft.end_reply(interrupted=True))
+                if error.code not in _WORTH_ANOTHER_TRY:
+                    return
+            else:
+                self._is_cut = reply.finish == "length"
+                self._send(draft.end_reply(interrupted=False, was_asked_for_prose=as_prose))
+                if not draft.wanted:
+                    return
+                if draft.is_empty:
+                    avoid |= {reply.endpoint}
+
+    def _affordable_call(self, as_prose: bool) -> Call:
+        view = self._context.view()
+        call = first_affordable(self._context, self._options(view, as_prose)).value
+        if context_window.omits_turns(view, self._panel, call):
+            self._context.degrade(context_window.TURNS_OMITTED)
+        return call
+
+    def _options(self, view: DebateView, as_prose: bool) -> Iterator[Option[Call]]:
+        """Gives up length and then the oldest turns, down to the call whose price was held back."""
+
+        def option(task: ReportTask, note: str = "") -> Option[Call]:
+            call = calls.for_report(view, self._panel, task)
+            return Option(call, [call], self._plan.report_limits, note)
+
+        draft = self._draft
+        share = self._plan.shape.report_share
+        if draft.wanted and not as_prose:
+            share *= len(draft.wanted) / len(draft.frame.wanted)
+        task = ReportTask(
+            share=share, as_prose=as_prose, sections=draft.wanted, written=draft.sent, steer=draft.frame.steer
+        )
+        yield option(task)
+        turns = context_window.visible_to(view, self._panel, self._name, self._role.hears)
+        task = replace(task, share=0, turns=turns)
         if share:
-            share = 0
-            context.degrade("The report was shortened to fit.")
+            yield option(task, note="The report was shortened to fit.")
+        for dropped in range(1, len(turns) + 1):
+            yield option(replace(task, turns=turns[dropped:]))
+        yield option(replace(task, turns=[], steer=""))
+
+    def _feed(self, text: str) -> None:
+        self._send(self._draft.feed(text))
+
+    def _send(self, text: str) -> None:
+        if not text:
+            return
+        if self._stream:
+            self._stream.write(text)
         else:
-            heard, steer = heard[1:], steer if heard else ""
-        call = calls.for_report(context, panel, share, sections, draft.sent, heard, steer)
-    context_window.note_omitted_turns(context, call, hears)
-    return call
+            self._context.record(TurnText(self._turn, text))

@@ -3,26 +3,22 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 
 from innerpond import events
-from innerpond.model import Call, Model, Receipt, Reply, Tier, prompt_tokens
+from innerpond.model import Call, CallLimits, Message, Model, Purchase, Quote, Receipt, Reply, Reservation
+from innerpond.protocols.spec import SUMMARY
 from innerpond.request import Request
 from innerpond.runtime.speculation import OnRestart, OnText, SpeculativeCall
+from innerpond.runtime.view import DebateView
 from innerpond.text.points import Points
-from innerpond.transcript import Transcript
+from innerpond.transcript import Transcript, is_scheduled
+
+_MOST_QUESTION_CHARACTERS = 4000  # that are compared with the turns
 
 
-@dataclass(frozen=True, slots=True)
-class CallLimits:
-    """What the plan lets the calls of the present step use."""
-
-    most_tier: Tier = "large"
-    thrifty: bool = False
-    keep_usd: Decimal = Decimal(0)
-    keep_s: float = 0.0
-    steps_left: int = 0
+def _ignore(*_: object) -> None:
+    pass
 
 
 async def _at_once() -> None:
@@ -31,89 +27,96 @@ async def _at_once() -> None:
 
 @dataclass
 class DebateContext:
+    """One running debate. Its calls are made, and its events recorded, through this object alone."""
+
     request: Request
     model: Model
-    publish: Callable[[events.Event], None]
+    publish: Callable[[events.Event], None] = _ignore
     transcript: Transcript = field(default_factory=Transcript)
-    allowance: CallLimits = field(default_factory=CallLimits)
-    was_limited_by_cap: bool = False  # something was given up for want of money
     stored: Callable[[], Awaitable[None]] = _at_once  # returns once all that was published is stored
     may_wait: bool = False  # for a person's ruling
+    was_limited_by_cap: bool = False  # something was given up for want of money
     speculations: list[SpeculativeCall] = field(default_factory=list)
 
     @cached_property
     def points(self) -> Points:
         points = Points(self.request.question)
-        points.add("", "", 0, self.request.question[:4000])  # restating the question is no new point
+        # Restating the question is no new point.
+        points.add("", "", 0, self.request.question[:_MOST_QUESTION_CHARACTERS])
         return points
+
+    def view(self) -> DebateView:
+        return DebateView.of(self.request, self.transcript, self.model)
 
     def record(self, event: events.Event) -> None:
         self.replay(event)
         self.publish(event)
 
     def replay(self, event: events.Event) -> None:
+        """Takes in an event without publishing it."""
         self.transcript.apply(event)
         if isinstance(event, events.MemoryRecalled):
             self.request = replace(self.request, recalled=event.memories)
-        if isinstance(event, events.TurnFinished) and event.turn.step >= 0:
+        if isinstance(event, events.TurnFinished) and is_scheduled(event.turn):
             self.points.add(event.turn.id, event.turn.role, event.turn.round, event.text)
 
     def degrade(self, note: str) -> None:
         if note not in self.transcript.degraded:
             self.record(events.Degraded(note))
 
-    def open_turn(self, role: str, stage: events.Stage, round: int, step: int = -1) -> events.Turn:
-        turn = events.Turn(self.turn_id("S" if stage == "summary" else "T"), role, stage, round, step)
+    def open_turn(self, role: str, stage: str, round: int, step: int = -1) -> events.Turn:
+        letter = "S" if stage == SUMMARY else "T"
+        turn = events.Turn(self.next_turn_id(letter), role, stage, round, step)
         self.record(events.TurnStarted(turn))
         return turn
 
-    def turn_id(self, letter: str, ahead: int = 0) -> str:
-        return f"{letter}{1 + ahead + sum(turn.id[0] == letter for turn in self.transcript.started)}"
+    def next_turn_id(self, letter: str = "T", ahead: int = 0) -> str:
+        taken = sum(turn.id.startswith(letter) for turn in self.transcript.started)
+        return f"{letter}{taken + ahead + 1}"
+
+    def quote(self, call: Call, limits: CallLimits) -> Quote | None:
+        return self.model.quote(replace(call, limits=limits))
 
     async def call(
-        self, call: Call, on_text: OnText = lambda _: None, on_restart: OnRestart = lambda: None
+        self, call: Call, limits: CallLimits, on_text: OnText = _ignore, on_restart: OnRestart = _ignore
     ) -> Reply:
-        if early := next((early for early in self.speculations if early.call == call), None):
-            self.speculations.remove(early)
-            return await early.adopt(on_text, on_restart)
-        return await self._make(call, on_text, on_restart)
+        """Raises `ModelError`. If the same call was already started as a speculation, it takes that over."""
+        for speculation in self.speculations:
+            if speculation.call == call:
+                self.speculations.remove(speculation)
+                return await speculation.adopt(on_text, on_restart)
+        return await self._complete(call, limits, on_text, on_restart)
 
-    def speculate(self, call: Call) -> None:
-        self.speculations.append(SpeculativeCall(call, self._make))
+    def speculate(self, call: Call, limits: CallLimits) -> None:
+        self.speculations.append(SpeculativeCall(call, partial(self._complete, call, limits)))
 
     async def cancel_speculations(self, but_for: Sequence[Call] = ()) -> None:
-        if unwanted := [early for early in self.speculations if early.call not in but_for]:
-            self.speculations[:] = [early for early in self.speculations if early not in unwanted]
-            await asyncio.gather(*(early.abandon() for early in unwanted), return_exceptions=True)
+        unwanted = [speculation for speculation in self.speculations if speculation.call not in but_for]
+        if not unwanted:
+            return
+        for speculation in unwanted:
+            self.speculations.remove(speculation)
+        await asyncio.gather(*(speculation.cancel() for speculation in unwanted), return_exceptions=True)
 
-    async def _make(self, call: Call, on_text: OnText, on_restart: OnRestart) -> Reply:
-        return await self.model.complete(self.allowed(call), _Listener(self, call, on_text, on_restart))
+    def reserve(self, purchase: Purchase) -> Reservation:
+        """For what has a price but is no call. Await `stored` before buying it, and always settle it."""
+        return self.model.reserve(purchase, _EventRecorder(self))
 
-    def allowed(self, call: Call) -> Call:
-        limits = self.allowance
-        return replace(
-            call,
-            most_tier=limits.most_tier,
-            thrifty=limits.thrifty,
-            keep_usd=limits.keep_usd,
-            keep_s=limits.keep_s,
-            steps_left=limits.steps_left,
-        )
-
-    def can_make(self, call: Call) -> bool:
-        """Whether some endpoint has room for the call, at a price within the allowance."""
-        fits = prompt_tokens(call.messages) + call.max_tokens <= self.model.context_window()
-        return fits and self.model.least_usd(call) <= max(
-            self.model.usd_left - self.allowance.keep_usd, Decimal(0)
-        )
+    async def _complete(
+        self, call: Call, limits: CallLimits, on_text: OnText, on_restart: OnRestart
+    ) -> Reply:
+        listener = _EventRecorder(self, call.messages, on_text, on_restart)
+        return await self.model.complete(replace(call, limits=limits), listener)
 
 
 @dataclass
-class _Listener:
+class _EventRecorder:
+    """Turns what the router reports of one purchase into the debate's events."""
+
     context: DebateContext
-    call: Call
-    on_text: OnText
-    on_restart: OnRestart
+    prompt: tuple[Message, ...] = ()
+    on_text: OnText = _ignore
+    on_restart: OnRestart = _ignore
 
     def opened(self, if_interrupted: Receipt) -> None:
         self.context.record(events.CallStarted(if_interrupted))
@@ -128,7 +131,7 @@ class _Listener:
         self.on_restart()
 
     def receipt(self, receipt: Receipt, output: str) -> None:
-        self.context.record(events.CallFinished(receipt, self.call.messages, output))
+        self.context.record(events.CallFinished(receipt, self.prompt, output))
 
     def degraded(self, note: str) -> None:
         self.context.degrade(note)

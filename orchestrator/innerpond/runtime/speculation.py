@@ -15,24 +15,31 @@ OnRestart = Callable[[], None]
 
 
 class SpeculativeCall:
+    """A call in flight whose text is held until its turn adopts it."""
+
     def __init__(
-        self, call: Call, make: Callable[[Call, OnText, OnRestart], Coroutine[Any, Any, Reply]]
+        self, call: Call, complete: Callable[[OnText, OnRestart], Coroutine[Any, Any, Reply]]
     ) -> None:
         self.call = call
         self._held: list[str] = []
         self._on_text: OnText = self._held.append
         self._on_restart: OnRestart = self._held.clear
-        self._task = asyncio.create_task(
-            make(call, lambda text: self._on_text(text), lambda: self._on_restart())
-        )
+        self._task = asyncio.create_task(complete(self._forward_text, self._forward_restart))
 
     async def adopt(self, on_text: OnText, on_restart: OnRestart) -> Reply:
-        self._on_text, self._on_restart = on_text, on_restart
+        self._on_text = on_text
+        self._on_restart = on_restart
         if self._held:
             on_text("".join(self._held))
         return await self._task
 
-    def abandon(self) -> asyncio.Task[Reply]:
+    def cancel(self) -> asyncio.Task[Reply]:
         """Its receipt is recorded by the time that the task is done."""
         self._task.cancel()
         return self._task
+
+    def _forward_text(self, text: str) -> None:
+        self._on_text(text)
+
+    def _forward_restart(self) -> None:
+        self._on_restart()

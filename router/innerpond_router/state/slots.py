@@ -15,8 +15,8 @@ _PATIENCE_S = 10.0  # for each step that a debate has left
 
 def due_at(call: Call, began_at: float, ends_at: float, call_s: float) -> float:
     """Debates near their end or their deadline are due first. It is a fixed time, so none can starve."""
-    by_progress = began_at + _PATIENCE_S * call.steps_left
-    by_deadline = ends_at - 2 * call_s * max(1, call.steps_left)
+    by_progress = began_at + _PATIENCE_S * call.limits.steps_left
+    by_deadline = ends_at - 2 * call_s * max(1, call.limits.steps_left)
     return min(by_progress, by_deadline)
 
 

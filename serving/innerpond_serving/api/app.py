@@ -20,7 +20,7 @@ from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.errors import RequestError
 from innerpond_serving.runs.draining import drained_on_request
-from innerpond_serving.runs.maintenance import drain, repeat
+from innerpond_serving.runs.maintenance import repeat
 from innerpond_serving.runs.observers import ObserverFactory
 from innerpond_serving.service import open_service
 from innerpond_serving.telemetry.logs import DebateLog
@@ -49,28 +49,29 @@ def build_app(
                 DebateLog,
                 *exits.enter_context(tracing()),
             ]
-            if port := config.serve.metrics_port:
+            port = config.serve.metrics_port
+            if port:
                 await exits.enter_async_context(own_port(site.host, port, metrics.registry, site.folder))
             service = await exits.enter_async_context(
-                open_service(config, engines, observer_factories, transport())
+                open_service(config, engines, observer_factories, transport(), is_server=True)
             )
             if site.is_behind_proxy:
                 service.replica.writes_per_s //= 2
-            metrics.declare(service.replica)
-            exits.callback(repeat(lambda: metrics.sample(service.replica), 1).cancel)
-            await exits.enter_async_context(drained_on_request(service.replica, site.folder))
+            metrics.declare(service.config, service.catalog, service.router)
+            exits.callback(repeat(lambda: metrics.sample(service.router), 1).cancel)
+            await exits.enter_async_context(drained_on_request(service.drain, site.folder))
             app.state.gateway = Gateway(service, metrics, site)
             yield
-            await drain(service.replica)  # no connection keeps a background debate's replica alive
+            await service.drain()  # no connection keeps a background debate's replica alive
 
     app = FastAPI(title="InnerPond", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     for module in (chat, responses, debates, memories, operations, page):
         app.include_router(module.routes)
     app.add_middleware(RequireKey)
-    if origins := config.serve.cors_origins:
+    if config.serve.cors_origins:
         app.add_middleware(
             CORSMiddleware,
-            allow_origins=origins,
+            allow_origins=config.serve.cors_origins,
             allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
             expose_headers=[ID_HEADER, "retry-after", "x-should-retry"],

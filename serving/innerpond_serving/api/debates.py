@@ -1,16 +1,15 @@
 """Routes for debates by id: in the background, stored, cancelled, resumed and rated."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import StringConstraints
 from starlette.types import Receive, Scope, Send
 
 from innerpond import events
-from innerpond.transcript import Transcript
 from innerpond.validation import Document
 from innerpond_serving.api.answering import ID_HEADER
 from innerpond_serving.api.body import read_document, read_json
@@ -21,7 +20,7 @@ from innerpond_serving.api.openapi import takes
 from innerpond_serving.api.replies import EventStream, WhileConnected, data_line, json_response
 from innerpond_serving.errors import RequestError, error_body
 from innerpond_serving.runs.idempotency import JoinedRun
-from innerpond_serving.runs.subscription import Numbered, follow
+from innerpond_serving.runs.subscription import NumberedEvent
 from innerpond_serving.store import codec, debates
 from innerpond_serving.store.feedback import Feedback, add_feedback
 from innerpond_serving.views.account import call, state
@@ -32,6 +31,8 @@ routes = APIRouter(prefix="/v1/debates")
 
 
 class Resumption(Document):
+    """How a debate is to go on."""
+
     ruling: Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)] = ""
 
 
@@ -39,14 +40,14 @@ class Resumption(Document):
 async def start_debate(request: Request) -> Response:
     run_request = run_request_of(request, parse_chat(await read_json(request)), is_background=True)
     service = gateway_of(request).service
-    reply = await service.start_once(run_request)
-    if isinstance(reply, JoinedRun) and reply.had_failed:
+    run = await service.start_once(run_request)
+    if isinstance(run, JoinedRun) and run.had_failed:
         try:
-            await service.resume(reply.id, run_request.caller, "", is_background=True)
+            await service.resume(run.id, run_request.caller, "", is_background=True)
         except RequestError as error:
             if error.code != "not_resumable":  # as when another repeat got there first
                 raise
-    return await _state(request, reply.id, 202)
+    return await _state(request, run.id, 202)
 
 
 @routes.get("")
@@ -83,9 +84,10 @@ async def debate_events(
 
     async def blocks() -> AsyncIterator[bytes]:
         yield b"retry: 1000\n\n"
-        async for batch in follow(service.replica, debate_id, last_event_id + 1):
-            if batch:
-                yield _as_sse(batch)
+        async for batch in service.follow(debate_id, last_event_id + 1):
+            text = _as_sse(batch)
+            if text:
+                yield text
 
     async def respond(scope: Scope, receive: Receive, send: Send) -> None:
         stream = EventStream(send, {ID_HEADER: debate_id})
@@ -98,14 +100,10 @@ async def debate_events(
 async def export_debate(
     request: Request, debate_id: str, format: Literal["json", "markdown", "html"] = "json"
 ) -> Response:
-    def export(connection: sa.Connection) -> Response:
-        log = debates.log(connection, debates.find(connection, debate_id, caller_of(request).sees).id)
-        headers = {"content-disposition": "attachment", "x-content-type-options": "nosniff"}
-        if format == "json":
-            return json_response(as_json(log), 200, headers)
-        return Response((as_html if format == "html" else as_markdown)(log), 200, headers, f"text/{format}")
-
-    return await gateway_of(request).service.store.read(export)
+    store = gateway_of(request).service.store
+    row = await store.read(debates.find, debate_id, caller_of(request).sees)
+    log = await store.read(debates.log, row.id, with_prompts=format == "json")
+    return await asyncio.to_thread(_as_file, log, format)
 
 
 @routes.post("/{debate_id}/cancel")
@@ -129,19 +127,25 @@ async def give_feedback(request: Request, debate_id: str) -> Response:
 
 
 async def _state(request: Request, debate_id: str, status: int = 200) -> Response:
-    found = await gateway_of(request).service.store.read(_read_state, debate_id, caller_of(request).sees)
-    return json_response(found, status, {ID_HEADER: debate_id})
+    store = gateway_of(request).service.store
+    row, transcript = await store.read(debates.load, debate_id, caller_of(request).sees)
+    upkeep = await store.read(debates.upkeep_of, debate_id)
+    body = state(transcript) | {
+        "memory_upkeep": {"cost_usd": float(upkeep.cost_usd), "calls": list(map(call, upkeep.receipts))},
+        "created_at": int(row.created_at),
+        "text_stored": row.has_text,
+    }
+    if not row.has_text:
+        body |= {"question": None, "answer": None}
+    return json_response(body, status, {ID_HEADER: debate_id})
 
 
-def _read_state(connection: sa.Connection, debate_id: str, tenant: str | None) -> dict[str, Any]:
-    row = debates.find(connection, debate_id, tenant)
-    found = state(Transcript(debates.log(connection, debate_id)))
-    upkeep = Transcript(
-        e for run in debates.upkeep_of(connection, debate_id) for e in debates.log(connection, run)
-    )
-    found["memory_upkeep"] = {"cost_usd": float(upkeep.cost_usd), "calls": list(map(call, upkeep.receipts))}
-    found |= {"created_at": int(row.created_at), "text_stored": row.has_text}
-    return found if row.has_text else found | {"question": None, "answer": None}
+def _as_file(log: Sequence[events.Event], format: str) -> Response:
+    headers = {"content-disposition": "attachment", "x-content-type-options": "nosniff"}
+    if format == "json":
+        return json_response(as_json(log), 200, headers)
+    text = as_html(log) if format == "html" else as_markdown(log)
+    return Response(text, 200, headers, f"text/{format}")
 
 
 def _listed(row: debates.Row) -> dict[str, Any]:
@@ -157,9 +161,11 @@ def _listed(row: debates.Row) -> dict[str, Any]:
     }
 
 
-def _as_sse(batch: Sequence[Numbered]) -> bytes:
+def _as_sse(batch: Sequence[NumberedEvent]) -> bytes:
     blocks = []
     for number, event in batch:
+        if event is events.UNKNOWN_EVENT:
+            continue
         if isinstance(event, events.CallFinished):  # each prompt repeats the whole debate
             event = replace(event, input=(), output="")
         head = "" if number is None else f"id: {number}\n"

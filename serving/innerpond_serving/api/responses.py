@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 from pydantic import Field, SkipValidation
 
@@ -14,24 +13,30 @@ from innerpond_router.providers.chat import as_tool_call
 from innerpond_serving.api.answering import answer
 from innerpond_serving.api.body import read_json
 from innerpond_serving.api.chat import run_request_of
-from innerpond_serving.api.chat_request import MOST_MESSAGES, Lenient, parse, parse_chat
+from innerpond_serving.api.chat_request import MOST_MESSAGES, Chat, Lenient, parse, parse_chat
 from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.openapi import takes
 from innerpond_serving.errors import RequestError
 from innerpond_serving.request import Options
 from innerpond_serving.store import debates
+from innerpond_serving.store.database import Store
 from innerpond_serving.views.response import Responses
 
 routes = APIRouter()
 Item = dict[str, Any]
+_SAME_IN_CHAT = ("model", "stream", "temperature", "tools", "tool_choice", "parallel_tool_calls", "innerpond")
 _CHAT_NAMES = {"messages": "input", "response_format": "text.format"}
 
 
 class _Text(Lenient):
+    """The form that the answer must have."""
+
     format: Item = {"type": "text"}
 
 
 class ResponsesBody(Lenient):
+    """A request in OpenAI's Responses format."""
+
     model: str
     input: str | Annotated[list[Item], Field(max_length=MOST_MESSAGES)]
     instructions: str = ""
@@ -50,86 +55,102 @@ class ResponsesBody(Lenient):
 
 @routes.post("/v1/responses", openapi_extra=takes(ResponsesBody))
 async def create_response(request: Request) -> Response:
-    gateway, body = gateway_of(request), parse(ResponsesBody, await read_json(request))
+    gateway = gateway_of(request)
+    body = parse(ResponsesBody, await read_json(request))
     if body.background:
-        raise RequestError(
-            400, "invalid_value", "For a debate in the background, use POST /v1/debates.", "background"
-        )
-    messages, is_local = await gateway.service.store.read(_conversation, body, caller_of(request).sees)
-    form = body.text.format
-    shared = ("model", "stream", "temperature", "tools", "tool_choice", "parallel_tool_calls", "innerpond")
-    try:
-        chat = parse_chat(
-            {name: getattr(body, name) for name in shared}
-            | {"messages": messages, "max_tokens": body.max_output_tokens}
-            | {
-                "response_format": {
-                    "type": form.get("type"),
-                    "json_schema": {k: v for k, v in form.items() if k != "type"},
-                }
-            }
-        )
-    except RequestError as error:
-        theirs = (error.param or "").partition(".")[0]
-        ours = _CHAT_NAMES.get(theirs, theirs)
-        message = str(error).replace(f"`{error.param}`", f"`{ours}`") if ours != theirs else str(error)
-        raise RequestError(
-            error.status, error.code, message, ours if ours != theirs else error.param
-        ) from None
-    if is_local:  # what was said in private must not leave in a follow-up
+        message = "For a debate in the background, use POST /v1/debates."
+        raise RequestError(400, "invalid_value", message, "background")
+    earlier = _EarlierResponses(gateway.service.store, caller_of(request).sees)
+    chat = _as_chat(body, await _conversation(body, earlier))
+    if earlier.any_is_local():  # what was message in private must not leave in a follow-up
         chat = replace(chat, options=chat.options.model_copy(update={"privacy": "local"}))
     echoed = body.model_dump(exclude={"input", "stream", "innerpond"})
     echoed |= {name: echoed[name] or None for name in ("instructions", "previous_response_id")}
     return answer(gateway, run_request_of(request, chat), Responses(echoed), body.stream)
 
 
-def _conversation(
-    connection: sa.Connection, body: ResponsesBody, tenant: str | None
-) -> tuple[list[Item], bool]:
-    """As chat messages, and whether any comes from a local debate."""
+class _EarlierResponses:
+    """Loads the debates that a request refers to, each once."""
+
+    def __init__(self, store: Store, tenant: str | None) -> None:
+        self._store = store
+        self._tenant = tenant
+        self._loaded: dict[str, Transcript] = {}
+
+    async def load(self, name: str) -> Transcript:
+        """By the id of a response or of one of its items, such as `resp_ID` or `fc_ID_0`."""
+        debate_id = name.split("_")[1] if "_" in name else name
+        if debate_id not in self._loaded:
+            row, transcript = await self._store.read(debates.load, debate_id, self._tenant)
+            if not row.has_text:
+                message = "No text is stored here, so send the whole conversation."
+                raise RequestError(400, "text_not_stored", message)
+            self._loaded[debate_id] = transcript
+        return self._loaded[debate_id]
+
+    def any_is_local(self) -> bool:
+        return any(transcript.terms.privacy == "local" for transcript in self._loaded.values())
+
+
+def _as_chat(body: ResponsesBody, messages: list[Item]) -> Chat:
+    form = body.text.format
+    json_schema = {key: value for key, value in form.items() if key != "type"}
+    fields = {name: getattr(body, name) for name in _SAME_IN_CHAT}
+    fields["messages"] = messages
+    fields["max_tokens"] = body.max_output_tokens
+    fields["response_format"] = {"type": form.get("type"), "json_schema": json_schema}
+    try:
+        return parse_chat(fields)
+    except RequestError as error:
+        name = _CHAT_NAMES.get((error.param or "").partition(".")[0])
+        if name is None:
+            raise
+        message = str(error).replace(f"`{error.param}`", f"`{name}`")
+        raise RequestError(error.status, error.code, message, name) from None
+
+
+async def _conversation(body: ResponsesBody, earlier: _EarlierResponses) -> list[Item]:
+    """As chat messages."""
     messages = [{"role": "system", "content": body.instructions}]
-    stored: dict[str, Transcript] = {}
-
-    def load(name: str) -> Transcript:
-        if (debate_id := name.split("_")[1] if "_" in name else name) not in stored:
-            if not (row := debates.find(connection, debate_id, tenant)).has_text:
-                raise RequestError(
-                    400, "text_not_stored", "No text is stored here, so send the whole conversation."
-                )
-            stored[debate_id] = Transcript(debates.log(connection, row.id))
-        return stored[debate_id]
-
     if body.previous_response_id:
-        previous = load(body.previous_response_id)
+        previous = await earlier.load(body.previous_response_id)
         assert previous.start is not None
         asked = previous.start.request
-        messages += map(
-            _as_message, (*asked.history, Earlier("user", asked.question), *asked.since, _reply(previous))
-        )
-    for item in [{"role": "user", "content": body.input}] if isinstance(body.input, str) else body.input:
+        exchange = (*asked.history, Earlier("user", asked.question), *asked.since, _reply(previous))
+        messages += map(_as_message, exchange)
+    if isinstance(body.input, str):
+        return [*messages, {"role": "user", "content": body.input}]
+    for item in body.input:
         name = str(item.get("id"))
         if item.get("type") != "item_reference":
             messages += _translated(item)
         elif name.startswith("msg_"):
-            messages.append(_as_message(replace(_reply(load(name)), tool_calls=())))
+            reply = _reply(await earlier.load(name))
+            messages.append(_as_message(replace(reply, tool_calls=())))
         elif name.startswith("fc_"):
-            calls = _reply(load(name)).tool_calls
+            calls = _reply(await earlier.load(name)).tool_calls
             wanted = tuple(call for number, call in enumerate(calls) if name.endswith(f"_{number}"))
             messages.append(_as_message(Earlier("assistant", "", wanted)))
-    return messages, any(transcript.terms.privacy == "local" for transcript in stored.values())
+    return messages
 
 
 def _reply(transcript: Transcript) -> Earlier:
-    if not isinstance(end := transcript.end, DebateCompleted):
+    end = transcript.end
+    if not isinstance(end, DebateCompleted):
         raise RequestError(
             400, "invalid_value", f"The earlier response is {transcript.status}.", "previous_response_id"
         )
     return Earlier("assistant", end.answer, end.tool_calls)
 
 
-def _as_message(said: Earlier) -> Item:
-    calls = list(map(as_tool_call, said.tool_calls))
-    return {"role": said.role, "content": said.text, "tool_calls": calls, "tool_call_id": said.tool_call_id}
+def _as_message(message: Earlier) -> Item:
+    calls = list(map(as_tool_call, message.tool_calls))
+    return {
+        "role": message.role,
+        "content": message.text,
+        "tool_calls": calls,
+        "tool_call_id": message.tool_call_id,
+    }
 
 
 def _translated(item: Item) -> list[Item]:

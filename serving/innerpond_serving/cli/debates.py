@@ -67,14 +67,16 @@ def export(
 ) -> None:
     """Print a debate as JSON with every call, Markdown, one HTML file, or JSONL of per-turn rewards."""
     from innerpond_serving.store import debates
+    from innerpond_serving.store.event_log import UnreadableDebate
 
     with open_store(config) as store:
-        if debate == "all" and form == "rewards":
-            debate_ids = [row.id for row in store.read_now(debates.recent, None)]
-        else:
-            debate_ids = [_find(store, debate)]
-        for debate_id in debate_ids:
-            _print_export(store, debate_id, form)
+        if debate != "all" or form != "rewards":
+            return _print_export(store, _find(store, debate), form)
+        for row in store.read_now(debates.recent, None):
+            try:
+                _print_export(store, row.id, form)
+            except UnreadableDebate as error:
+                print(f"Skipped: {error}", file=sys.stderr)
 
 
 def _print_export(store: "Store", debate_id: str, form: str) -> None:

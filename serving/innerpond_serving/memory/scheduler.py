@@ -8,51 +8,60 @@ from typing import TypeVar
 
 from innerpond.events import DebateCompleted, DebateFailed, Ending
 from innerpond.memory.planning import PlanError
-from innerpond.runtime.context import CallLimits, DebateContext
+from innerpond.runtime.context import DebateContext
 from innerpond_serving.errors import RequestError, failure
-from innerpond_serving.memory.backlog import Backlog
-from innerpond_serving.memory.jobs import MemoryJobs
+from innerpond_serving.memory.jobs import MemoryJobs, backlog_of
 from innerpond_serving.request import Caller
 from innerpond_serving.runs.replica import Replica
-from innerpond_serving.runs.starting import start_job
+from innerpond_serving.runs.snapshot import Snapshot
+from innerpond_serving.runs.starting import Starter
 from innerpond_serving.store import keys, scopes
+from innerpond_serving.store.database import Store
 from innerpond_serving.store.scopes import MemoryScope
 
 T = TypeVar("T")
-_BEHIND_DEBATES = CallLimits(steps_left=30)
 _AT_ONCE = 4
+# After these, the scope stays due. What any other failure leaves undone waits for the scope's next write.
+_PASSING = ("interrupted", "cancelled", "draining", "overloaded", "spend_reserved", "store_error")
 
 
 class MemoryScheduler:
-    def __init__(self, replica: Replica) -> None:
-        self._replica, self._store = replica, replica.store
-        self._resting: set[str] = set()  # still due after a try; others go first
+    """Runs a job that a caller waits for, and in the background those that scopes are due."""
+
+    def __init__(self, snapshot: Snapshot, store: Store, replica: Replica, starter: Starter) -> None:
+        self._snapshot = snapshot
+        self._store = store
+        self._replica = replica
+        self._starter = starter
+        self._tried: set[str] = set()  # scopes that are still due after a try; others go first
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
-    async def job(
+    async def run_job(
         self,
         caller: Caller,
+        scope: MemoryScope,
         is_local: bool,
-        work: Callable[[DebateContext], Awaitable[T]],
+        job: Callable[[MemoryJobs], Awaitable[T]],
         debate_id: str = "",
     ) -> T:
-        """Raises `RequestError`."""
+        """Raises `RequestError`. Its cost is shown with the debate `debate_id`, if that led to it."""
         results: list[T] = []
 
-        async def perform(context: DebateContext) -> Ending:
-            context.allowance = _BEHIND_DEBATES
+        async def work(context: DebateContext, snapshot: Snapshot) -> Ending:
+            jobs = MemoryJobs(snapshot, self._store, scope, context, lambda: self._replica.has_debates)
             try:
-                results.append(await work(context))
+                results.append(await job(jobs))
             except PlanError as error:
                 return DebateFailed(str(error), "bad_plan")
-            return DebateCompleted("", None, "direct", "stop")
+            return DebateCompleted(answer="", report=None, stop_reason="direct", finish_reason="stop")
 
-        run = await start_job(self._replica, caller, "local" if is_local else "any", perform, debate_id)
+        run = await self._starter.start_job(caller, "local" if is_local else "any", work, debate_id)
         try:
             await run.wait()
         finally:
             run.cancel()
-        if isinstance(end := run.transcript.end, DebateFailed):
+        end = run.transcript.end
+        if isinstance(end, DebateFailed):
             raise failure(end.code, end.message)
         if not results:
             raise failure("cancelled", "The work was cancelled.")
@@ -62,45 +71,33 @@ class MemoryScheduler:
         """Starts on the scopes that are due."""
         admission = self._replica.admission
         due = await self._store.read(scopes.due)
-        self._resting &= {scope.id for scope in due}
-        for scope in sorted(due, key=lambda scope: scope.id in self._resting):
-            if (
-                scope.id not in self._tasks
-                and len(self._tasks) < _AT_ONCE
-                and not (admission.is_full or admission.is_closed)
-            ):
-                self._resting.add(scope.id)
-                task = self._tasks[scope.id] = asyncio.create_task(self.catch_up(scope))
-                task.add_done_callback(partial(self._tasks.pop, scope.id))
+        self._tried &= {scope.id for scope in due}
+        for scope in sorted(due, key=lambda scope: scope.id in self._tried):
+            if len(self._tasks) >= _AT_ONCE or admission.is_full or admission.is_closed:
+                return
+            if scope.id not in self._tasks:
+                self._tried.add(scope.id)
+                self._tasks[scope.id] = asyncio.create_task(self.catch_up(scope))
+                self._tasks[scope.id].add_done_callback(partial(self._tasks.pop, scope.id))
 
     async def catch_up(self, scope: MemoryScope) -> None:
-        """What the cap or a failure leaves undone waits for the scope's next write."""
-
-        async def work(context: DebateContext) -> bool:
-            assert context.transcript.start is not None
-            if is_ours := await self._store.write(scopes.claim, scope.id, context.transcript.start.debate_id):
-                await MemoryJobs(self._replica, scope, context).catch_up()
-            return is_ours
-
+        """At the expense of the key that last wrote to the scope."""
         with suppress(RequestError):
-            caller = Caller(await self._store.read(keys.with_id, scope.key_id) if scope.key_id else None)
+            key = await self._store.read(keys.with_id, scope.key_id) if scope.key_id else None
             for is_local in (False, True):
-                try:
-                    is_needed = await self._store.read(Backlog(self._replica, scope.id, is_local).has_any)
-                    if is_needed and not await self.job(caller, is_local, work, scope.debate_id):
-                        return
-                except RequestError as error:
-                    if error.code in (
-                        "interrupted",
-                        "cancelled",
-                        "draining",
-                        "overloaded",
-                        "spend_reserved",
-                        "store_error",
-                    ):
-                        return  # it is still due
+                if not await self._work_off_backlog(Caller(key), scope, is_local):
+                    return
             await self._store.write(scopes.mark_kept, scope)
 
     def stop(self) -> None:
         for task in self._tasks.values():
             task.cancel()
+
+    async def _work_off_backlog(self, caller: Caller, scope: MemoryScope, is_local: bool) -> bool:
+        """False if the scope must stay due."""
+        try:
+            if not await self._store.read(backlog_of(self._snapshot, scope.id, is_local).has_any):
+                return True
+            return await self.run_job(caller, scope, is_local, MemoryJobs.catch_up, scope.debate_id)
+        except RequestError as error:
+            return error.code not in _PASSING

@@ -9,6 +9,8 @@ _ROUNDS_BETWEEN_STARTS = 12
 
 
 class Admission:
+    """A replica's places for runs, with a short wait for one when all are taken."""
+
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._places = asyncio.Semaphore(limit)

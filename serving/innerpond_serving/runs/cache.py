@@ -4,83 +4,85 @@ The stored debates are the cache, so every replica shares it, and deleting a deb
 """
 
 import time
-from dataclasses import dataclass, field
-from typing import Literal
-
-import sqlalchemy as sa
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from innerpond import events
+from innerpond.panels.schema import Panel
 from innerpond.transcript import Transcript
 from innerpond_serving.config import Config
 from innerpond_serving.request import RunRequest, digest
-from innerpond_serving.store import debates, tables
+from innerpond_serving.store import debates
+from innerpond_serving.store.database import Store
 
 _COPIED = events.ModeChosen | events.TurnStarted | events.TurnFinished | events.TurnLost | events.RoundJudged
-_TRIES = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
-    opening: list[events.Event] = field(default_factory=list)  # to begin the new debate with
-    keys: dict[str, str] = field(
-        default_factory=dict
-    )  # for its row; a copy has none, or it would never expire
+class CacheResult:
+    """What a new debate can copy, and the keys under which later ones may find it."""
+
+    opening: Sequence[events.Event] = ()
+    # What was itself copied gets no key, or it would never expire.
+    answer_key: str | None = None
+    brief_key: str | None = None
 
 
-def look_up(
-    connection: sa.Connection, config: Config, run_request: RunRequest, start: events.DebateStarted
-) -> Found:
-    request, panel, since = start.request, start.panel, time.time() - (config.cache.ttl_s or 0)
-    common = (
+async def look_up(
+    store: Store, config: Config, run_request: RunRequest, start: events.DebateStarted
+) -> CacheResult:
+    if not (config.cache.ttl_s and config.retention.text and run_request.options.cache) or start.memory:
+        return CacheResult()
+    since = time.time() - config.cache.ttl_s
+    request = start.request
+    asked = (
         run_request.caller.tenant,
         start.terms.privacy,
         request.question,
         request.system,
         request.history,
     )
-    keys = {
-        "answer_key": digest(
-            common, request, start.model, start.terms, start.panel_version, start.max_rounds, config.endpoints
-        )
-    }
-    for log in _recent(connection, "answer_key", keys["answer_key"], since):
-        transcript, end = Transcript(log), log[-1]
-        is_whole = isinstance(end, events.DebateCompleted) and end.stop_reason != "escalated"
-        if is_whole and not (transcript.degraded or transcript.resumptions):
-            return Found(
-                [_hit("answer", transcript), *(event for event in log if isinstance(event, _COPIED)), end]
-            )
-    if panel is None or not (chair := panel.with_duty("brief")):
-        return Found([], keys)
-    brief_key = digest(
-        common,
-        chair,
-        panel.roles[chair[0]],
-        panel.tasks.get("brief"),
-        panel.compact,
-        panel.moderation,
-        panel.kind,
+
+    answer_key = digest(
+        asked, request, start.model, start.terms, start.panel_version, start.max_rounds, config.endpoints
     )
-    for log in _recent(connection, "brief_key", brief_key, since):
-        transcript = Transcript(log)
-        if (
-            transcript.spoken
-            and (said := transcript.spoken[0]).turn.stage == "brief"
-            and not transcript.degraded
-        ):
-            return Found([_hit("brief", transcript), events.TurnStarted(said.turn), said], keys)
-    return Found([], keys | {"brief_key": brief_key})
+    for log in await store.read(debates.cached_logs, "answer_key", answer_key, since):
+        opening = _copy_of_answer(log)
+        if opening:
+            return CacheResult(opening)
+
+    panel = start.panel
+    if panel is None or not panel.with_duty("brief"):
+        return CacheResult(answer_key=answer_key)
+    brief_key = digest(asked, *_what_shapes_the_brief(panel))
+    for log in await store.read(debates.cached_logs, "brief_key", brief_key, since):
+        opening = _copy_of_brief(log, panel)
+        if opening:
+            return CacheResult(opening, answer_key)
+    return CacheResult(answer_key=answer_key, brief_key=brief_key)
 
 
-def _recent(connection: sa.Connection, column: str, key: str, since: float) -> list[list[events.Event]]:
-    columns = tables.debates.c
-    query = sa.select(columns.id).where(
-        columns[column] == key, columns.created_at > since, columns.status == "completed"
-    )
-    ids = connection.scalars(query.order_by(columns.created_at.desc()).limit(_TRIES)).all()
-    return [log for found in ids if (log := [event for _, event in debates.entries(connection, found)])]
+def _what_shapes_the_brief(panel: Panel) -> tuple[object, ...]:
+    chair = panel.with_duty("brief")
+    task = panel.tasks.get(panel.protocol.stages[0].name)
+    return chair, panel.roles[chair[0]], task, panel.compact, panel.moderation, panel.kind
 
 
-def _hit(part: Literal["brief", "answer"], transcript: Transcript) -> events.CacheHit:
-    assert transcript.start is not None
-    return events.CacheHit(part, transcript.start.debate_id)
+def _copy_of_answer(log: Sequence[events.Event]) -> list[events.Event]:
+    transcript = Transcript(log)
+    end = transcript.end
+    is_whole = isinstance(end, events.DebateCompleted) and end.stop_reason != "escalated"
+    if not (end and is_whole and transcript.start) or transcript.degraded or transcript.resumptions:
+        return []
+    copied = [event for event in log if isinstance(event, _COPIED)]
+    return [events.CacheHit("answer", transcript.start.debate_id), *copied, end]
+
+
+def _copy_of_brief(log: Sequence[events.Event], panel: Panel) -> list[events.Event]:
+    transcript = Transcript(log)
+    if not (transcript.start and transcript.spoken) or transcript.degraded:
+        return []
+    first = transcript.spoken[0]
+    if first.turn.step != 0 or first.turn.role not in panel.with_duty("brief"):
+        return []
+    return [events.CacheHit("brief", transcript.start.debate_id), events.TurnStarted(first.turn), first]

@@ -2,33 +2,32 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 import psutil
 
-from innerpond_serving.runs.maintenance import drain
-from innerpond_serving.runs.replica import Replica
-
 _FLAG = "draining"
 
 
 @asynccontextmanager
-async def drained_on_request(replica: Replica, folder: Path | None) -> AsyncIterator[None]:
+async def drained_on_request(
+    drain: Callable[[], Awaitable[None]], folder: Path | None
+) -> AsyncIterator[None]:
     if folder is None:
         yield
         return
     mark = folder / f"{os.getpid()}.serving"
     mark.touch()
 
-    async def heed() -> None:
+    async def drain_when_asked() -> None:
         while not (folder / _FLAG).exists():
             await asyncio.sleep(0.1)
-        await drain(replica)
+        await drain()
         mark.unlink()
 
-    task = asyncio.create_task(heed())
+    task = asyncio.create_task(drain_when_asked())
     try:
         yield
     finally:

@@ -1,63 +1,71 @@
 """A repeated request: it joins, replays or resumes the first one's debate."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 
 from innerpond import events
 from innerpond.transcript import Transcript
 from innerpond_serving.request import Caller
-from innerpond_serving.runs import resuming
-from innerpond_serving.runs.replica import Replica
+from innerpond_serving.runs.resuming import Resumer
 from innerpond_serving.runs.run import Run
 from innerpond_serving.runs.subscription import follow
 from innerpond_serving.store import debates
 from innerpond_serving.store.appending import Conflict
+from innerpond_serving.store.database import Store
 
 
 class JoinedRun:
-    """Gives whole turns and the whole answer, since text from before a resumption may turn out void."""
+    """Stands in for a `Run`. It gives only whole turns, since text from before a resumption may be void."""
 
-    def __init__(self, replica: Replica, row: debates.Row, caller: Caller) -> None:
-        self.id, self.created = row.id, int(row.created_at)
+    def __init__(
+        self, store: Store, runs: Mapping[str, Run], resumer: Resumer, row: debates.Row, caller: Caller
+    ) -> None:
+        self.id = row.id
+        self.created = int(row.created_at)
+        self.had_failed = row.status == "failed"
         self.transcript = Transcript()
-        self._replica, self._caller, self.had_failed = replica, caller, row.status == "failed"
-        self._own: Run | None = None
+        self._store = store
+        self._runs = runs
+        self._resumer = resumer
+        self._caller = caller
+        self._own_run: Run | None = None  # if this request has resumed the debate
 
     def cancel(self) -> None:
         """A debate that another request is waiting for is not ours to cancel."""
-        if self._own:
-            self._own.cancel()
+        if self._own_run:
+            self._own_run.cancel()
 
     async def wait(self) -> None:
         async for _ in self.batches():
             pass
 
     async def batches(self) -> AsyncIterator[list[events.Event]]:
-        count = 0
+        length = 0
         while True:
-            async for batch in follow(self._replica, self.id, count):
+            async for batch in follow(self._store, self._runs, self.id, length):
                 stored = [event for number, event in batch if number is not None]
-                count += len(stored)
+                length += len(stored)
                 for event in stored:
                     self.transcript.apply(event)
                 yield [event for event in stored if not isinstance(event, events.TurnRestarted)]
             if not self._should_resume():
                 break
-            row = await self._replica.store.read(debates.find, self.id)
-            with suppress(Conflict):  # another repeat got there first
-                if row.length == count:
-                    self._own = await resuming.resume(
-                        self._replica, row, self._caller, "", is_background=False
-                    )
-        if isinstance(end := self.transcript.end, events.DebateCompleted):
+            row = await self._store.read(debates.find, self.id)
+            if row.length == length:
+                with suppress(Conflict):  # another repeat got there first
+                    self._own_run = await self._resumer.resume(row, self._caller, "", is_background=False)
+        end = self.transcript.end
+        if isinstance(end, events.DebateCompleted):
             yield [events.AnswerText(end.answer)]
 
     def _should_resume(self) -> bool:
-        match end := self.transcript.end:
-            case events.DebateCancelled():
-                return self._own is None and not end.on_request
-            case events.DebateFailed():
-                return self._own is None and (self.had_failed or end.code == "interrupted")
+        end = self.transcript.end
+        if self._own_run:
+            return False
+        if isinstance(end, events.DebateCancelled):
+            return not end.on_request
+        if isinstance(end, events.DebateFailed):
+            return self.had_failed or end.code == "interrupted"
         return False
 
 

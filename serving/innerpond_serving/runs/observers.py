@@ -1,4 +1,4 @@
-"""How metrics, logs and traces hear of debates."""
+"""How metrics, logs and traces are told of debates."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from innerpond.events import Event
 
 @dataclass(frozen=True, slots=True)
 class RunInfo:
+    """What an observer is told of a run before its events."""
+
     debate_id: str
     label: str  # from the configuration, never from the request
     tenant: str
@@ -17,6 +19,8 @@ class RunInfo:
 
 
 class Observer(Protocol):
+    """Turns one run's events into metrics, logs or traces."""
+
     def see(self, event: Event) -> None:
         """Never called for a piece of text."""
 

@@ -2,12 +2,13 @@
 
 from decimal import ROUND_CEILING, Decimal
 
-from innerpond.model import prompt_tokens, tool_tokens
+from innerpond.model import Call, prompt_tokens, tool_tokens
 from innerpond.panels.schema import Panel
 from innerpond.planning import plan
 from innerpond.prompting import calls
 from innerpond.prompting.review.listing import as_seen_by
-from innerpond.runtime.context import DebateContext
+from innerpond.runtime.affordability import least_usd
+from innerpond.runtime.view import DebateView
 from innerpond.transcript import Transcript
 from innerpond_router.session import Session
 from innerpond_serving.catalog import direct_tier
@@ -22,30 +23,39 @@ def preflight(session: Session, transcript: Transcript, dearest: Panel | None, f
     if not session.forecaster.states:
         message = "`privacy: local` needs an endpoint with an `engine` or `local: true`, and there is none."
         raise RequestError(400, "no_local_endpoint", message, "innerpond.privacy")
-    assert transcript.start is not None
-    panel, cap = transcript.panel, max(session.usd_left, Decimal(0))
-    context = DebateContext(as_seen_by(panel, transcript.start.request), session, lambda _: None, transcript)
-    smallest = calls.least_calls(context, panel)
+    start = transcript.start
+    assert start is not None
+    view = DebateView.of(as_seen_by(transcript.panel, start.request), transcript, session)
+    smallest = calls.least_calls(view, transcript.panel)
+    _check_room(smallest, view.largest_window)
+
+    cap = max(session.usd_left, Decimal(0))
+    least = least_usd(session, smallest)
+    if least > cap:
+        enough = (least + transcript.held_usd).quantize(Decimal("0.000001"), ROUND_CEILING)
+        message = (
+            f"No answer is sure to fit this cost cap. The least `max_cost_usd` that would do is {enough}."
+        )
+        raise RequestError(400, "cost_cap_too_low", message, "innerpond.max_cost_usd")
+    if not forecast:
+        return Claim(least=least, wanted=cap, most=cap)
+
+    if dearest:
+        full_usd = plan.full_usd(session, view, dearest)
+    else:
+        quote = session.quote(calls.for_direct_answer(view, direct_tier(start.model)))
+        full_usd = quote.most_usd if quote else 0
+    wanted = max(least, Decimal(full_usd * _ROOM_FOR_RETRIES))
+    return Claim(least=least, wanted=min(cap, wanted), most=cap)
+
+
+def _check_room(smallest: list[Call], window: int) -> None:
     needed = max(
         prompt_tokens(call.messages) + tool_tokens(call.tools) + call.max_tokens for call in smallest
     )
-    if needed > (window := session.context_window()):
+    if needed > window:
         message = (
             f"The messages are too long: an answer needs about {needed} tokens of context, "
             f"and the largest `context_window` that this request may use is {window}."
         )
         raise RequestError(400, "context_length_exceeded", message, "messages")
-    if (least := sum(map(session.least_usd, smallest), Decimal(0))) > cap:
-        least = (least + transcript.held_usd).quantize(Decimal("0.000001"), ROUND_CEILING)
-        message = (
-            f"No answer is sure to fit this cost cap. The least `max_cost_usd` that would do is {least}."
-        )
-        raise RequestError(400, "cost_cap_too_low", message, "innerpond.max_cost_usd")
-    if not forecast:
-        return Claim(least, cap, cap)
-    if dearest:
-        usd = plan.full_usd(context, dearest)
-    else:
-        quote = session.quote(calls.for_direct_answer(context, direct_tier(transcript.start.model)))
-        usd = quote.most_usd if quote else 0
-    return Claim(least, min(cap, max(least, Decimal(usd * _ROOM_FOR_RETRIES))), cap)

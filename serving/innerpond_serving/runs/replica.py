@@ -1,4 +1,4 @@
-"""The debates that this process runs, and all that they share."""
+"""The runs that this process owns."""
 
 import asyncio
 import uuid
@@ -7,50 +7,40 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 
-from innerpond.auto.cascade import run_auto
-from innerpond.debate.loop import answer_directly, run_debate
-from innerpond.events import AnswerText, DebateCompleted, DebateStarted, Ending, Event
-from innerpond.runtime.context import DebateContext
-from innerpond_router.router import Router
+from innerpond.events import Event
 from innerpond_router.session import Session
-from innerpond_serving.catalog import AUTO, Catalog, direct_tier
-from innerpond_serving.config import Config
-from innerpond_serving.errors import RequestError
-from innerpond_serving.recall.retriever import MemoryRetriever, remember
-from innerpond_serving.request import Options
 from innerpond_serving.runs.admission import Admission
 from innerpond_serving.runs.observers import Observer, ObserverFactory, RunInfo
 from innerpond_serving.runs.run import Run, RunDeps, Work
-from innerpond_serving.store.database import Store
+from innerpond_serving.runs.snapshot import Snapshot
 from innerpond_serving.store.journal import BatchWriter, Journal
+
+_SHORTEST_PAUSE_S = 0.05
+_LONGEST_PAUSE_S = 0.5
 
 
 class Replica:
-    def __init__(self, config: Config, router: Router, store: Store) -> None:
+    """Admits, launches and keeps track of runs. Its id is on their rows in the store, and on its lease."""
+
+    def __init__(
+        self, admission: Admission, writer: BatchWriter, observer_factories: Sequence[ObserverFactory]
+    ) -> None:
         self.id = uuid.uuid4().hex
-        self.config, self.router, self.store = config, router, store
-        self.catalog = Catalog(config)
-        self.admission = Admission(config.serve.max_debates)
-        self.memory = MemoryRetriever(config.memory, store, self.catalog.compact)
-        self.writer = BatchWriter(store)
-        self.now = asyncio.get_running_loop().time
-        self.observer_factories: list[ObserverFactory] = []
-        self.writes_per_s = 500
+        self.admission = admission
         self.runs: dict[str, Run] = {}
+        self.writes_per_s = 500  # to all readers together
+        self._writer = writer
+        self._observer_factories = observer_factories
         self._starting: Counter[str] = Counter()
 
     @property
     def active(self) -> frozenset[str]:
         """The debates that it is starting, running or still writing."""
-        return frozenset({*self._starting, *self.runs, *self.writer.behind})
+        return frozenset({*self._starting, *self.runs, *self._writer.behind})
 
     @property
     def has_debates(self) -> bool:
         return any(not run.is_job for run in self.runs.values())
-
-    def check_memory_is_on(self) -> None:
-        if not self.config.retention.text:
-            raise RequestError(400, "text_not_stored", "This server stores no text, so it has no memory.")
 
     @asynccontextmanager
     async def place_for(self, debate_id: str) -> AsyncIterator[None]:
@@ -65,64 +55,72 @@ class Replica:
         finally:
             self._starting -= Counter([debate_id])
 
-    def observers(self, info: RunInfo, news: Sequence[Event]) -> list[Observer]:
-        observers = [watch(info) for watch in self.observer_factories]
+    def launch(
+        self,
+        snapshot: Snapshot,
+        info: RunInfo,
+        news: Sequence[Event],
+        session: Session,
+        work: Work,
+        *,
+        has_text: bool,
+        is_background: bool,
+    ) -> Run:
+        """Goes on from the debate's earlier events and the `news`, all of which are stored already."""
+        stored = [*info.earlier, *news]
+        deps = RunDeps(
+            snapshot=snapshot,
+            tenant=info.tenant,
+            session=session,
+            journal=Journal(self._writer, stored, has_text),
+            observers=self.observe(info, news),
+            is_background=is_background,
+            pause_s=self._pause_s,
+        )
+        run = Run(stored, work, deps)
+        self.runs[run.id] = run
+        run.finished.add_done_callback(partial(self._forget, run))
+        return run
+
+    def observe(self, info: RunInfo, news: Sequence[Event]) -> list[Observer]:
+        observers = [make(info) for make in self._observer_factories]
         for observer in observers:
             for event in news:
                 observer.see(event)
         return observers
 
-    def launch(
-        self,
-        info: RunInfo,
-        news: Sequence[Event],
-        session: Session,
-        is_background: bool,
-        opening: Sequence[Event] = (),
-        job: Work | None = None,
-    ) -> Run:
-        """Goes on from the watched debate's earlier events and the `news`, which are stored already.
+    async def drain(self, seconds: float) -> None:
+        """Takes no more debates, and gives those that are running this long to finish."""
+        if self.admission.is_closed:
+            return
+        self.admission.is_closed = True
+        now = asyncio.get_running_loop().time
+        give_up_at = now() + seconds
+        while self.active:
+            for run in self.runs.values():
+                if run.is_job:
+                    run.interrupt()  # another replica will find the scope still due
+            if now() >= give_up_at:
+                return
+            await asyncio.sleep(0.05)
 
-        The work begins by recording the `opening`.
-        """
-        stored = [*info.earlier, *news]
-        # Only a debate with text can have been resumed.
-        has_text = job is None and (self.config.retention.text or bool(info.earlier))
-        deps = RunDeps(
-            session,
-            Journal(self.writer, info.debate_id, stored, has_text),
-            self.observers(info, news),
-            is_background,
-            self.config.serve.lease_s,
-            self._pause_s,
-            partial(remember, info.tenant),
-        )
-        run = self.runs[info.debate_id] = Run(stored, job or partial(self._work, info.tenant, opening), deps)
-        run.finished.add_done_callback(partial(self._forget, run))
-        return run
+    async def stop(self, as_interrupted: bool) -> None:
+        """Ends every run, and waits for the endings to be stored."""
+        self.admission.is_closed = True
+        runs = list(self.runs.values())
+        for run in runs:
+            if as_interrupted:
+                run.interrupt()
+            else:
+                run.cancel()
+        await asyncio.gather(*(run.finished for run in runs))
+        await self._writer.close(seconds=2)
 
     def _pause_s(self) -> float:
-        """50 ms, and longer as the replica fills, so that its writes to readers stay affordable."""
-        return min(0.5, max(0.05, len(self.runs) / self.writes_per_s))
+        """Longer as the replica fills, so that its writes to readers stay affordable."""
+        return min(_LONGEST_PAUSE_S, max(_SHORTEST_PAUSE_S, len(self.runs) / self.writes_per_s))
 
     def _forget(self, run: Run, _: asyncio.Task[None]) -> None:
         self.admission.leave()
         if self.runs.get(run.id) is run:
             del self.runs[run.id]
-
-    async def _work(self, tenant: str, opening: Sequence[Event], context: DebateContext) -> Ending:
-        for event in opening:
-            if isinstance(event, DebateCompleted):  # from the cache
-                context.record(AnswerText(event.answer))
-                return event
-            context.record(event)
-        start, catalog = context.transcript.start, self.catalog
-        assert isinstance(start, DebateStarted)
-        if start.memory and not (context.transcript.started or context.transcript.recalled):
-            await self.memory.recall(context, tenant, start.memory)
-        if panel := context.transcript.panel:
-            return await run_debate(context, panel)
-        if start.model == AUTO:
-            panels = catalog.panels_for_auto(Options(max_rounds=start.max_rounds))
-            return await run_auto(context, panels, catalog.default, catalog.compact)
-        return await answer_directly(context, direct_tier(start.model))

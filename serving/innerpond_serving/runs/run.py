@@ -7,47 +7,57 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-import sqlalchemy as sa
-
 from innerpond import events
 from innerpond.model import ModelError
 from innerpond.runtime.context import DebateContext
-from innerpond.transcript import Transcript
 from innerpond_router.session import Session
 from innerpond_serving.catalog import MEMORY
 from innerpond_serving.runs.observers import Observer
+from innerpond_serving.runs.snapshot import Snapshot
 from innerpond_serving.store.journal import Journal
+from innerpond_serving.store.memory_changes import remembering
 
 log = logging.getLogger("innerpond")
-Work = Callable[[DebateContext], Awaitable[events.Ending]]
-Piece = events.TurnText | events.AnswerText
+Work = Callable[[DebateContext, Snapshot], Awaitable[events.Ending]]
+TextPiece = events.TurnText | events.AnswerText  # shown to readers, and never stored
+
+CANCELLED = events.DebateCancelled(on_request=True)
 INTERRUPTED = events.DebateFailed("The debate was interrupted, and can be resumed by its id.", "interrupted")
 UNSAVED = events.Degraded("The store is failing or busy, so its record may be incomplete.")
 _UNRECORDED = events.DebateFailed(
     "The debate store cannot be written, so the debate was stopped.", "store_error"
 )
+_LAST_WRITE_S = 0.3  # that the ending gets to be stored, even past the deadline
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class RunDeps:
+    """All that a run uses beyond its own events."""
+
+    snapshot: Snapshot
+    tenant: str
     session: Session
     journal: Journal
     observers: Sequence[Observer]
     is_background: bool
-    patience_s: float  # with a store that takes no writes
     pause_s: Callable[[], float]  # between writes to a reader
-    remember: Callable[[Transcript, events.Ending], Callable[[sa.Connection], object] | None]
 
 
 class Run:
+    """Does a debate's work in a task, and sends its events to the store, the observers and any readers."""
+
     def __init__(self, stored: Sequence[events.Event], work: Work, deps: RunDeps) -> None:
         start = stored[0]
         assert isinstance(start, events.DebateStarted)
-        self.id, self.created = start.debate_id, int(time.time())
+        self.id = start.debate_id
+        self.created = int(time.time())
         self.is_job = start.model == MEMORY
-        self._deps, self._session, self.journal = deps, deps.session, deps.journal
+        self.journal = deps.journal
+        self._has_memory = bool(start.memory)
+        self._deps = deps
+        self._patience_s = deps.snapshot.config.serve.lease_s  # with a store that takes no writes
         self._context = DebateContext(
-            start.request, self._session, self._publish, stored=self._stored, may_wait=deps.is_background
+            start.request, deps.session, self._publish, stored=self._stored, may_wait=deps.is_background
         )
         self.transcript = self._context.transcript
         for event in stored:
@@ -57,21 +67,24 @@ class Run:
         self._readers: list[asyncio.Future[None]] = []
         self._stopped_as: events.Ending | None = None
         self._is_over = False
-        self.journal.on_conflict = lambda: self.stop(INTERRUPTED)
+        self.journal.on_conflict = self.interrupt
         self._work = asyncio.create_task(self._perform(work))
         self.finished = asyncio.create_task(self._finish())
 
     @property
     def usd_left(self) -> Decimal:
-        return self._session.usd_left
+        return self._deps.session.usd_left
 
     @property
     def was_limited_by_cap(self) -> bool:
         """Whether more money might have changed what was run."""
-        return self._context.was_limited_by_cap or self._session.meter.was_limited_by_cap
+        return self._context.was_limited_by_cap or self._deps.session.was_limited_by_cap
 
     def cancel(self) -> None:
         self.stop(events.DebateCancelled())
+
+    def interrupt(self) -> None:
+        self.stop(INTERRUPTED)
 
     def stop(self, ending: events.Ending) -> None:
         if self._stopped_as is None:
@@ -86,40 +99,40 @@ class Run:
         place = 0
         while place < len(self._feed) or not self._is_over:
             if place == len(self._feed):
-                self._readers.append(arrival := asyncio.get_running_loop().create_future())
+                arrival = asyncio.get_running_loop().create_future()
+                self._readers.append(arrival)
                 await arrival
-            batch, place = self._feed[place:], len(self._feed)
+            batch = self._feed[place:]
+            place += len(batch)
             yield batch
-            if any(isinstance(event, Piece) for event in batch):
-                await self._gather()
-
-    async def _gather(self) -> None:
-        """A write costs far more than a token. So after one, text waits a little for company."""
-        if not self._is_over:
-            await asyncio.wait([self.finished], timeout=self._deps.pause_s())
+            # A write costs far more than a token, so after one, text is left to pile up for a moment.
+            if not self._is_over and any(isinstance(event, TextPiece) for event in batch):
+                await asyncio.wait([self.finished], timeout=self._deps.pause_s())
 
     async def _stored(self) -> None:
-        if not await self.journal.flush(self._deps.patience_s):
+        if not await self.journal.flush(self._patience_s):
             self.stop(_UNRECORDED)
             await asyncio.Event().wait()  # until that cancels the call
 
     async def _perform(self, work: Work) -> events.Ending:
         try:
-            return await work(self._context)
+            return await work(self._context, self._deps.snapshot)
         except ModelError as error:
             return events.DebateFailed(f"No model could answer: {error}", error.code)
 
     async def _finish(self) -> None:
         await asyncio.wait([self._work])
-        self._session.affinity.end()
+        self._deps.session.affinity.end()
         ending = self._ending()
         # A background debate that was cut off gets no ending, so that the next replica to look takes it up.
         is_handed_over = self._deps.is_background and ending in (INTERRUPTED, _UNRECORDED)
-        # Stored before it is announced, so that whoever hears of the end can read the record.
         if not is_handed_over:
-            self.journal.append(ending, self._deps.remember(self.transcript, ending))
-        wait_s = min(max(self._session.seconds_left, 0), self._deps.patience_s) + 0.3
-        is_stored = await self.journal.flush(0.3 if ending is _UNRECORDED else wait_s)
+            self._append_ending(ending)
+        # Stored before it is announced, so that whoever is told of the end can read the record.
+        wait_s = _LAST_WRITE_S
+        if ending is not _UNRECORDED:
+            wait_s += min(max(self._deps.session.seconds_left, 0), self._patience_s)
+        is_stored = await self.journal.flush(wait_s)
         if not is_stored and isinstance(ending, events.DebateCompleted):
             self._announce(UNSAVED)
         self._announce(ending)
@@ -132,13 +145,20 @@ class Run:
     def _ending(self) -> events.Ending:
         if self._work.cancelled():
             return self._stopped_as or INTERRUPTED
-        if error := self._work.exception():
+        error = self._work.exception()
+        if error:
             log.error("debate crashed", exc_info=error, extra={"fields": {"debate_id": self.id}})
             return events.DebateFailed("InnerPond failed. Its log has the cause.", "internal_error")
         return self._work.result()
 
+    def _append_ending(self, ending: events.Ending) -> None:
+        if self._has_memory and isinstance(ending, events.DebateCompleted):
+            self.journal.append(ending, also=remembering(self._deps.tenant, self.transcript, ending))
+        else:
+            self.journal.append(ending)
+
     def _publish(self, event: events.Event) -> None:
-        if not isinstance(event, Piece) and not self.journal.is_lost:
+        if not isinstance(event, TextPiece) and not self.journal.is_lost:
             self.journal.append(event)
             for observer in self._deps.observers:
                 observer.see(event)
@@ -151,5 +171,6 @@ class Run:
     def _share(self, event: events.Event) -> None:
         self._feed.append(event)
         while self._readers:
-            if not (reader := self._readers.pop()).done():
+            reader = self._readers.pop()
+            if not reader.done():
                 reader.set_result(None)

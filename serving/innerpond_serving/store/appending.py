@@ -4,47 +4,50 @@ An append names the length that it expects the log to have. So of two replicas t
 debate, only one can write, and so only one can spend.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
 
 from innerpond import events
-from innerpond_serving.store import codec, quota, tables
-from innerpond_serving.store.debates import TimedEvent
+from innerpond_serving.store import codec, prompts, quota, tables
+from innerpond_serving.store.database import Query
+from innerpond_serving.store.event_log import TimedEvent
 from innerpond_serving.store.tables import debates
 
-_AT_LENGTH = debates.update().where(
+_UPDATE_AT_LENGTH = debates.update().where(
     debates.c.id == sa.bindparam("debate"), debates.c.length == sa.bindparam("first")
 )
 _BILLING = sa.select(debates.c.key_id, debates.c.billed).where(debates.c.id == sa.bindparam("debate"))
-_INSERT_ROW, _INSERT_EVENTS = debates.insert(), tables.events.insert()
+_INSERT_ROW = debates.insert()
+_INSERT_EVENTS = tables.events.insert()
 _RELEASED = {"replica": None, "reserved": 0, "must_cancel": False}
+_TITLE_CHARACTERS = 200
 
 
 class Conflict(Exception):
     """Someone else has written to the debate, or deleted it."""
 
 
-@dataclass
 class RowSummary:
     """The part of a debate's row that follows from its events."""
 
-    row: dict[str, Any] = field(default_factory=lambda: {"status": "running", "cost_usd": "0", "tokens": 0})
+    def __init__(self, cost_usd: str = "0", tokens: int = 0) -> None:
+        self.row: dict[str, Any] = {"status": "running", "cost_usd": cost_usd, "tokens": tokens}
 
     @classmethod
     def of(cls, log: Iterable[events.Event]) -> "RowSummary":
-        index = cls()
+        summary = cls()
         for event in log:
-            index.add(event)
-        return index
+            summary.add(event)
+        return summary
 
     def add(self, event: events.Event) -> None:
         row = self.row
         if isinstance(event, events.DebateStarted):
-            row["title"] = " ".join(event.request.question[:200].replace("\0", " ").split())
+            row["title"] = " ".join(event.request.question[:_TITLE_CHARACTERS].replace("\0", " ").split())
         if isinstance(event, events.DebateStarted | events.ModeChosen):
             row["panel"] = event.panel.name if event.panel else None
         elif isinstance(event, events.CallFinished):
@@ -58,11 +61,15 @@ class RowSummary:
 
 @dataclass(frozen=True, slots=True)
 class Batch:
+    """One debate's next events, and its row as they leave it."""
+
     debate_id: str
     first: int  # the number of its first event
     entries: Sequence[TimedEvent]
     row: Mapping[str, Any]
-    also: Callable[[sa.Connection], object] | None = None  # to do in the same transaction
+    also: Query | None = None  # to run in the same transaction
+    question: str = ""  # the debate's, which its prompts need not hold again
+    stored_parts: Set[str] = frozenset()  # of its prompts, that need not be sent again
 
 
 def append(connection: sa.Connection, batch: Batch) -> None:
@@ -72,35 +79,52 @@ def append(connection: sa.Connection, batch: Batch) -> None:
 
 def append_all(connection: sa.Connection, batches: Sequence[Batch]) -> set[str]:
     """Returns the debates whose batch met a conflict, and was left out."""
-    refused, lines, bills = set(), [], []
+    refused = set()
+    event_rows = []
+    part_rows = []
+    bills = []
     for batch in batches:
         row = {**batch.row, "length": batch.first + len(batch.entries)}
-        if has_ended := row["status"] != "running":
-            key_id, billed = connection.execute(_BILLING, {"debate": batch.debate_id}).first() or (None, 0)
+        billing = None
+        if row["status"] != "running":
+            billing = connection.execute(_BILLING, {"debate": batch.debate_id}).first()
             row |= _RELEASED | {"billed": quota.nano(Decimal(row["cost_usd"]))}
-        if batch.first == 0:
-            connection.execute(_INSERT_ROW, row | {"id": batch.debate_id, "created_at": batch.entries[0][0]})
-        elif not connection.execute(
-            _AT_LENGTH, row | {"debate": batch.debate_id, "first": batch.first}
-        ).rowcount:
+        if not _write_row(connection, batch, row):
             refused.add(batch.debate_id)
             continue
         if batch.also:
             batch.also(connection)
-        if has_ended and key_id:
-            bills.append((key_id, row["billed"] - billed))
-        lines += [
-            {
-                "debate_id": batch.debate_id,
-                "seq": seq,
-                "at": at,
-                "version": codec.VERSION,
-                "data": codec.encode(event),
-            }
-            for seq, (at, event) in enumerate(batch.entries, batch.first)
-        ]
-    if lines:
-        connection.execute(_INSERT_EVENTS, lines)
+        if billing and billing.key_id:  # a resumed debate has been billed once already
+            bills.append((billing.key_id, row["billed"] - billing.billed))
+        event_rows += _event_rows(batch)
+        parts = prompts.parts_of(event for _, event in batch.entries) - batch.stored_parts
+        part_rows += prompts.rows_for(batch.debate_id, parts, batch.question)
+
+    if event_rows:
+        connection.execute(_INSERT_EVENTS, event_rows)
+    prompts.save(connection, part_rows)
     for key_id, amount in sorted(bills):  # in one order everywhere, so that replicas cannot deadlock
         quota.bill(connection, key_id, amount)
     return refused
+
+
+def _write_row(connection: sa.Connection, batch: Batch, row: dict[str, Any]) -> bool:
+    """False if the log is not of the length that the batch expects."""
+    if batch.first == 0:
+        created_at, _ = batch.entries[0]
+        connection.execute(_INSERT_ROW, row | {"id": batch.debate_id, "created_at": created_at})
+        return True
+    updated = connection.execute(_UPDATE_AT_LENGTH, row | {"debate": batch.debate_id, "first": batch.first})
+    return bool(updated.rowcount)
+
+
+def _event_rows(batch: Batch) -> list[dict[str, Any]]:
+    rows = []
+    for seq, (at, event) in enumerate(batch.entries, batch.first):
+        if isinstance(event, events.CallFinished):
+            event = prompts.with_digests(event)
+        data = codec.encode(event)
+        rows.append(
+            {"debate_id": batch.debate_id, "seq": seq, "at": at, "version": codec.VERSION, "data": data}
+        )
+    return rows

@@ -18,6 +18,7 @@ from innerpond_serving.errors import RequestError
 log = logging.getLogger("innerpond")
 P = ParamSpec("P")
 T = TypeVar("T")
+Query = Callable[[sa.Connection], object]
 SQLITE = "sqlite:///"
 _THREADS = 4
 _MIGRATION_LOCK = 0x706F6E64
@@ -30,12 +31,14 @@ _POSTGRES_LIMITS = {
 
 
 class StoreError(RequestError):
+    """The database cannot be reached or written."""
+
     def __init__(self, cause: str) -> None:
         super().__init__(503, "store_error", f"The debate store is not available: {cause}.")
 
 
 class Store:
-    """A query is a function whose first argument is a connection."""
+    """Runs queries on threads of its own. A query is a function whose first argument is a connection."""
 
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
@@ -49,7 +52,8 @@ class Store:
         path = Path(url.removeprefix(SQLITE)) if url.startswith(SQLITE) else None
         store = cls(_sqlite(path) if path else _postgres(url))
         try:
-            with _locked_file(path) if path else nullcontext(), store._transaction() as connection:
+            lock = _locked_file(path) if path else nullcontext()
+            with lock, store._transaction() as connection:
                 _migrate(connection)
         except (OSError, sa.exc.DBAPIError) as error:
             store.engine.dispose()

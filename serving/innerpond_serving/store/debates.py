@@ -1,21 +1,26 @@
 """Finds, reads and deletes stored debates."""
 
+from contextlib import suppress
 from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from innerpond.events import Event
-from innerpond.validation import ConfigError
+from innerpond.transcript import Transcript
 from innerpond_serving.errors import RequestError
-from innerpond_serving.store import codec, memories
-from innerpond_serving.store.tables import debates, events
+from innerpond_serving.store import event_log, memories
+from innerpond_serving.store.event_log import UnreadableDebate
+from innerpond_serving.store.tables import debates
 
-TimedEvent = tuple[float, Event]  # with the time at which it happened
 _DELETED_AT_ONCE = 200
+_MOST_CACHED = 3  # debates that are tried for one cache key
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """What is known of a debate without reading its events."""
+
     id: str
     created_at: float
     status: str
@@ -36,8 +41,9 @@ ROWS = sa.select(*(debates.c[field.name] for field in fields(Row)))
 
 def find(connection: sa.Connection, debate_id: str, tenant: str | None = None) -> Row:
     """Another tenant's debate looks like one that does not exist. With no `tenant`, all are visible."""
-    is_id = debate_id.isascii() and debate_id.isalnum()
-    found = connection.execute(ROWS.where(debates.c.id == debate_id)).first() if is_id else None
+    found = None
+    if debate_id.isascii() and debate_id.isalnum():
+        found = connection.execute(ROWS.where(debates.c.id == debate_id)).first()
     if found is None or tenant not in (None, found.tenant):
         raise RequestError(404, "debate_not_found", f"There is no debate `{debate_id[:64]}`.")
     return Row(*found)
@@ -71,28 +77,59 @@ def recent(
     return [Row(*row) for row in connection.execute(query)]
 
 
-def upkeep_of(connection: sa.Connection, debate_id: str) -> list[str]:
-    query = sa.select(debates.c.id).where(debates.c.upkeep_for == debate_id).order_by(debates.c.created_at)
-    return list(connection.scalars(query))
-
-
 def ids_starting(connection: sa.Connection, prefix: str) -> list[str]:
     query = sa.select(debates.c.id).where(debates.c.id.startswith(prefix, autoescape=True)).limit(2)
     return list(connection.scalars(query))
 
 
-def entries(connection: sa.Connection, debate_id: str, first: int = 0) -> list[TimedEvent]:
-    query = sa.select(events.c.version, events.c.at, events.c.data).order_by(events.c.seq)
-    rows = connection.execute(query.where(events.c.debate_id == debate_id, events.c.seq >= first)).all()
-    if any(row.version > codec.VERSION for row in rows):
-        raise ConfigError(f"Debate {debate_id} was written by a newer InnerPond. Upgrade to read it.")
-    return [(row.at, codec.decode(row.data)) for row in rows]
-
-
-def log(connection: sa.Connection, debate_id: str) -> list[Event]:
-    if not (found := entries(connection, debate_id)):
+def log(connection: sa.Connection, debate_id: str, with_prompts: bool = True) -> list[Event]:
+    if with_prompts:
+        events = event_log.read_with_prompts(connection, debate_id)
+    else:
+        events = [entry.event for entry in event_log.read(connection, debate_id)]
+    if not events:
         find(connection, debate_id)
-    return [event for _, event in found]
+        raise UnreadableDebate(debate_id)
+    return events
+
+
+def load(connection: sa.Connection, debate_id: str, tenant: str | None) -> tuple[Row, Transcript]:
+    """It reads no prompts."""
+    row = find(connection, debate_id, tenant)
+    return row, Transcript(log(connection, debate_id, with_prompts=False))
+
+
+def news(connection: sa.Connection, debate_id: str, first: int) -> tuple[str, list[Event]]:
+    """Its status, and its events from the one numbered `first`, without their prompts."""
+    row = find(connection, debate_id)
+    if row.length <= first:
+        return row.status, []
+    return row.status, [entry.event for entry in event_log.read(connection, debate_id, first)]
+
+
+def upkeep_of(connection: sa.Connection, debate_id: str) -> Transcript:
+    """All the work on memory that the debate led to."""
+    query = sa.select(debates.c.id).where(debates.c.upkeep_for == debate_id).order_by(debates.c.created_at)
+    return Transcript(event for events in _readable_logs(connection, query) for event in events)
+
+
+def cached_logs(
+    connection: sa.Connection, column: Literal["answer_key", "brief_key"], key: str, since: float
+) -> list[list[Event]]:
+    """The newest completed debates with this cache key."""
+    columns = debates.c
+    query = sa.select(columns.id).where(
+        columns[column] == key, columns.created_at > since, columns.status == "completed"
+    )
+    return _readable_logs(connection, query.order_by(columns.created_at.desc()).limit(_MOST_CACHED))
+
+
+def _readable_logs(connection: sa.Connection, ids: sa.Select[Any]) -> list[list[Event]]:
+    logs = []
+    for debate_id in connection.scalars(ids).all():
+        with suppress(UnreadableDebate):
+            logs.append([entry.event for entry in event_log.read(connection, debate_id)])
+    return logs
 
 
 def delete(connection: sa.Connection, debate_id: str) -> None:
@@ -109,7 +146,6 @@ def expire(connection: sa.Connection, before: float) -> bool:
     old = sa.select(debates.c.id).where(debates.c.created_at < before, debates.c.status != "running")
     ids = list(connection.scalars(old.limit(_DELETED_AT_ONCE)))
     connection.execute(debates.delete().where(debates.c.id.in_(ids), debates.c.status != "running"))
-    memories.forget(
-        connection, memories.column.created_at < before, with_derived=False
-    )  # each has its own age
+    # What was derived from a memory has an age of its own.
+    memories.forget(connection, memories.column.created_at < before, with_derived=False)
     return len(ids) == _DELETED_AT_ONCE

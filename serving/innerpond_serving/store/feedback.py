@@ -13,6 +13,8 @@ from innerpond_serving.store.tables import feedback
 
 
 class Feedback(Document):
+    """A person's rating of a debate, or their preference for it over another."""
+
     rating: int | None = Field(None, ge=1, le=5)
     better_than: str | None = Field(None, max_length=64)  # another debate's id
     comment: str = Field("", max_length=4000, pattern=r"^[^\x00]*$")

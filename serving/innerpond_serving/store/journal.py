@@ -5,12 +5,11 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 
-import sqlalchemy as sa
-
 from innerpond import events
+from innerpond_serving.store import prompts
 from innerpond_serving.store.appending import Batch, RowSummary, append_all
-from innerpond_serving.store.database import Store, StoreError
-from innerpond_serving.store.debates import TimedEvent
+from innerpond_serving.store.database import Query, Store, StoreError
+from innerpond_serving.store.event_log import TimedEvent
 from innerpond_serving.store.redaction import without_text
 
 log = logging.getLogger("innerpond")
@@ -18,54 +17,83 @@ _RETRY_S = 0.5
 
 
 class Journal:
-    def __init__(
-        self, writer: "BatchWriter", debate_id: str, stored: Sequence[events.Event], has_text: bool
-    ) -> None:
-        self.id, self._writer, self._has_text = debate_id, writer, has_text
+    """One debate's events on their way to the store."""
+
+    def __init__(self, writer: "BatchWriter", stored: Sequence[events.Event], has_text: bool) -> None:
+        start = stored[0]
+        assert isinstance(start, events.DebateStarted)
+        self.id = start.debate_id
         self.written = len(stored)
         self.on_conflict: Callable[[], None] = lambda: None
         self.is_lost = False  # another replica has taken the debate over
-        self._index = RowSummary.of(event if has_text else without_text(event) or event for event in stored)
-        self._also: Callable[[sa.Connection], object] | None = None
+        self._writer = writer
+        self._question = start.request.question
+        self._has_text = has_text
+        self._summary = RowSummary.of(self._as_stored(event) or event for event in stored)
+        self._also: Query | None = None
         self._pending: list[TimedEvent] = []
-        self._waiters: list[tuple[int, asyncio.Future[None]]] = []
+        self._stored_parts: frozenset[str] = frozenset()
+        self._waiters: list[tuple[int, asyncio.Future[None]]] = []  # each with the length that it waits for
 
-    def append(self, event: events.Event, also: Callable[[sa.Connection], object] | None = None) -> None:
-        """`also` is for the ending: it is done in the same transaction."""
+    def append(self, event: events.Event, also: Query | None = None) -> None:
+        """`also` is for the ending: it is run in the same transaction."""
         self._also = also
-        if not self.is_lost and (kept := event if self._has_text else without_text(event)):
-            self._index.add(kept)
-            self._pending.append((time.time(), kept))
+        kept = self._as_stored(event)
+        if kept and not self.is_lost:
+            self._summary.add(kept)
+            self._pending.append(TimedEvent(time.time(), kept))
             self._writer.wake(self)
 
     async def flush(self, seconds: float) -> bool:
         """Whether everything so far is stored within this time. The writing goes on regardless."""
         length = self.written + len(self._pending)
         if self._pending:
-            self._waiters.append((length, waiter := asyncio.get_running_loop().create_future()))
+            waiter = asyncio.get_running_loop().create_future()
+            self._waiters.append((length, waiter))
             await asyncio.wait([waiter], timeout=seconds)
         return self.written >= length and not self.is_lost
 
-    def batch(self) -> Batch:
-        return Batch(self.id, self.written, list(self._pending), dict(self._index.row), self._also)
-
-    def settle(self, count: int, is_refused: bool) -> bool:
-        """True if more is pending."""
-        if is_refused:
-            self.is_lost, self._pending = True, []
-            self.on_conflict()
-        else:
-            self.written += count
-            del self._pending[:count]
-        while self._waiters and (self._waiters[0][0] <= self.written or is_refused):
-            self._waiters.pop(0)[1].set_result(None)
+    @property
+    def has_pending(self) -> bool:
         return bool(self._pending)
+
+    def next_batch(self) -> Batch:
+        return Batch(
+            debate_id=self.id,
+            first=self.written,
+            entries=list(self._pending),
+            row=dict(self._summary.row),
+            also=self._also,
+            question=self._question,
+            stored_parts=self._stored_parts,
+        )
+
+    def mark_written(self, batch: Batch) -> None:
+        self.written += len(batch.entries)
+        del self._pending[: len(batch.entries)]
+        self._stored_parts |= prompts.parts_of(event for _, event in batch.entries)
+        while self._waiters and self._waiters[0][0] <= self.written:
+            _, waiter = self._waiters.pop(0)
+            waiter.set_result(None)
+
+    def mark_lost(self) -> None:
+        self.is_lost = True
+        self._pending = []
+        self.on_conflict()
+        for _, waiter in self._waiters:
+            waiter.set_result(None)
+        self._waiters = []
+
+    def _as_stored(self, event: events.Event) -> events.Event | None:
+        return event if self._has_text else without_text(event)
 
 
 class BatchWriter:
+    """Writes all of a replica's journals, one transaction at a time."""
+
     def __init__(self, store: Store) -> None:
-        self._store = store
         self.behind: dict[str, Journal] = {}
+        self._store = store
         self._task: asyncio.Task[None] | None = None
 
     def wake(self, journal: Journal) -> None:
@@ -80,26 +108,35 @@ class BatchWriter:
 
     async def _write_all(self) -> None:
         """A debate whose write has failed is tried by itself, so that it cannot hold up the rest."""
-        now, failing, retry_at = asyncio.get_running_loop().time, list[Journal](), 0.0
+        now = asyncio.get_running_loop().time
+        failing: list[Journal] = []
+        retry_at = 0.0
         while self.behind:
-            if journals := [journal for journal in self.behind.values() if journal not in failing]:
-                failing += () if await self._write(journals) else journals
+            healthy = [journal for journal in self.behind.values() if journal not in failing]
+            if healthy and not await self._write(healthy):
+                failing += healthy
             if failing and now() >= retry_at:
-                if not await self._write([journal := failing.pop(0)]):
+                journal = failing.pop(0)
+                if not await self._write([journal]):
                     failing.append(journal)
                     retry_at = now() + _RETRY_S
-            elif not journals:
+            elif not healthy:
                 await asyncio.sleep(0.01)
 
     async def _write(self, journals: list[Journal]) -> bool:
-        batches = [journal.batch() for journal in journals]
+        batches = [journal.next_batch() for journal in journals]
         try:
             refused = await self._store.write(append_all, batches)
-        except Exception as error:
-            if not isinstance(error, StoreError):
-                log.exception("events could not be written")
+        except StoreError:
+            return False  # the store has logged it
+        except Exception:
+            log.exception("events could not be written")
             return False
         for journal, batch in zip(journals, batches, strict=True):
-            if not journal.settle(len(batch.entries), journal.id in refused):
+            if journal.id in refused:
+                journal.mark_lost()
+            else:
+                journal.mark_written(batch)
+            if not journal.has_pending:
                 del self.behind[journal.id]
         return True

@@ -14,7 +14,7 @@ PREFIX = "ipk_"
 
 @dataclass(frozen=True, slots=True)
 class Key:
-    """A limit that is None is no limit. Money is in billionths of a dollar."""
+    """An API key's tenant and limits. None is no limit, and money is in billionths of a dollar."""
 
     id: str
     tenant: str

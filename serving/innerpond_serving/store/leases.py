@@ -7,6 +7,8 @@ import sqlalchemy as sa
 from innerpond_serving.store.debates import ROWS, Row
 from innerpond_serving.store.tables import debates, replicas
 
+_MOST_ORPHANS = 500  # at a time
+
 
 def renew(connection: sa.Connection, replica: str, seconds: float) -> None:
     lease = {"expires_at": time.time() + seconds}
@@ -24,7 +26,8 @@ def orphans(connection: sa.Connection, replica: str, active: frozenset[str]) -> 
     others = sa.select(replicas.c.id).where(replicas.c.expires_at > time.time(), replicas.c.id != replica)
     unowned = debates.c.replica.is_(None) | debates.c.replica.not_in(others)
     ids = connection.scalars(sa.select(debates.c.id).where(debates.c.status == "running", unowned))
-    if not (lost := [debate_id for debate_id in ids if debate_id not in active][:500]):
+    lost = [debate_id for debate_id in ids if debate_id not in active][:_MOST_ORPHANS]
+    if not lost:
         return []
     query = ROWS.where(debates.c.id.in_(lost), debates.c.status == "running", unowned)
     return [Row(*row) for row in connection.execute(query.order_by(debates.c.created_at))]

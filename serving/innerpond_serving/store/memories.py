@@ -1,4 +1,4 @@
-"""Reads, writes and forgets memories."""
+"""Reads, writes and forgets the rows of memories."""
 
 import time
 from collections import defaultdict
@@ -6,17 +6,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from innerpond.memory.ranking import IndexedMemory, terms_of
-from innerpond.memory.records import Memory, TimeSlot
+from innerpond.memory import planning
+from innerpond.memory.ranking import terms_of
+from innerpond.memory.records import Kind, Memory, TimeSlot
 from innerpond_serving.store import scopes
 from innerpond_serving.store.tables import evidence, memories
 
 Condition = sa.ColumnElement[bool]
 column = memories.c
+# Fields of `Memory` that have a column of the same name.
 _PLAIN = (
     "kind",
     "text",
@@ -29,11 +30,14 @@ _PLAIN = (
     "is_local",
     "debate_id",
 )
-_AT_ONCE = 500
+_AT_ONCE = 500  # ids in one statement
+_MOST_IN_TREE = 200
 
 
 @dataclass(frozen=True)
 class _Details:
+    """The fields of `Memory` that no query looks at, which share one JSON column."""
+
     triple: tuple[str, ...]
     keywords: tuple[str, ...]
     slot: TimeSlot | None
@@ -44,7 +48,8 @@ _DETAILS = TypeAdapter(_Details)
 
 def visible(scope_id: str, may_be_local: bool = True) -> Condition:
     is_alive = column.expires_at.is_(None) | (column.expires_at > time.time())
-    return (column.scope_id == scope_id) & is_alive & (sa.true() if may_be_local else ~column.is_local)
+    where = (column.scope_id == scope_id) & is_alive
+    return where if may_be_local else where & ~column.is_local
 
 
 def select(connection: sa.Connection, where: Condition, limit: int | None = None) -> list[Memory]:
@@ -52,17 +57,33 @@ def select(connection: sa.Connection, where: Condition, limit: int | None = None
     query = sa.select(*(column[name] for name in _PLAIN), column.details).where(where)
     rows = connection.execute(query.order_by(column.created_at.desc(), column.id).limit(limit)).all()
     sources = defaultdict(list)
-    for some in _chunks([row.id for row in rows]):
-        for link in connection.execute(evidence.select().where(evidence.c.memory_id.in_(some))):
+    for ids in _chunks([row.id for row in rows]):
+        for link in connection.execute(evidence.select().where(evidence.c.memory_id.in_(ids))):
             sources[link.memory_id].append(link.source_id)
-    return [
-        Memory(
-            **dict(zip(_PLAIN, row, strict=False)),
-            **vars(_DETAILS.validate_json(row.details)),
-            evidence=tuple(sources[row.id]),
+    found = []
+    for row in rows:
+        plain = {name: getattr(row, name) for name in _PLAIN}
+        found.append(
+            Memory(**plain, **vars(_DETAILS.validate_json(row.details)), evidence=tuple(sources[row.id]))
         )
-        for row in rows
-    ]
+    return found
+
+
+def newest(
+    connection: sa.Connection,
+    scope_id: str,
+    limit: int | None = None,
+    kinds: Collection[Kind] = (),
+    may_be_local: bool = True,
+    shared_only: bool = False,
+) -> list[Memory]:
+    """Of all kinds, unless some are named. `shared_only` leaves out each role's own."""
+    where = visible(scope_id, may_be_local)
+    if kinds:
+        where &= column.kind.in_(kinds)
+    if shared_only:
+        where &= column.role == ""
+    return select(connection, where, limit)
 
 
 def with_ids(connection: sa.Connection, ids: Sequence[str]) -> list[Memory]:
@@ -70,29 +91,59 @@ def with_ids(connection: sa.Connection, ids: Sequence[str]) -> list[Memory]:
     return [found[id] for id in ids if id in found]
 
 
+def latest_plan(connection: sa.Connection, scope_id: str, may_be_local: bool = True) -> list[Memory]:
+    """The plan, and then its steps; or nothing."""
+    parts = newest(connection, scope_id, kinds=["plan"], may_be_local=may_be_local)
+    for part in parts:
+        if not planning.slot_of(part).parent:
+            return [part, *planning.under(part, parts)]
+    return []
+
+
+def reflection_tree(connection: sa.Connection, scope_id: str) -> list[Memory]:
+    """The profile, the newest reflections, and all that they rest on."""
+    level = newest(connection, scope_id, _MOST_IN_TREE, kinds=["profile", "reflection"])
+    found: dict[str, Memory] = {}
+    while level:
+        found |= {memory.id: memory for memory in level}
+        cited = {source for memory in level if memory.kind == "reflection" for source in memory.evidence}
+        sources = with_ids(connection, list(cited - found.keys()))
+        level = [memory for memory in sources if not memory.expires_at or memory.expires_at > time.time()]
+    return list(found.values())
+
+
 def scope_of(connection: sa.Connection, memory_id: str) -> scopes.MemoryScope | None:
-    is_id = memory_id.isascii() and memory_id.isalnum()
-    scope_id = connection.scalar(sa.select(column.scope_id).where(column.id == memory_id)) if is_id else None
+    if not (memory_id.isascii() and memory_id.isalnum()):
+        return None
+    scope_id = connection.scalar(sa.select(column.scope_id).where(column.id == memory_id))
     return scopes.with_id(connection, scope_id) if scope_id else None
+
+
+def ids(connection: sa.Connection, scope_id: str) -> Collection[str]:
+    return connection.scalars(sa.select(column.id).where(column.scope_id == scope_id)).all()
 
 
 def add(connection: sa.Connection, scope_id: str, new: Sequence[Memory]) -> list[Memory]:
     """Leaves out, and does not return, one whose source was forgotten while it was being written."""
-    if not new or (version := scopes.change(connection, scope_id)) is None:
+    if not new:
         return []
-    wanted = list({source for memory in new for source in memory.evidence})
-    known, kept = {memory.id for memory in with_ids(connection, wanted)}, []
+    version = scopes.change(connection, scope_id)
+    if version is None:
+        return []
+    cited = {source for memory in new for source in memory.evidence}
+    known = {memory.id for memory in with_ids(connection, list(cited))}
+    kept = []
     for memory in new:
         if known.issuperset(memory.evidence):
             known.add(memory.id)
             kept.append(memory)
-    if kept:
-        connection.execute(
-            memories.insert(), [_row(memory) | {"scope_id": scope_id, "version": version} for memory in kept]
-        )
-    if links := [
+    rows = [_row(memory) | {"scope_id": scope_id, "version": version} for memory in kept]
+    links = [
         {"memory_id": memory.id, "source_id": source} for memory in kept for source in set(memory.evidence)
-    ]:
+    ]
+    if rows:
+        connection.execute(memories.insert(), rows)
+    if links:
         connection.execute(evidence.insert(), links)
     return kept
 
@@ -112,23 +163,15 @@ def details(memory: Memory) -> str:
     return _DETAILS.dump_json(_Details(memory.triple, memory.keywords, memory.slot)).decode()
 
 
-def total_importance(connection: sa.Connection, where: Condition) -> int:
-    return int(connection.scalar(sa.select(sa.func.sum(column.importance)).where(where)) or 0)
-
-
 def forget(connection: sa.Connection, where: Condition, with_derived: bool = True) -> int:
     """Deletes these and all that was derived from them, and counts both."""
     for scope_id in sorted(connection.scalars(sa.select(column.scope_id).where(where).distinct())):
         scopes.change(connection, scope_id, is_removal=True)
-    doomed = set(latest := list(connection.scalars(sa.select(column.id).where(where))))
-    while latest and with_derived:
-        derived = sa.select(evidence.c.memory_id)
-        found = (
-            id
-            for some in _chunks(latest)
-            for id in connection.scalars(derived.where(evidence.c.source_id.in_(some)))
-        )
-        doomed.update(latest := list(set(found) - doomed))
+    level = set(connection.scalars(sa.select(column.id).where(where)))
+    doomed = set(level)
+    while level and with_derived:
+        level = _derived_from(connection, list(level)) - doomed
+        doomed |= level
     for some in _chunks(list(doomed)):
         connection.execute(memories.delete().where(column.id.in_(some)))
     return len(doomed)
@@ -142,30 +185,17 @@ def retire(connection: sa.Connection, scope_id: str, where: Condition) -> None:
 
 def purge_expired(connection: sa.Connection) -> None:
     """One that another rests on stays, unseen, so that forgetting its sources still reaches the other."""
-    forget(
-        connection, (column.expires_at < time.time()) & ~sa.exists().where(evidence.c.source_id == column.id)
-    )
+    is_cited = sa.exists().where(evidence.c.source_id == column.id)
+    forget(connection, (column.expires_at < time.time()) & ~is_cited)
 
 
-def entries(
-    connection: sa.Connection, scope_id: str, after_version: int, embedder: str
-) -> list[IndexedMemory]:
-    """Another embedder's vectors are left out, since they cannot be compared with this one's."""
-    vector = sa.case((column.embedder == embedder, column.vector))
-    facts = (column.used_at, column.expires_at, column.importance, column.is_local, column.role)
-    query = sa.select(column.id, column.terms, vector, *facts).where(
-        column.scope_id == scope_id, column.version > after_version
-    )
-    return [
-        IndexedMemory(
-            id, np.frombuffer(terms, "<u4"), np.frombuffer(vector, "<f4") if vector else None, *rest
+def _derived_from(connection: sa.Connection, sources: Sequence[str]) -> set[str]:
+    derived: set[str] = set()
+    for some in _chunks(sources):
+        derived.update(
+            connection.scalars(sa.select(evidence.c.memory_id).where(evidence.c.source_id.in_(some)))
         )
-        for id, terms, vector, *rest in connection.execute(query)
-    ]
-
-
-def ids(connection: sa.Connection, scope_id: str) -> Collection[str]:
-    return connection.scalars(sa.select(column.id).where(column.scope_id == scope_id)).all()
+    return derived
 
 
 def _row(memory: Memory) -> dict[str, Any]:
@@ -181,4 +211,4 @@ def _row(memory: Memory) -> dict[str, Any]:
 
 
 def _chunks(items: Sequence[str]) -> list[Sequence[str]]:
-    return [items[at : at + _AT_ONCE] for at in range(0, len(items), _AT_ONCE)]
+    return [items[start : start + _AT_ONCE] for start in range(0, len(items), _AT_ONCE)]

@@ -29,6 +29,8 @@ class MoneyHeld(RequestError):
 
 @dataclass(frozen=True, slots=True)
 class Claim:
+    """The money that a debate asks of its key."""
+
     least: Decimal  # for any answer at all
     wanted: Decimal  # for the debate in full
     most: Decimal  # its cap
@@ -38,9 +40,9 @@ def nano(usd: Decimal) -> int:
     return math.ceil(usd * NANO)
 
 
-def reserve(connection: sa.Connection, key: Key, claim: Claim) -> Decimal:
+def reserve(connection: sa.Connection, key: Key | None, claim: Claim) -> Decimal:
     """What the debate may spend. The caller records that on its row, in the same transaction."""
-    if not (key.limits_spend or key.per_minute or key.concurrent):
+    if key is None or not (key.limits_spend or key.per_minute or key.concurrent):
         return claim.most
     # The row's lock puts this key's admissions in a line, across replicas.
     paced_until = connection.scalar(
@@ -54,17 +56,27 @@ def reserve(connection: sa.Connection, key: Key, claim: Claim) -> Decimal:
         _pace(connection, key.id, key.per_minute, paced_until or 0)
     if not key.limits_spend:
         return claim.most
+    return _grant(connection, key, claim, reserved)
+
+
+def _grant(connection: sa.Connection, key: Key, claim: Claim, reserved: int) -> Decimal:
     today, month = spent(connection, key.id)
-    limits = (("daily", key.daily, today), ("monthly", key.monthly, month))
-    left, period = min((limit - used, name) for name, limit, used in limits if limit is not None)
-    free, wanted = max(0, left - reserved), nano(claim.wanted)
+    allowances = []
+    if key.daily is not None:
+        allowances.append((max(key.daily - today, 0), "daily"))
+    if key.monthly is not None:
+        allowances.append((max(key.monthly - month, 0), "monthly"))
+    left, period = min(allowances)
+    wanted = nano(claim.wanted)
     # With a tenth of what it wants, what is left of a debate is not worth its name.
-    if max(left, 0) < max(nano(claim.least), wanted // 10):
-        message = f"This key has ${max(left, 0) / NANO:.6f} of its {period} limit left, which is too little."
+    if left < max(nano(claim.least), wanted // 10):
+        message = f"This key has ${left / NANO:.6f} of its {period} limit left, which is too little."
         raise RequestError(429, "insufficient_quota", message)
+    free = max(0, left - reserved)
     if free < wanted and reserved:
         raise MoneyHeld
-    return min(claim.most, Decimal(min(free, max(wanted, free // _SHARE))) / NANO)
+    granted = min(free, max(wanted, free // _SHARE))
+    return min(claim.most, Decimal(granted) / NANO)
 
 
 def bill(connection: sa.Connection, key_id: str, amount: int) -> None:
@@ -99,7 +111,8 @@ def _pace(connection: sa.Connection, key_id: str, per_minute: int, paced_until: 
     """A token bucket that holds one minute's requests."""
     now = time.time()
     paced_until = max(paced_until, now) + 60 / per_minute
-    if (wait_s := paced_until - now - 60) > 0.001:
+    wait_s = paced_until - now - 60
+    if wait_s > 0.001:
         message = f"This key may start {per_minute} debates a minute."
         raise RequestError(429, "rate_limit_exceeded", message, retry_after_s=wait_s)
     connection.execute(keys.update().where(keys.c.id == key_id).values(paced_until=paced_until))

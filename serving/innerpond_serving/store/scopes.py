@@ -11,6 +11,8 @@ from innerpond_serving.store.tables import debates, scopes
 
 @dataclass(frozen=True, slots=True)
 class MemoryScope:
+    """A named set of one tenant's memories. `tables.py` explains its counters."""
+
     id: str
     tenant: str
     name: str

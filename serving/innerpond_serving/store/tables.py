@@ -58,6 +58,14 @@ events = sa.Table(
     sa.Column("data", sa.Text, nullable=False),
 )
 
+prompt_parts = sa.Table(
+    "prompt_parts",
+    metadata,
+    sa.Column("debate_id", sa.ForeignKey("debates.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("digest", sa.String(32), primary_key=True),
+    sa.Column("data", sa.Text, nullable=False),  # JSON: the pieces of text around the question
+)
+
 feedback = sa.Table(
     "feedback",
     metadata,

@@ -1,5 +1,6 @@
 """Prometheus metrics, derived from events. Every label value comes from the configuration."""
 
+import asyncio
 import time
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
@@ -7,9 +8,11 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from innerpond import events
 from innerpond.model import Receipt
 from innerpond.transcript import Transcript
+from innerpond_router.router import Router
+from innerpond_serving.catalog import Catalog
+from innerpond_serving.config import Config
 from innerpond_serving.request import Options
 from innerpond_serving.runs.observers import RunInfo
-from innerpond_serving.runs.replica import Replica
 
 _USD = (0.0001, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 5)
 _TOKENS = (250, 1000, 2500, 5000, 10_000, 20_000, 40_000, 80_000, 160_000, 640_000)
@@ -19,9 +22,13 @@ _REFUSALS = ("overloaded", "rate_limit_exceeded", "insufficient_quota", "spend_r
 
 
 class Metrics:
+    """One replica's counters, histograms and gauges."""
+
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
-        counter, histogram, gauge = self._counter, self._histogram, self._gauge
+        counter = self._counter
+        histogram = self._histogram
+        gauge = self._gauge
         where = ("tier", "endpoint")
         self.debates = counter("debates", "Debates ended", "panel", "outcome")
         self.stops = counter("debate_stops", "Why completed debates stopped", "panel", "reason")
@@ -51,28 +58,31 @@ class Metrics:
         self.queue = gauge("queue_depth", "Calls that wait for a place on an endpoint", *where)
         self.in_flight = gauge("calls_in_flight", "Calls that an endpoint is serving", *where)
 
-    def watch(self, info: RunInfo) -> "_Count":
-        return _Count(self, info)
+    def watch(self, info: RunInfo) -> "_RunCounter":
+        return _RunCounter(self, info)
 
-    def declare(self, replica: Replica) -> None:
+    def declare(self, config: Config, catalog: Catalog, router: Router) -> None:
         """Starts the usual series at zero, since Prometheus cannot see a rise to a series' first value."""
-        self.capacity.set(replica.config.serve.max_debates)
-        default, panel = replica.catalog.default, replica.catalog.panel_for("innerpond", Options())
+        self.capacity.set(config.serve.max_debates)
+        default = catalog.default
+        panel = catalog.panel_for("innerpond", Options())
+        roles = panel.roles if panel else {}
         for outcome in _OUTCOMES:
             self.debates.labels(default, outcome)
         for metric in (self.degraded, self.missed, self.resumed, self.debate_cost, self.debate_duration):
             metric.labels(default)
         for reason in _REFUSALS:
             self.refused.labels(reason)
-        for endpoint in replica.router.endpoints:
+        for endpoint in router.endpoints:
             self.failovers.labels(endpoint.tier, endpoint.name)
-            for role in panel.roles if panel else ():
+            for role in roles:
                 self.cost.labels(role, endpoint.tier, endpoint.name)
 
-    async def sample(self, replica: Replica) -> None:
-        now = replica.now()
-        for state in replica.router.states:
-            endpoint, health = state.endpoint, state.health
+    async def sample(self, router: Router) -> None:
+        now = asyncio.get_running_loop().time()
+        for state in router.states:
+            endpoint = state.endpoint
+            health = state.health
             where = (endpoint.tier, endpoint.name)
             self.breaker.labels(*where).set(health.is_open(now, load=1) or now < health.locked_until)
             self.queue.labels(*where).set(max(0, state.load - endpoint.max_concurrency))
@@ -83,7 +93,8 @@ class Metrics:
             self.refused.labels(code).inc()
 
     def count_call(self, receipt: Receipt, role: str) -> None:
-        where, usage = (receipt.tier, receipt.endpoint), receipt.usage
+        where = (receipt.tier, receipt.endpoint)
+        usage = receipt.usage
         self.tokens.labels(role, *where, "prompt").inc(usage.prompt_tokens)
         self.tokens.labels(role, *where, "cached").inc(usage.cached_tokens)
         self.tokens.labels(role, *where, "completion").inc(usage.completion_tokens)
@@ -111,9 +122,12 @@ class Metrics:
         )
 
 
-class _Count:
+class _RunCounter:
+    """Counts one run's events into the metrics."""
+
     def __init__(self, metrics: Metrics, info: RunInfo) -> None:
-        self._metrics, self._panel = metrics, info.label
+        self._metrics = metrics
+        self._panel = info.label
         self._began = time.monotonic()
         self._transcript = Transcript()
         self._counted = 0  # receipts that an earlier ending has put into the histograms
@@ -142,7 +156,9 @@ class _Count:
         self._metrics.running.dec()
 
     def _count_end(self, end: events.Ending) -> None:
-        metrics, panel, transcript = self._metrics, self._panel, self._transcript
+        metrics = self._metrics
+        panel = self._panel
+        transcript = self._transcript
         receipts = transcript.receipts[self._counted :]
         metrics.debates.labels(panel, transcript.status).inc()
         metrics.debate_tokens.labels(panel).observe(

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from innerpond.events import DebateCompleted, DebateFailed, Event
+from innerpond.events import UNKNOWN_EVENT, DebateCompleted, DebateFailed, Event
 from innerpond.model import Receipt
 from innerpond.transcript import Transcript
 from innerpond_serving.store import codec
@@ -16,7 +16,7 @@ _RECEIPT_COLUMNS = ("Turn", "Role", "Endpoint", "Status", "In", "Out", "USD", "S
 
 
 def as_json(log: Sequence[Event]) -> dict[str, Any]:
-    events = [orjson.loads(codec.encode(event)) for event in log]
+    events = [orjson.loads(codec.encode(event)) for event in log if event is not UNKNOWN_EVENT]
     return state(Transcript(log)) | {"events": events}
 
 

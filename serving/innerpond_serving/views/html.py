@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from innerpond.events import Event, TurnFinished
-from innerpond.transcript import Transcript
+from innerpond.transcript import Transcript, is_conclusion
 from innerpond_serving.views.export import outcome, receipt_table
 
 _STYLE = Path(__file__).parents[1] / "web" / "style.css"
@@ -33,7 +33,7 @@ def as_html(log: Sequence[Event]) -> str:
     transcript = Transcript(log)
     assert transcript.start is not None
     question = transcript.start.request.question
-    turns = [finished for finished in transcript.finished if finished.turn.stage not in ("report", "answer")]
+    turns = [finished for finished in transcript.finished if not is_conclusion(finished.turn)]
     turn_ids = {finished.turn.id for finished in turns}
 
     style = _STYLE.read_text(encoding="utf-8")

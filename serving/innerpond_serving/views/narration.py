@@ -4,14 +4,15 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from innerpond import events
-from innerpond.transcript import Transcript
+from innerpond.protocols.spec import REPORT, SUMMARY
+from innerpond.transcript import Transcript, is_conclusion
 
 HEADING = "### "
 
 
 def heading(turn: events.Turn) -> str:
     title = f"{turn.id} · {turn.role} · {turn.stage}"
-    if turn.round and turn.stage not in ("summary", "report"):
+    if turn.round and turn.stage not in (SUMMARY, REPORT):
         title += f", round {turn.round}"
     return f"{HEADING}{title}\n\n"
 
@@ -19,7 +20,7 @@ def heading(turn: events.Turn) -> str:
 def reasoning(transcript: Transcript) -> str:
     """Every finished turn but the one that became the answer."""
     turns = transcript.finished
-    if turns and turns[-1].turn.stage in ("report", "answer"):
+    if turns and is_conclusion(turns[-1].turn):
         turns = turns[:-1]
     return "".join(heading(finished.turn) + finished.text + _ending(finished) for finished in turns)
 
@@ -75,7 +76,7 @@ class Narrator:
                 self._write(turn, f"\n\n*(Ruled out, as {reason}.)*\n\n")
                 self._buffers[turn.id].is_streamed = False
             case events.TurnFinished(turn, text):
-                if not self._buffers[turn.id].is_streamed and turn.stage not in ("report", "answer"):
+                if not self._buffers[turn.id].is_streamed and not is_conclusion(turn):
                     self._write(turn, text)
                 self._end(turn, _ending(event))
             case events.ModeChosen():

@@ -5,6 +5,7 @@ from statistics import mean
 from typing import Any
 
 from innerpond.events import CallFinished, DebateCompleted, Event, Process, TurnFinished, TurnRuledOut
+from innerpond.protocols.spec import REPORT
 from innerpond.text.similarity import cited
 from innerpond.transcript import Transcript
 
@@ -71,7 +72,7 @@ def _feedback_scores(feedback: Sequence[Mapping[str, Any]]) -> list[float]:
 def _cited_in_report(transcript: Transcript) -> set[str]:
     turn_ids: set[str] = set()
     for finished in transcript.finished:
-        if finished.turn.stage == "report":
+        if finished.turn.stage == REPORT:
             turn_ids.update(cited(finished.text))
     return turn_ids
 

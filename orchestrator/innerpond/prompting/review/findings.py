@@ -2,124 +2,173 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from innerpond.events import TurnFinished
 from innerpond.panels.schema import Role
+from innerpond.profiles import Profile
 from innerpond.prompting import prompts
 from innerpond.prompting.review.listing import Place, places
+from innerpond.protocols.spec import StageSpec
 from innerpond.report_schema import SEVERITIES, Finding
-from innerpond.runtime.context import DebateContext
+from innerpond.runtime.view import DebateView
 from innerpond.text import structured
-from innerpond.transcript import Transcript
-
-# For each line, each reviewer's latest view of it and the turn that gave it.
-Opinions = dict[Place, dict[str, tuple[str, Finding]]]
+from innerpond.transcript import is_scheduled
 
 _MOST_CHOICES = 100  # a longer enum would cost more tokens than the code
-_NEAR = 2
+_NEAR_LINES = 2  # by which a first finding may miss a line under review
 _MISSING_COMMA = re.compile(r'"\s*}\s*{\s*"')
+_FORM = "Reply in JSON: `findings`, each with a one-sentence `issue`, `where` (file:line) and `severity`."
 
 
-def task(context: DebateContext, role: Role, compact: bool) -> tuple[str, dict[str, Any]]:
-    shared = list(contested(context.transcript))
-    allowed = [f"{file}:{line}" for file, line in shared or places(context.request.question)]
-    if shared:
-        ask = (
-            f"Several reviewers flagged {', '.join(allowed)}. Weigh what the others said, and rate only "
-            "those lines again. Severity `none` withdraws your finding."
-        )
+@dataclass(frozen=True, slots=True)
+class Opinion:
+    """One reviewer's latest view of one line."""
+
+    turn: str
+    finding: Finding
+
+
+Opinions = dict[Place, dict[str, Opinion]]  # by line, and then by reviewer
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    """What could be read from one reviewer's reply."""
+
+    text: str  # empty if the reply is of no use
+    findings: tuple[Finding, ...] = ()
+    has_rejects: bool = False  # a finding was incomplete, or named no line under review
+
+
+def task(view: DebateView, role: Role, stage: StageSpec, profile: Profile) -> tuple[str, dict[str, Any]]:
+    allowed = [f"{file}:{line}" for file, line in _open_places(view, stage)]
+    lines = [prompts.card(role)]
+    if role.notes:
+        lines.append(f"Your private notes: {role.notes}")
+    if stage.speaking == "flaggers":
+        lines.append(f"Several reviewers flagged {', '.join(allowed)}. {stage.task}")
+        severities = SEVERITIES
     else:
-        ask = "Review the numbered code above. Report only real faults in your own field, or none."
-    finding = {
-        "issue": structured.TEXT,
-        "where": structured.choice(dict.fromkeys(allowed))
-        if 0 < len(allowed) <= _MOST_CHOICES
-        else structured.TEXT,
-        "severity": structured.choice(SEVERITIES if shared else SEVERITIES[:-1]),
-    }
-    form = "Reply in JSON: `findings`, each with a one-sentence `issue`, `where` (file:line) and `severity`."
-    fields = {"findings": structured.array(structured.record(finding), *((1, 1) if compact else (0, 6)))}
-    notes = [f"Your private notes: {role.notes}"] * bool(role.notes)
-    return "\n".join([prompts.card(role), *notes, ask, form]), structured.response_format("findings", fields)
+        lines.append(stage.task)
+        severities = tuple(severity for severity in SEVERITIES if severity != "none")
+    lines.append(_FORM)
+
+    where = structured.TEXT
+    if 0 < len(allowed) <= _MOST_CHOICES:
+        where = structured.choice(dict.fromkeys(allowed))
+    finding = {"issue": structured.TEXT, "where": where, "severity": structured.choice(severities)}
+    fields = {"findings": structured.array(structured.record(finding), *profile.findings)}
+    return "\n".join(lines), structured.response_format("findings", fields)
 
 
-def read(context: DebateContext, reply: str) -> tuple[str, tuple[Finding, ...]]:
-    """The turn's text and its findings. The text is empty if the reply is of no use."""
+def read(view: DebateView, stage: StageSpec, reply: str) -> Review:
     listed = structured.read(_MISSING_COMMA.sub('"}, {"', reply)).get("findings")
     if not isinstance(listed, list):
-        return "", ()
-    shared = list(contested(context.transcript))
-    allowed, slack = (shared, 0) if shared else (places(context.request.question), _NEAR)
+        return Review("")
+    allowed = _open_places(view, stage)
+    slack = 0 if stage.speaking == "flaggers" else _NEAR_LINES
     found = []
-    for item in listed + [None] * (reply.count('"severity"') > len(listed)):
-        item = item if isinstance(item, dict) else {}
-        issue, place = (
-            structured.text(item.get("issue")),
-            _nearest(structured.text(item.get("where")), allowed, slack),
-        )
-        severity = next((s for s in SEVERITIES if s == structured.text(item.get("severity")).lower()), None)
-        if issue and place and severity:
-            found.append(Finding(*place, severity, issue))
-        else:
-            context.degrade("A finding was left out, since it named no line under review or was incomplete.")
-    lines = [f"- {f.severity} · `{f.file}:{f.line}` · {f.issue}" for f in found]
-    return "\n".join(lines) or (
-        "" if listed or not reply.rstrip("` \n").endswith("}") else "No findings."
-    ), tuple(found)
+    for item in listed:
+        finding = _finding(item, allowed, slack)
+        if finding:
+            found.append(finding)
+    # Broken JSON hides the findings that follow it.
+    has_rejects = len(found) < max(len(listed), reply.count('"severity"'))
+
+    text = "\n".join(f"- {f.severity} · `{f.file}:{f.line}` · {f.issue}" for f in found)
+    if not listed and reply.rstrip("` \n").endswith("}"):
+        text = "No findings."
+    return Review(text, tuple(found), has_rejects)
 
 
-def contested(transcript: Transcript) -> Opinions:
-    """The lines that two or more reviewers flagged on their own."""
-    if not _is_second_look(transcript):
+def contested(view: DebateView) -> Opinions:
+    """The lines that two or more reviewers flagged on their own. None until the first round is over."""
+    if any(is_scheduled(turn) and turn.round == 1 for turn in view.speaking):
         return {}
-    flagged = _opinions(transcript, ("opening",))
-    return {place: views for place, views in _opinions(transcript).items() if len(flagged.get(place, ())) > 1}
+    independent = _opinions(finished for finished in view.spoken if finished.turn.round == 1)
+    latest = _opinions(view.spoken)
+    return {place: latest[place] for place, opinions in independent.items() if len(opinions) > 1}
 
 
-def ranked(context: DebateContext) -> list[Finding]:
+def ranked(view: DebateView) -> list[Finding]:
     """One finding a line, at the highest severity that a reviewer still gives it."""
+    upheld = []
+    for opinions in _opinions(view.spoken).values():
+        held = [opinion for opinion in opinions.values() if opinion.finding.severity != "none"]
+        if held:
+            upheld.append(sorted(held, key=_rank))
+    upheld.sort(key=lambda held: (_rank(held[0]), -len(held)))
+
     merged = []
-    for (file, line), views in _opinions(context.transcript).items():
-        held = sorted(views.values(), key=lambda view: SEVERITIES.index(view[1].severity))
-        if held := [(turn, finding) for turn, finding in held if finding.severity != "none"]:
-            issues = {finding.issue: turn for turn, finding in held}
-            text = " ".join(f"{issue} [{turn}]" for issue, turn in issues.items())
-            merged.append(
-                (
-                    SEVERITIES.index(held[0][1].severity),
-                    -len(held),
-                    Finding(file, line, held[0][1].severity, text),
-                )
-            )
-    return [finding for *_, finding in sorted(merged, key=lambda entry: entry[:2])]
+    for held in upheld:
+        turns = {opinion.finding.issue: opinion.turn for opinion in held}
+        issues = " ".join(f"{issue} [{turn}]" for issue, turn in turns.items())
+        merged.append(replace(held[0].finding, issue=issues))
+    return merged
 
 
-def _is_second_look(transcript: Transcript) -> bool:
-    """Whether every opening has ended, so that reviewers may hear of each other's findings."""
-    return transcript.rounds > 0 and not any(turn.stage == "opening" for turn in transcript.speaking)
+def _open_places(view: DebateView, stage: StageSpec) -> list[Place]:
+    """The lines that a finding of this stage may name."""
+    if stage.speaking == "flaggers":
+        return list(contested(view))
+    return places(view.request.question)
 
 
-def _opinions(transcript: Transcript, stages: tuple[str, ...] = ("opening", "rebuttal")) -> Opinions:
+def _rank(opinion: Opinion) -> int:
+    return SEVERITIES.index(opinion.finding.severity)
+
+
+def _opinions(turns: Iterable[TurnFinished]) -> Opinions:
     opinions: Opinions = defaultdict(dict)
-    for said in transcript.spoken:
-        for finding in said.findings if said.turn.stage in stages else ():
-            views = opinions[finding.file, finding.line]
-            turn, merged = views.get(said.turn.role, (said.turn.id, None))
-            if merged and turn == said.turn.id:  # a second fault on the same line
-                severity = min(merged.severity, finding.severity, key=SEVERITIES.index)
-                merged = replace(merged, severity=severity, issue=f"{merged.issue} {finding.issue}")
-            elif merged:  # a second look changes the rating, and never loses the description
-                merged = replace(merged, severity=finding.severity)
-            views[said.turn.role] = said.turn.id, merged or finding
+    for finished in turns:
+        for finding in finished.findings:
+            by_reviewer = opinions[finding.file, finding.line]
+            new = Opinion(finished.turn.id, finding)
+            by_reviewer[finished.turn.role] = _updated(by_reviewer.get(finished.turn.role), new)
     return opinions
 
 
-def _nearest(where: str, allowed: list[Place], slack: int) -> Place | None:
-    file, _, line = where.strip("` ").rpartition(":")
-    digits = line.partition("-")[0].strip()
+def _updated(old: Opinion | None, new: Opinion) -> Opinion:
+    if old is None:
+        return new
+    if old.turn == new.turn:  # a second fault on the same line
+        severity = min(old, new, key=_rank).finding.severity
+        issue = f"{old.finding.issue} {new.finding.issue}"
+        return Opinion(new.turn, replace(old.finding, severity=severity, issue=issue))
+    # A second look changes the rating, and never loses the description.
+    return Opinion(new.turn, replace(old.finding, severity=new.finding.severity))
+
+
+def _finding(item: Any, allowed: Sequence[Place], slack: int) -> Finding | None:
+    if not isinstance(item, dict):
+        return None
+    issue = structured.text(item.get("issue"))
+    place = _nearest(structured.text(item.get("where")), allowed, slack)
+    given_severity = structured.text(item.get("severity")).lower()
+    for severity in SEVERITIES:
+        if severity == given_severity and issue and place:
+            return Finding(*place, severity, issue)
+    return None
+
+
+def _nearest(where: str, allowed: Sequence[Place], slack: int) -> Place | None:
+    file, _, lines = where.strip("` ").rpartition(":")
+    digits = lines.partition("-")[0].strip()
     if not digits.isdecimal() or len(digits) > 9:
         return None
-    near = [p for p in allowed if p[0] == file or p[0].endswith(f"/{file}") or file.endswith(f"/{p[0]}")]
-    near.sort(key=lambda place: (place[0] != file, abs(place[1] - int(digits))))
-    return near[0] if near and abs(near[0][1] - int(digits)) <= slack else None
+    line = int(digits)
+    in_file = [place for place in allowed if _is_same_file(place[0], file)]
+    if not in_file:
+        return None
+    nearest = min(in_file, key=lambda place: (place[0] != file, abs(place[1] - line)))
+    if abs(nearest[1] - line) > slack:
+        return None
+    return nearest
+
+
+def _is_same_file(first: str, second: str) -> bool:
+    """Models drop or add leading folders."""
+    return first == second or first.endswith(f"/{second}") or second.endswith(f"/{first}")

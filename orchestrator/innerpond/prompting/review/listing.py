@@ -22,7 +22,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def as_seen_by(panel: Panel | None, request: Request) -> Request:
-    if panel is None or panel.kind != "review":
+    if panel is None or not panel.protocol.numbers_lines:
         return request
     question = _COLOUR.sub("", request.question)
     return replace(request, question="\n".join(_numbered(question)))

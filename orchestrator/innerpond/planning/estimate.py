@@ -1,0 +1,103 @@
+"""What the rest of a debate would cost, in money and time, in a given shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from innerpond.model import Call, CallLimits, Model, Quote, Tier
+from innerpond.panels.schema import Panel
+from innerpond.planning.schedule import Step
+from innerpond.planning.shapes import Shape
+from innerpond.prompting import calls
+from innerpond.runtime import affordability
+from innerpond.runtime.view import DebateView
+
+_BYTES_PER_TOKEN = 6  # a prompt is reserved by the byte
+_FREE = Quote(tokens=0, usd=0, most_usd=0, usd_per_token=0, seconds=0, slow_s=0, is_guess=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Estimate:
+    """The forecast for one shape."""
+
+    peak_usd: float  # the most that is spent and reserved at once
+    seconds: float
+    next_step_usd: float  # that it reserves
+    report: Quote
+    answer: Quote
+
+
+class Estimator:
+    """Prices shapes with the router's quotes. A prompt is slow to build, so each quote is kept."""
+
+    def __init__(self, model: Model, view: DebateView, panel: Panel, steps: Sequence[Step]) -> None:
+        self._model = model
+        self._view = view
+        self._panel = panel
+        self._steps = steps
+        self._estimates: dict[Shape, Estimate] = {}
+        self._turn_quotes: dict[tuple[str, Tier, bool, float], Quote] = {}
+        self._closing_quotes: dict[tuple[Tier, bool, float], tuple[Quote, Quote]] = {}
+        report, *answer = calls.least_calls(view, panel)
+        # What the smallest report and answer need, and the answer alone.
+        self.least_answer_usd = affordability.least_usd(model, answer)
+        self.least_usd = model.least_usd(report) + self.least_answer_usd
+
+    def estimate(self, shape: Shape) -> Estimate:
+        if shape not in self._estimates:
+            self._estimates[shape] = self._add_up(shape)
+        return self._estimates[shape]
+
+    def _add_up(self, shape: Shape) -> Estimate:
+        spent_usd = 0.0
+        peak_usd = 0.0
+        seconds = 0.0
+        added_tokens = 0.0  # of turns still to come, which each later prompt will quote
+        reservations = []
+        for step in self._steps:
+            if not shape.keeps(step):
+                continue
+            quotes = [self._turn_quote(name, step, shape) for name in step.roles]
+            added_usd = added_tokens * sum(quote.usd_per_token for quote in quotes)
+            reservations.append(sum(quote.most_usd for quote in quotes) + added_usd * _BYTES_PER_TOKEN)
+            peak_usd = max(peak_usd, spent_usd + reservations[-1] + float(self.least_usd))
+            spent_usd += sum(quote.usd for quote in quotes) + added_usd
+            seconds += max(quote.seconds for quote in quotes)
+            added_tokens += sum(quote.tokens for quote in quotes)
+
+        report, answer = self._report_and_answer_quotes(shape)
+        added_usd = added_tokens * report.usd_per_token
+        closing_usd = report.most_usd + added_usd * _BYTES_PER_TOKEN + answer.most_usd
+        if reservations:  # turns may run only if the report would still be in time on a bad day
+            seconds += report.slow_s + answer.slow_s
+        else:
+            seconds += (report.seconds + answer.seconds) * 1.15
+        return Estimate(
+            peak_usd=max(peak_usd, spent_usd + closing_usd),
+            seconds=seconds,
+            next_step_usd=reservations[0] if reservations else 0,
+            report=report,
+            answer=answer,
+        )
+
+    def _turn_quote(self, name: str, step: Step, shape: Shape) -> Quote:
+        """A role's next turn stands for its later ones, whose tasks are of much the same length."""
+        key = (name, shape.turn_tier, shape.thrifty, shape.turn_share)
+        if key not in self._turn_quotes:
+            call = calls.for_turn(self._view, self._panel, name, step.stage, shape.turn_share)
+            self._turn_quotes[key] = self._quote(call, shape.turn_tier, shape)
+        return self._turn_quotes[key]
+
+    def _report_and_answer_quotes(self, shape: Shape) -> tuple[Quote, Quote]:
+        key = (shape.report_tier, shape.thrifty, shape.report_share)
+        if key not in self._closing_quotes:
+            report = calls.for_report(self._view, self._panel, calls.ReportTask(share=shape.report_share))
+            answer_quote = _FREE
+            if calls.needs_answer(self._view.request, self._panel):
+                answer = calls.for_answer(self._view, self._panel, report="word " * report.max_tokens)
+                answer_quote = self._quote(answer, shape.report_tier, shape)
+            self._closing_quotes[key] = self._quote(report, shape.report_tier, shape), answer_quote
+        return self._closing_quotes[key]
+
+    def _quote(self, call: Call, tier: Tier, shape: Shape) -> Quote:
+        limits = CallLimits(most_tier=tier, thrifty=shape.thrifty)
+        return self._model.quote(replace(call, limits=limits)) or _FREE

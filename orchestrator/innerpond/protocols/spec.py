@@ -1,0 +1,121 @@
+"""How a protocol is described. It is only data: the rest of the orchestrator acts on these fields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from innerpond.report_schema import SECTIONS, Section
+from innerpond.text.language import Language
+
+MOST_ROUNDS = 20
+BEFORE_THE_ROUNDS = range(1)
+AFTER_THE_ROUNDS = range(0)
+
+# Turns of these stages belong to no protocol.
+SUMMARY = "summary"  # of old turns, to make room in a context window
+DRAFT = "draft"  # one of `auto`'s trial answers
+REPORT = "report"
+ANSWER = "answer"
+
+Duty = Literal["brief", "argue", "connect", "observe", "report"]
+
+Speaking = Literal[
+    "together",  # all at once, without hearing each other
+    "blind",  # together, or one by one if the panel turns `blind_openings` off
+    "in_turn",  # one by one, in the panel's `order`
+    "flaggers",  # together, but only reviewers who flagged a line that another flagged too
+]
+Steering = Literal[
+    "none",
+    "ask_for_agenda",
+    "checklists",  # of the playbooks that the question mentions
+    "standing_orders",  # the agenda item, what is agreed or dropped, and the observer's directive
+]
+ReplyFormat = Literal[
+    "prose",
+    "directive",  # an assessment, and an order for the speakers of its round
+    "findings",  # faults in numbered lines of code
+]
+Check = Literal[
+    "repetition",  # rules out a turn that is mostly copied
+    "relevance",  # asks the moderator about a turn that seems off the topic or out of role
+    "challenge",  # it must dispute a specific point of another speaker
+]
+# When money or time is short.
+GiveUp = Literal[
+    "first",  # before any turn is shortened; `optional_turns: false` also leaves it out
+    "with_its_round",
+    "last",  # only if no turn at all can be afforded
+]
+
+
+@dataclass(frozen=True)
+class LeadIns:
+    """How the two sentences of a compact turn begin. Left free, a small model copies the turn before."""
+
+    first: str = ""
+    second: str = ""
+    second_is_a_challenge: bool = False  # so it goes if the panel turns `challenges` off
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageSpec:
+    """One kind of turn: who speaks and when, what they are asked, how it is checked, when it is given up."""
+
+    name: str  # stored with each turn, and the key for a panel's `tasks`
+
+    duty: Duty = "argue"
+    speaking: Speaking = "together"
+    rounds: range
+    is_never_left_out: bool = False  # if the panel has too few rounds for it, it runs after them
+    needs: str = ""  # the stage that it responds to, without which it is left out
+
+    task: str
+    steering: Steering = "none"
+    reply_format: ReplyFormat = "prose"
+    lead_ins: Mapping[Language, LeadIns] = field(default_factory=dict)
+
+    checks: tuple[Check, ...] = ()
+    # A position or a reply is an argument: its points count towards novelty and the process figures.
+    # A last word may object, so the final verdict waits for it, and it is never adopted as a proposal.
+    contribution: Literal["comment", "position", "reply", "last_word"] = "comment"
+
+    give_up: GiveUp = "with_its_round"
+    optional_after_round: int = MOST_ROUNDS  # in later rounds it is given up first
+
+    @property
+    def is_argument(self) -> bool:
+        return self.contribution in ("position", "reply")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProtocolSpec:
+    """A way to debate. Within a round, and after the last, stages run in the order of this list."""
+
+    stages: tuple[StageSpec, ...]
+    sections: tuple[Section, ...] = SECTIONS  # of the report
+    has_verdicts: bool = True  # the moderator judges the rounds, and may end the debate early
+    numbers_lines: bool = False  # the question is code, and speakers see it with line numbers
+
+    def __post_init__(self) -> None:
+        names = [SUMMARY, DRAFT, REPORT, ANSWER]
+        for stage in self.stages:
+            if stage.name in names:
+                raise ValueError(f"the stage name `{stage.name}` is taken")
+            if stage.needs and stage.needs not in names:
+                raise ValueError(f"`{stage.name}` needs `{stage.needs}`, which does not come before it")
+            names.append(stage.name)
+
+    def stage(self, name: str) -> StageSpec:
+        for stage in self.stages:
+            if stage.name == name:
+                return stage
+        raise KeyError(name)
+
+
+def only_round(number: int) -> range:
+    return range(number, number + 1)
+
+
+def from_round(number: int) -> range:
+    return range(number, MOST_ROUNDS + 1)

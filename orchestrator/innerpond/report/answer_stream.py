@@ -1,0 +1,93 @@
+"""The answer's text on its way to the user, who cannot be told to forget it."""
+
+from innerpond.events import AnswerText
+from innerpond.model import Finish
+from innerpond.report.citations import Citations
+from innerpond.runtime.context import DebateContext
+
+_LEAST_REPEAT = 10  # characters; fewer may match by chance
+
+
+class AnswerStream:
+    """Publishes the answer as it is written, up to the first of the user's stop sequences."""
+
+    def __init__(self, context: DebateContext, citations: Citations | None = None) -> None:
+        self.sent = ""
+        self._context = context
+        self._citations = citations
+        self._stop_sequences = context.request.stop
+        self._held = ""
+        self._is_stopped = False
+
+    @property
+    def written(self) -> str:
+        return self.sent + self._held
+
+    def write(self, text: str) -> None:
+        if self._is_stopped:
+            return
+        self._held += text
+        ready = len(self._held)
+        if self._citations:
+            self._held = self._citations.check(self._held)
+            ready = len(self._citations.so_far(self._held))
+        stops = [self._held.index(stop) for stop in self._stop_sequences if stop in self._held]
+        if stops:
+            self._is_stopped = True
+            self._send(min(stops))
+        else:  # the end of this text may be the beginning of a stop sequence
+            longest = max(map(len, self._stop_sequences), default=1)
+            self._send(ready - longest + 1)
+
+    def close(self) -> str:
+        if not self._is_stopped:
+            self._send(len(self._held))
+        return self.sent
+
+    def finish_reason(self, is_cut: bool) -> Finish:
+        return "length" if is_cut and not self._is_stopped else "stop"
+
+    def _send(self, length: int) -> None:
+        if length <= 0:
+            return
+        text = self._held[:length]
+        self._held = self._held[length:]
+        self.sent += text
+        self._context.record(AnswerText(text))
+
+
+class Continuation:
+    """Adds to an answer, less the repeat when a model that was asked to go on backs up or starts again."""
+
+    def __init__(self, answer: AnswerStream) -> None:
+        self._answer = answer
+        self._before = answer.written
+        self._opening = ""  # held while it could still be a repeat
+        self._is_holding = bool(self._before)
+
+    def write(self, text: str) -> None:
+        if not self._is_holding:
+            self._answer.write(text)
+            return
+        self._opening += text
+        if self._opening not in self._before:
+            self.close()
+
+    def close(self) -> None:
+        if self._is_holding:
+            self._is_holding = False
+            self._answer.write(_without_repeat(self._before, self._opening))
+
+
+def _without_repeat(before: str, opening: str) -> str:
+    lengths = range(min(len(opening), len(before)), 0, -1)
+    for length in lengths:
+        if length >= min(_LEAST_REPEAT, len(before)) and before.endswith(opening[:length]):
+            return opening[length:]  # it backed up
+    for length in lengths:
+        if length >= _LEAST_REPEAT and before.startswith(opening[:length]):  # it started again
+            if length == len(opening):
+                return ""
+            first_new_word = opening.rfind(" ", 0, length) + 1
+            return f"… {opening[first_new_word or length :]}"
+    return opening

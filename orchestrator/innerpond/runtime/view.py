@@ -1,0 +1,54 @@
+"""A debate at one moment, as those who build prompts and plans see it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+
+from innerpond.events import RoundJudged, Turn, TurnFinished
+from innerpond.model import TIERS, Model, Tier
+from innerpond.request import Request
+from innerpond.transcript import Transcript
+
+
+@dataclass(frozen=True, slots=True)
+class DebateView:
+    """An immutable snapshot. Turns that finish later, even during a parallel call, cannot change it."""
+
+    request: Request
+    spoken: tuple[TurnFinished, ...]  # the public debate
+    summary: TurnFinished | None  # the latest, which stands in for the earliest turns
+    judgements: tuple[RoundJudged, ...]
+    started: tuple[Turn, ...]
+    speaking: frozenset[Turn]
+    step: int  # the last one begun
+    context_windows: Mapping[Tier, int]
+
+    @classmethod
+    def of(cls, request: Request, transcript: Transcript, model: Model) -> "DebateView":
+        return cls(
+            request=request,
+            spoken=tuple(transcript.spoken),
+            summary=transcript.summary,
+            judgements=tuple(transcript.judgements),
+            started=tuple(transcript.started),
+            speaking=frozenset(transcript.speaking),
+            step=transcript.step,
+            context_windows=MappingProxyType({tier: model.context_window(tier) for tier in TIERS}),
+        )
+
+    @property
+    def rounds(self) -> int:
+        return max((finished.turn.round for finished in self.spoken), default=0)
+
+    @property
+    def largest_window(self) -> int:
+        return max(self.context_windows.values())
+
+    def before(self, step: int) -> "DebateView":
+        """As the speakers of this step saw it."""
+        return replace(self, spoken=tuple(finished for finished in self.spoken if finished.turn.step < step))
+
+    def supposing(self, turns: Iterable[TurnFinished]) -> "DebateView":
+        """As it will be if these turns stand."""
+        by_id = {finished.turn.id: finished for finished in (*self.spoken, *turns)}
+        return replace(self, spoken=tuple(by_id[turn.id] for turn in self.started if turn.id in by_id))

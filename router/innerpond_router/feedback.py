@@ -1,0 +1,64 @@
+"""What each attempt teaches the router about its endpoint."""
+
+import logging
+
+from innerpond.model import Usage, estimate_tokens
+from innerpond_router.attempts import OpenAttempt
+from innerpond_router.forecast import Forecaster
+from innerpond_router.providers.faults import FINAL, Fault
+from innerpond_router.state.latency import blend
+
+log = logging.getLogger("innerpond")
+_LEAST_REUSABLE_TOKENS = 100  # fewer say nothing about a cache
+
+
+def learn(forecaster: Forecaster, opened: OpenAttempt, usage: Usage, fault: Fault | None, now: float) -> bool:
+    """True if the fault came of a wrong guess of ours, now corrected, and not of the endpoint."""
+    attempt = opened.attempt
+    state = opened.state
+    thinking_tokens = usage.reasoning_tokens
+    if not thinking_tokens and (attempt.thought_apart or attempt.filter.thought):
+        thinking_tokens = max(0, usage.completion_tokens - estimate_tokens(attempt.text))
+    learn_latency(opened, usage, fault, now)
+    if attempt.finish and state.capabilities.observe(attempt, thinking_tokens):
+        return True
+    if fault is None:
+        state.health.succeed(now)
+        visible_tokens = max(1, usage.completion_tokens - thinking_tokens)
+        forecaster.router.lengths.observe(attempt.call.role, attempt.call.max_tokens, visible_tokens)
+        return False
+    if fault.kind == "context_overflow":
+        smaller_window = opened.measured.prompt_tokens * 3 // 4 + attempt.call.max_tokens
+        forecaster.windows[state] = min(forecaster.windows[state], smaller_window)
+    elif fault.kind in FINAL:
+        log.error("%s", state.endpoint.describe(fault))
+    state.health.fail(fault, now)
+    return fault.kind == "rejected" and state.capabilities.observe_refusal(attempt, fault)
+
+
+def learn_latency(opened: OpenAttempt, usage: Usage, fault: Fault | None, now: float) -> None:
+    attempt = opened.attempt
+    latency = opened.state.latency
+    fresh_tokens = opened.decision.candidate.fresh_tokens
+    failed_at_once = attempt.first_token_at is None and fault is not None and fault.kind != "stalled"
+    if attempt.sent_at is None or failed_at_once:
+        latency.seen_at = now
+        return
+    if attempt.first_token_at is None:  # the time that we waited is all we know
+        latency.observe_wait(now - attempt.sent_at, fresh_tokens, now)
+        return
+
+    idle_s = now - latency.seen_at
+    latency.observe_wait(attempt.first_token_at - attempt.sent_at, fresh_tokens, now)
+    if fault is None or fault.kind == "too_slow":
+        tokens: float = usage.completion_tokens
+        if not attempt.is_exact:
+            tokens *= latency.token_scale
+        latency.observe_speed(now - attempt.first_token_at, tokens, idle_s)
+    if fault is None and attempt.is_exact:
+        scale = (usage.completion_tokens - usage.reasoning_tokens) / estimate_tokens(attempt.text)
+        latency.token_scale = blend(latency.token_scale, scale, 0)
+        latency.call_s = blend(latency.call_s, now - attempt.sent_at, idle_s)
+        if opened.reusable_tokens > _LEAST_REUSABLE_TOKENS:
+            cache_share = min(1.0, usage.cached_tokens / opened.reusable_tokens)
+            latency.cache_share = blend(latency.cache_share, cache_share, 0)

@@ -1,0 +1,23 @@
+"""The configuration as a run sees it."""
+
+from dataclasses import dataclass
+
+from innerpond_router.router import Router
+from innerpond_serving.catalog import Catalog
+from innerpond_serving.config import Config
+from innerpond_serving.errors import RequestError
+from innerpond_serving.recall.retriever import MemoryRetriever
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """One configuration, and all that is built from it. A run keeps the one that it began with."""
+
+    config: Config
+    catalog: Catalog
+    router: Router
+    retriever: MemoryRetriever
+
+    def check_memory_is_on(self) -> None:
+        if not self.config.retention.text:
+            raise RequestError(400, "text_not_stored", "This server stores no text, so it has no memory.")

@@ -1,0 +1,70 @@
+"""The transactions that give a debate to a replica, with its key's money: at its start, and when resumed."""
+
+import time
+from dataclasses import asdict, dataclass, replace
+from decimal import Decimal
+
+import sqlalchemy as sa
+
+from innerpond.events import DebateResumed, DebateStarted
+from innerpond_serving.store import debates, quota
+from innerpond_serving.store.appending import Batch, RowSummary, append
+from innerpond_serving.store.event_log import TimedEvent
+from innerpond_serving.store.keys import Key
+from innerpond_serving.store.redaction import without_text
+
+
+class Repeated(Exception):
+    """The request's idempotency key belongs to an earlier debate."""
+
+    def __init__(self, row: debates.Row) -> None:
+        self.row = row
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NewRow:
+    """The columns of a new debate that do not follow from its events."""
+
+    tenant: str
+    replica: str
+    has_text: bool
+    is_background: bool = False
+    idempotency: str | None = None
+    fingerprint: str | None = None
+    answer_key: str | None = None
+    brief_key: str | None = None
+    upkeep_for: str | None = None
+
+
+def open_debate(
+    connection: sa.Connection, start: DebateStarted, row: NewRow, key: Key | None, claim: quota.Claim
+) -> DebateStarted:
+    """Returns the first event as it was stored, with the cap that the key allows."""
+    if row.idempotency:
+        first = debates.with_idempotency(connection, row.idempotency, lock=True)
+        if first:
+            raise Repeated(first)
+    granted = quota.reserve(connection, key, claim)
+    start = replace(start, terms=replace(start.terms, max_cost_usd=granted), asked_usd=claim.most)
+    kept = start if row.has_text else without_text(start)
+    assert kept is not None
+    columns = RowSummary.of([kept]).row | asdict(row) | _payer(key, granted)
+    append(connection, Batch(start.debate_id, 0, [TimedEvent(time.time(), kept)], columns))
+    return start
+
+
+def reopen_debate(
+    connection: sa.Connection, batch: Batch, held_usd: Decimal, key: Key | None, claim: quota.Claim
+) -> DebateResumed:
+    """The batch ends with the resumption, which is returned with the cap that the key allows."""
+    *loose_ends, (at, resumed) = batch.entries
+    assert isinstance(resumed, DebateResumed)
+    granted = quota.reserve(connection, key, claim)
+    resumed = replace(resumed, terms=replace(resumed.terms, max_cost_usd=held_usd + granted))
+    entries = [*loose_ends, TimedEvent(at, resumed)]
+    append(connection, replace(batch, entries=entries, row={**batch.row, **_payer(key, granted)}))
+    return resumed
+
+
+def _payer(key: Key | None, reserved_usd: Decimal) -> dict[str, object]:
+    return {"key_id": key.id if key else None, "reserved": quota.nano(reserved_usd)}

@@ -6,7 +6,7 @@ QUESTION ?= Should a five-person startup split its monolith into microservices?
 # Tests start many processes, and each would compile the same files again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo serve test bench lint pins
+.PHONY: setup demo serve test test-slow bench lint pins
 
 setup: .venv/.installed
 
@@ -25,14 +25,18 @@ serve: setup
 	exec $(BIN)/innerpond serve $(ARGS)
 
 test: setup
-	$(BIN)/python -m tests.fetch_models
 ifdef ARGS
+	$(BIN)/python -m tests.fetch_models
 	tests/offline $(BIN)/pytest $(ARGS)
 else
-	tests/offline $(BIN)/pytest --numprocesses 2 --ignore tests/models
+	tests/offline $(BIN)/pytest --numprocesses 2 --ignore tests/models -m 'not slow'
+endif
+
+test-slow: setup
+	$(BIN)/python -m tests.fetch_models
+	tests/offline $(BIN)/pytest --numprocesses 2 --ignore tests/models -m slow
 	@# Alone, since llama.cpp is many times slower when it shares its cores.
 	tests/offline $(BIN)/pytest tests/models
-endif
 
 bench: setup
 	$(BIN)/python -m benchmarks.load $(ARGS)

@@ -3,6 +3,7 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
 from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -64,6 +65,7 @@ async def test_a_reader_that_stops_reading_is_let_go(monkeypatch):
     assert len(taken) == 1
 
 
+@pytest.mark.slow
 async def test_schemathesis_finds_no_server_error(either_store, served):
     served.behave = lambda body: quick(tokens=8)
     holder = served.with_key()

@@ -10,6 +10,7 @@ from playwright.async_api import async_playwright, expect
 
 from tests.harness import free_port, is_report, quick
 
+pytestmark = pytest.mark.slow
 LOCUSTFILE = Path(__file__).parents[2] / "benchmarks/locustfile.py"
 
 

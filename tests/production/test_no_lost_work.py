@@ -78,6 +78,7 @@ async def test_cancel_and_resume_through_another_replica(served):
     assert len(served.bodies) == calls + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fields", [{}, {"max_tokens": 100}], ids=["report", "answer"])
 async def test_a_crash_after_any_write_repeats_no_turn_and_keeps_the_cap(served, fields):
     log = served.log((await served.ask(options={"max_cost_usd": 0.1}, **fields)).innerpond["debate_id"])

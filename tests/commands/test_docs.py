@@ -6,10 +6,14 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
-from innerpond import load_panel
+from innerpond import Panel, load_panel
+from innerpond.panels.library import load_panels
+from innerpond.planning.schedule import schedule
+from innerpond.protocols.library import PROTOCOLS
 from innerpond_serving.config import load_config
 from tests.harness import PROGRAM, prompt
 
@@ -68,6 +72,28 @@ async def test_the_memory_commands(served):
     output = await run(served, "sh", "-ec", examples("docs/memory.md", "sh")[0])
     assert "## From memory" in output
     assert Path("plan.ics").read_text().startswith("BEGIN:VCALENDAR")
+
+
+def test_the_example_of_a_new_stage():
+    [code] = examples("docs/architecture.md", "python")
+    with patch.dict(PROTOCOLS):
+        exec(code)
+        panel = Panel.model_validate(load_panels()["pond"].model_dump() | {"kind": "premortem", "rounds": 2})
+        assert [step.stage.name for step in schedule(panel)] == ["brief", "opening", "premortem"]
+
+
+def test_the_architecture_page_names_every_folder_and_only_files_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    packages = [
+        ROOT / "orchestrator/innerpond",
+        ROOT / "router/innerpond_router",
+        ROOT / "serving/innerpond_serving",
+    ]
+    for entry in (entry for package in packages for entry in package.glob("[a-z]*")):
+        if entry.suffix == ".py" or any(entry.glob("*.[pj][ys]")):
+            assert f"`{entry.name}{'/' if entry.is_dir() else ''}`" in page
+    for name in re.findall(r"`([\w/]+\.py)`", page):
+        assert any((folder / name).exists() for folder in (ROOT, ROOT / "orchestrator", *packages)), name
 
 
 def test_yaml_examples(tmp_path):

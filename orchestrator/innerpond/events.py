@@ -27,7 +27,7 @@ class Turn:
 
 @dataclass(frozen=True, slots=True)
 class Directive:
-    """The observer's order for the round that follows."""
+    """The observer's order for the speakers of its round."""
 
     action: Literal["drop", "refocus", "evidence"]
     item: str  # on the agenda

@@ -14,7 +14,7 @@ from innerpond_router.attempts import AttemptTracker, OpenAttempt
 from innerpond_router.forecast import MOST_STRIKES, MeasuredCall
 from innerpond_router.policy import Decision
 from innerpond_router.providers.attempt import Attempt
-from innerpond_router.providers.faults import OF_THE_REQUEST, Fault
+from innerpond_router.providers.faults import REQUEST_FAULTS, Fault
 from innerpond_router.state.endpoint_state import EndpointState
 
 _MOST_ATTEMPTS = 8
@@ -156,7 +156,7 @@ class Dispatch:
         self._faults[state] = fault
         was_our_mistake = self._close_and_learn(task, fault.kind, fault)
         if not was_our_mistake:
-            self._strikes[state] += MOST_STRIKES if fault.kind in OF_THE_REQUEST else 1
+            self._strikes[state] += MOST_STRIKES if fault.kind in REQUEST_FAULTS else 1
         if opened.attempt.text.strip() and not self._call.restartable:
             raise ModelError(f"{state.endpoint.describe(fault)}.", "cut", state.endpoint.name)
         if opened.attempt.text:
@@ -181,7 +181,9 @@ class Dispatch:
     def _close(self, task: Sending, status: str) -> Receipt:
         # Never awaits, so that no cancellation can leave money reserved or a receipt unwritten.
         opened = self._live.pop(task)
-        if not task.cancel() and not task.cancelled():
+        if not task.done():
+            task.cancel()
+        elif not task.cancelled():
             task.exception()  # or asyncio would log it as never retrieved
         return self._tracker.close(opened, status)
 
@@ -283,7 +285,7 @@ class Dispatch:
         elif not causes or "context_overflow" in kinds:
             code = "context_length_exceeded"
             causes.insert(0, "the prompt is too long")
-        elif kinds and kinds <= OF_THE_REQUEST:
+        elif kinds and kinds <= REQUEST_FAULTS:
             code = "rejected"
         last_tried = list(faults)[-1].endpoint.name if faults else ""
         return ModelError("; ".join(causes) + ".", code, last_tried)

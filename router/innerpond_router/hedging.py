@@ -7,6 +7,8 @@ from innerpond.model import estimate_tokens
 from innerpond_router.attempts import OpenAttempt
 from innerpond_router.policy import Candidate, Decision
 
+_NEVER = math.inf
+_AT_ONCE = -math.inf
 _LEAST_WRITING_S = 1.5  # before an answer's speed is judged
 _LENGTH_MARGIN = 1.25  # over the role's usual length
 
@@ -14,7 +16,7 @@ _LENGTH_MARGIN = 1.25  # over the role's usual length
 def patience_s(decision: Decision, seconds_left: float) -> float:
     """How long a new attempt may go without a first token before a hedge is considered."""
     if not decision.may_hedge:
-        return math.inf
+        return _NEVER
     candidate = decision.candidate
     return min(candidate.wait_s * 2 + candidate.tail_s, max(1.0, seconds_left / 3))
 
@@ -25,9 +27,9 @@ def hedge_time(waiting: Sequence[OpenAttempt], backup: Candidate, ends_at: float
     newest = waiting[-1]
     is_same = any(backup.state is opened.state for opened in waiting)
     if is_same and (backup.wait_s > 0 or backup.state.endpoint.preset.slow_prefill):
-        return math.inf  # it is busy, and a second copy would only slow it
+        return _NEVER  # it is busy, and a second copy would only slow it
     if not (is_same or backup.is_broken or backup.state.rank < first.state.rank):
-        return -math.inf
+        return _AT_ONCE
     # A poor second is worth calling only once the first looks lost, or time is running out.
     forecast = newest.decision.candidate
     lost_at = newest.opened_at + forecast.wait_s + 3 * forecast.tail_s

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from innerpond.report.citations import Citations
-from innerpond.report.draft import Draft
+from innerpond.report.draft import ReportDraft
 from innerpond.report.frame import Frame
 from innerpond.report_schema import SECTIONS
 from innerpond.text.language import language_of
@@ -76,7 +76,7 @@ def write(draft, reply, size=3, interrupted=False):
     "wrap", ["{}", "```json\n{}\n```", "Here it is, as you asked. " * 6 + "{} I hope that helps."]
 )
 def test_json_becomes_markdown_however_it_is_chunked(size, wrap):
-    draft = Draft("en")
+    draft = ReportDraft("en")
     pieces = write(draft, wrap.format(json.dumps(REPORT, indent=1)), size)
     assert "".join(pieces) == MARKDOWN
     assert size > 10 or len(pieces) > 20
@@ -86,14 +86,14 @@ def test_json_becomes_markdown_however_it_is_chunked(size, wrap):
 
 @given(st.permutations(list(REPORT)))
 def test_keys_in_any_order_give_the_same_report(keys):
-    draft = Draft("en")
+    draft = ReportDraft("en")
     pieces = write(draft, json.dumps({key: REPORT[key] for key in keys}))
     assert "".join(pieces) + draft.close() == MARKDOWN
 
 
 @pytest.mark.parametrize("cut", range(0, len(json.dumps(REPORT)), 3))
 def test_a_reply_cut_anywhere_is_continued_without_repeats(cut):
-    draft = Draft("en")
+    draft = ReportDraft("en")
     pieces = write(draft, json.dumps(REPORT)[:cut], interrupted=True)
     pieces += write(draft, json.dumps({section.key: REPORT[section.key] for section in draft.wanted}))
     assert "".join(pieces) + draft.close() == MARKDOWN
@@ -111,7 +111,7 @@ VALUES = st.recursive(
 def test_no_reply_makes_it_take_text_back(pairs, size):
     fields = [("recommendation", "Yes."), *pairs]
     reply = "{" + ",".join(f'"{key}":{json.dumps(value)}' for key, value in fields) + "}"
-    draft = Draft("en")
+    draft = ReportDraft("en")
     text = "".join(write(draft, reply, size)) + draft.close()
     assert text == draft.sent
     assert "## Next steps" in text
@@ -128,7 +128,9 @@ def test_streaming_with_carried_sections_and_citations_equals_writing_at_once(ke
     reply = json.dumps({section.key: report[section.key] for section in wanted})
 
     def written(size):
-        draft = Draft("en", Frame(SECTIONS, wanted, carried), Citations({"T1", "T2"}, lambda claim: "T2"))
+        draft = ReportDraft(
+            "en", Frame(SECTIONS, wanted, carried), Citations({"T1", "T2"}, lambda claim: "T2")
+        )
         return "".join(write(draft, reply, size)) + draft.close()
 
     assert written(size) == written(len(reply))
@@ -137,13 +139,13 @@ def test_streaming_with_carried_sections_and_citations_equals_writing_at_once(ke
 
 
 def test_stray_backslashes_and_tabs_do_not_break_the_json():
-    draft = Draft("en")
+    draft = ReportDraft("en")
     write(draft, '{"recommendation": "Match \\d+\tin `List[T9]`, \\u00e9."}', size=1)
     assert draft.report.recommendation == "Match \\d+ in `List[T9]`, é."
 
 
 def test_prose_is_passed_on_as_the_recommendation():
-    draft = Draft("en")
+    draft = ReportDraft("en")
     prose = "I would move. " * 40
     assert "".join(write(draft, prose)) == prose.strip()
     assert draft.report.recommendation == prose.strip()

@@ -10,6 +10,7 @@ from innerpond import ConfigError, load_panel
 from innerpond.panels.schema import Panel
 from innerpond.protocols.library import BRIEF, INTEGRATION, OPENING, PROTOCOLS
 from innerpond.protocols.spec import ProtocolSpec, StageSpec, from_round
+from innerpond.report_schema import SECTIONS, Section
 from tests.debate.cast import POINTS, Cast, heard
 from tests.harness import prompt, quick, until
 from tests.production.test_no_lost_work import assert_each_turn_was_spoken_once
@@ -120,7 +121,32 @@ def test_a_panel_file_is_checked_against_the_specifications(tmp_path, line, mess
         load_panel(tmp_path / "p.yaml")
 
 
-@pytest.mark.parametrize("change", [{"name": "report"}, {"name": "opening"}, {"needs": "integration"}])
-def test_a_specification_that_cannot_work_is_refused(change):
-    with pytest.raises(ValueError, match=r"is taken|does not come before"):
-        ProtocolSpec(stages=(OPENING, replace(PREMORTEM, **change), INTEGRATION))
+@in_simulated_time
+async def test_a_stage_that_is_given_up_last_outlasts_earlier_rounds_and_one_that_needs_another_does_not():
+    first = replace(OPENING, give_up="first")
+    reply = replace(PREMORTEM, name="reply", needs="opening", give_up="with_its_round")
+    PROTOCOLS["premortem"] = ProtocolSpec(stages=(first, reply, replace(PREMORTEM, give_up="last")))
+    world = World("m1")
+    await world.warm_up()
+    seen = set()
+    for cap in range(60, 5, -1):
+        transcript = await world.debate(panel(), cap=Decimal(cap) / 10_000)
+        seen.add(frozenset(finished.turn.stage for finished in transcript.spoken))
+    assert {frozenset({"opening", "reply", "premortem"}), frozenset({"premortem"})} <= seen
+    assert all("opening" in stages for stages in seen if "reply" in stages)
+
+
+@pytest.mark.parametrize(
+    ("stages", "sections", "message"),
+    [
+        ((OPENING, replace(PREMORTEM, name="report")), SECTIONS, "is taken"),
+        ((OPENING, replace(PREMORTEM, name="opening")), SECTIONS, "is taken"),
+        ((OPENING, replace(PREMORTEM, needs="integration"), INTEGRATION), SECTIONS, "does not come before"),
+        ((PREMORTEM,), SECTIONS, "a stage in round 1"),
+        ((OPENING, replace(PREMORTEM, speaking="flaggers")), SECTIONS, "asks for findings"),
+        ((OPENING,), (*SECTIONS, Section("causes", "why")), "a field of `Report`"),
+    ],
+)
+def test_a_specification_that_cannot_work_is_refused(stages, sections, message):
+    with pytest.raises(ValueError, match=message):
+        ProtocolSpec(stages=stages, sections=sections)

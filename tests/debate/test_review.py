@@ -118,3 +118,10 @@ async def test_a_review_that_nobody_did_says_so():
     cast = reviewers()
     cast.lines["findings"] = "Looks fine to me."
     assert "still needs reviewing" in (await cast.debate(REVIEW, Request(DIFF))).end.report.recommendation
+
+
+@in_simulated_time
+async def test_a_review_panels_own_task_reaches_its_reviewers():
+    cast = Cast(findings={"findings": []})
+    await cast.debate(REVIEW.model_copy(update={"tasks": {"opening": "Look only for races."}}), Request(DIFF))
+    assert len(cast.prompts("findings", "Look only for races.")) == 4

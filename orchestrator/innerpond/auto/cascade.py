@@ -24,7 +24,7 @@ from innerpond.text import json_validation
 _LONGEST_GREETING = 30  # tokens
 _LONGEST_REPLY = 1000  # tokens, of the coordinator's own
 
-Ending = DebateCompleted | DebateWaiting
+Outcome = DebateCompleted | DebateWaiting
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class _TrialAnswer:
         return self.normal_form is not None and self.normal_form == other.normal_form
 
 
-async def run_auto(context: DebateContext, choices: AutoChoices) -> Ending:
+async def run_auto(context: DebateContext, choices: AutoChoices) -> Outcome:
     if context.transcript.concluded:  # just before an interruption
         return await answer_directly(context, "large")
     return await _Cascade(context, choices).run()
@@ -67,7 +67,7 @@ class _Cascade:
             keep_s=min(quote.slow_s if quote else 0, model.seconds_left / 2),
         )
 
-    async def run(self) -> Ending:
+    async def run(self) -> Outcome:
         context = self._context
         request = context.request
         panels = self._choices.panels
@@ -99,7 +99,7 @@ class _Cascade:
             case "direct":
                 return await self._direct("medium", found.reason)
 
-    async def _check(self, panel: Panel | None) -> Ending:
+    async def _check(self, panel: Panel | None) -> Outcome:
         """Two cheap models answer. If they differ, the large tier does, and then perhaps the panel."""
         context = self._context
         # Where there is no medium tier, the second opinion is another small model, or another sample.
@@ -193,7 +193,7 @@ class _Cascade:
         can_report = has_room(model, least) and least_usd(model, least) <= spendable_usd(model, NO_LIMITS)
         return plan.step is not None and can_report
 
-    async def _debate(self, panel: Panel, mode: Mode, reason: str) -> Ending:
+    async def _debate(self, panel: Panel, mode: Mode, reason: str) -> Outcome:
         self._context.record(ModeChosen(mode, panel, reason))
         return await run_debate(self._context, panel)
 

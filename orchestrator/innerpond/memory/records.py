@@ -9,7 +9,7 @@ from typing import Literal
 
 from innerpond.text.similarity import contains
 
-Kind = Literal["observation", "reflection", "plan", "profile"]
+MemoryKind = Literal["observation", "reflection", "plan", "profile"]
 USUAL_IMPORTANCE = 5
 _ECHO = 0.4  # the share of n-grams at which a text counts as repeating a memory
 
@@ -30,7 +30,7 @@ class TimeSlot:
 class Memory:
     """One thing that a panel remembers, with where it came from and who may see it."""
 
-    kind: Kind
+    kind: MemoryKind
     text: str
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     created_at: float = field(default_factory=time.time)

@@ -37,7 +37,7 @@ def _known_stage(name: str) -> str:
     return name
 
 
-Kind = Annotated[
+ProtocolName = Annotated[
     str, BeforeValidator(_known_kind), WithJsonSchema({"type": "string", "enum": list(PROTOCOLS)})
 ]
 StageName = Annotated[
@@ -114,7 +114,7 @@ class Panel(Document):
     rounds: int = Field(3, ge=1, le=MOST_ROUNDS)
     optional_turns: bool = True
     compact: bool = False
-    kind: Kind = "debate"
+    kind: ProtocolName = "debate"
     order: Literal["rotating", "fixed", "coordinator"] = "rotating"
     speakers: tuple[Name, ...] = Field(
         (), max_length=_MOST_ROLES

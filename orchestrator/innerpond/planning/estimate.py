@@ -12,6 +12,7 @@ from innerpond.runtime import affordability
 from innerpond.runtime.view import DebateView
 
 _BYTES_PER_TOKEN = 6  # a prompt is reserved by the byte
+_TIME_MARGIN = 1.15
 _FREE = Quote(tokens=0, usd=0, most_usd=0, usd_per_token=0, seconds=0, slow_s=0, is_guess=False)
 
 
@@ -36,7 +37,7 @@ class Estimator:
         self._steps = steps
         self._estimates: dict[Shape, Estimate] = {}
         self._turn_quotes: dict[tuple[str, Tier, bool, float], Quote] = {}
-        self._closing_quotes: dict[tuple[Tier, bool, float], tuple[Quote, Quote]] = {}
+        self._conclusion_quotes: dict[tuple[Tier, bool, float], tuple[Quote, Quote]] = {}
         report, *answer = calls.least_calls(view, panel)
         # What the smallest report and answer need, and the answer alone.
         self.least_answer_usd = affordability.least_usd(model, answer)
@@ -53,9 +54,7 @@ class Estimator:
         seconds = 0.0
         added_tokens = 0.0  # of turns still to come, which each later prompt will quote
         reservations = []
-        for step in self._steps:
-            if not shape.keeps(step):
-                continue
+        for step in shape.kept(self._steps, self._view.started):
             quotes = [self._turn_quote(name, step, shape) for name in step.roles]
             added_usd = added_tokens * sum(quote.usd_per_token for quote in quotes)
             reservations.append(sum(quote.most_usd for quote in quotes) + added_usd * _BYTES_PER_TOKEN)
@@ -66,13 +65,13 @@ class Estimator:
 
         report, answer = self._report_and_answer_quotes(shape)
         added_usd = added_tokens * report.usd_per_token
-        closing_usd = report.most_usd + added_usd * _BYTES_PER_TOKEN + answer.most_usd
+        conclusion_usd = report.most_usd + added_usd * _BYTES_PER_TOKEN + answer.most_usd
         if reservations:  # turns may run only if the report would still be in time on a bad day
             seconds += report.slow_s + answer.slow_s
         else:
-            seconds += (report.seconds + answer.seconds) * 1.15
+            seconds += (report.seconds + answer.seconds) * _TIME_MARGIN
         return Estimate(
-            peak_usd=max(peak_usd, spent_usd + closing_usd),
+            peak_usd=max(peak_usd, spent_usd + conclusion_usd),
             seconds=seconds,
             next_step_usd=reservations[0] if reservations else 0,
             report=report,
@@ -89,14 +88,14 @@ class Estimator:
 
     def _report_and_answer_quotes(self, shape: Shape) -> tuple[Quote, Quote]:
         key = (shape.report_tier, shape.thrifty, shape.report_share)
-        if key not in self._closing_quotes:
+        if key not in self._conclusion_quotes:
             report = calls.for_report(self._view, self._panel, calls.ReportTask(share=shape.report_share))
             answer_quote = _FREE
             if calls.needs_answer(self._view.request, self._panel):
                 answer = calls.for_answer(self._view, self._panel, report="word " * report.max_tokens)
                 answer_quote = self._quote(answer, shape.report_tier, shape)
-            self._closing_quotes[key] = self._quote(report, shape.report_tier, shape), answer_quote
-        return self._closing_quotes[key]
+            self._conclusion_quotes[key] = self._quote(report, shape.report_tier, shape), answer_quote
+        return self._conclusion_quotes[key]
 
     def _quote(self, call: Call, tier: Tier, shape: Shape) -> Quote:
         limits = CallLimits(most_tier=tier, thrifty=shape.thrifty)

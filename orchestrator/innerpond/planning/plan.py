@@ -14,6 +14,7 @@ from innerpond.runtime.view import DebateView
 from innerpond.transcript import is_scheduled
 
 Shortage = Literal["budget", "deadline"]
+_MONEY_MARGIN = 1.01  # for rounding, since estimates are floats
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,17 +57,17 @@ class _Planner:
         self._estimator = Estimator(model, view, panel, self._steps)
 
     def plan(self, last: Shape) -> Plan:
-        best = Shape(self._panel.rounds, ceiling=last.ceiling)
-        was_poor = last.ceiling > 0 and last.thrifty
-        is_poor = was_poor or self._estimator.estimate(best).peak_usd > self._usd
-        shape = self._first_that_fits(best, is_poor)
+        best = Shape(self._panel.rounds, tier_drop=last.tier_drop)
+        was_over_budget = last.tier_drop > 0 and last.thrifty
+        is_over_budget = was_over_budget or self._estimator.estimate(best).peak_usd > self._usd
+        shape = self._first_that_fits(best, is_over_budget)
         estimate = self._estimator.estimate(shape)
 
         short_of: Shortage | None = None
         if shape != Shape(self._panel.rounds):
-            short_of = "budget" if is_poor else "deadline"
+            short_of = "budget" if is_over_budget else "deadline"
         has_spare_money = short_of is None and 2 * estimate.peak_usd <= self._usd
-        kept = [step for step in self._steps if shape.keeps(step)]
+        kept = shape.kept(self._steps, self._view.started)
         next_step = kept[0] if kept else None
         return Plan(
             step=next_step,
@@ -78,20 +79,20 @@ class _Planner:
             has_slack=has_spare_money and self._panel.profile.runs_side_calls,
         )
 
-    def _first_that_fits(self, best: Shape, is_poor: bool) -> Shape:
+    def _first_that_fits(self, best: Shape, is_over_budget: bool) -> Shape:
         has_begun = any(is_scheduled(turn) for turn in self._view.started)
-        for shape in ladder(best, is_poor, self._view.rounds):
+        for shape in ladder(best, is_over_budget, self._view.rounds):
             estimate = self._estimator.estimate(shape)
             # With no speed learned yet, the first step is the way to find out.
-            is_blind = estimate.report.is_guess and not has_begun
-            if estimate.peak_usd <= self._usd and (is_blind or estimate.seconds <= self._seconds):
+            is_speed_unknown = estimate.report.is_guess and not has_begun
+            if estimate.peak_usd <= self._usd and (is_speed_unknown or estimate.seconds <= self._seconds):
                 return shape
-        return Shape(rounds=0, ceiling=best.ceiling, thrifty=is_poor, report_share=0)
+        return Shape(rounds=0, tier_drop=best.tier_drop, thrifty=is_over_budget, report_share=0)
 
     def _turn_limits(self, shape: Shape, estimate: Estimate, steps_left: int) -> CallLimits:
         # The next step may always start, but its retries may not eat into the report's money.
-        closing_usd = estimate.report.most_usd + estimate.answer.most_usd
-        keep_usd = min(closing_usd, self._usd - estimate.next_step_usd * 1.01)
+        conclusion_usd = estimate.report.most_usd + estimate.answer.most_usd
+        keep_usd = min(conclusion_usd, self._usd - estimate.next_step_usd * _MONEY_MARGIN)
         keep_s = estimate.report.slow_s + estimate.answer.slow_s
         if estimate.report.is_guess:
             keep_s = min(keep_s, self._seconds * 2 / 3)

@@ -29,9 +29,10 @@ def schedule(panel: Panel) -> list[Step]:
         for stage in stages:
             if round in stage.rounds:
                 _add_stage(steps, panel, stage, round, is_closing=False)
+    last_round = steps[-1].round if steps else 0
     for stage in stages:
         if not stage.rounds or (stage.is_never_left_out and stage.rounds.start > panel.rounds):
-            _add_stage(steps, panel, stage, panel.rounds, is_closing=True)
+            _add_stage(steps, panel, stage, last_round, is_closing=True)
     if panel.protocol.has_verdicts:
         for number in _steps_before_verdicts(panel, steps):
             steps[number] = replace(steps[number], ends_round=True)

@@ -40,7 +40,7 @@ def for_turn(view: DebateView, panel: Panel, name: str, stage: StageSpec, share:
     role = panel.roles[name]
     max_tokens = _share_of(role.max_tokens, share, _LEAST_TURN_TOKENS)
     if stage.reply_format == "findings":
-        task, form = findings.task(view, role, stage, panel.profile)
+        task, form = findings.task(view, panel, role, stage)
         call = _debate_call(view, panel, name, role, task, max_tokens)
         call = replace(call, response_format=form, lead_ins=panel.profile.json_lead_ins)
     else:

@@ -1,15 +1,15 @@
 """How a protocol is described. It is only data: the rest of the orchestrator acts on these fields."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
-from innerpond.report_schema import SECTIONS, Section
+from innerpond.report_schema import SECTIONS, Report, Section
 from innerpond.text.language import Language
 
 MOST_ROUNDS = 20
-BEFORE_THE_ROUNDS = range(1)
-AFTER_THE_ROUNDS = range(0)
+BEFORE_THE_ROUNDS = range(1)  # round 0, which every debate has
+AFTER_THE_ROUNDS = range(0)  # no round of its own: it follows the last one that is spoken
 
 # Turns of these stages belong to no protocol.
 SUMMARY = "summary"  # of old turns, to make room in a context window
@@ -43,7 +43,7 @@ Check = Literal[
 ]
 # When money or time is short.
 GiveUp = Literal[
-    "first",  # before any turn is shortened; `optional_turns: false` also leaves it out
+    "first",  # before any turn is shortened; `optional_turns: false` and `compact` also leave it out
     "with_its_round",
     "last",  # only if no turn at all can be afforded
 ]
@@ -66,7 +66,7 @@ class StageSpec:
 
     duty: Duty = "argue"
     speaking: Speaking = "together"
-    rounds: range
+    rounds: range  # `only_round(n)`, `from_round(n)`, `BEFORE_THE_ROUNDS` or `AFTER_THE_ROUNDS`
     is_never_left_out: bool = False  # if the panel has too few rounds for it, it runs after them
     needs: str = ""  # the stage that it responds to, without which it is left out
 
@@ -98,6 +98,15 @@ class ProtocolSpec:
     numbers_lines: bool = False  # the question is code, and speakers see it with line numbers
 
     def __post_init__(self) -> None:
+        first_round = [stage for stage in self.stages if 1 in stage.rounds]
+        if not first_round:
+            raise ValueError("a protocol needs a stage in round 1, or a short debate would have no turns")
+        has_findings = any(stage.reply_format == "findings" for stage in first_round)
+        if any(stage.speaking == "flaggers" for stage in self.stages) and not has_findings:
+            raise ValueError("`flaggers` needs a stage in round 1 that asks for findings")
+        keys = [section.key for section in self.sections]
+        if keys[:1] != ["recommendation"] or not set(keys) <= {field.name for field in fields(Report)}:
+            raise ValueError("each section must be a field of `Report`, and the recommendation must be first")
         names = [SUMMARY, DRAFT, REPORT, ANSWER]
         for stage in self.stages:
             if stage.name in names:

@@ -17,7 +17,7 @@ _MAX_PREAMBLE_CHARS = 300
 _MIN_PROSE_CHARS = 80
 
 
-class Draft:
+class ReportDraft:
     """A report in the making, over one reply or several. Each method returns the text to send next."""
 
     def __init__(

@@ -17,7 +17,7 @@ from innerpond.report.answer import ATTEMPTS, write_answer
 from innerpond.report.answer_stream import AnswerStream
 from innerpond.report.citations import Citations
 from innerpond.report.dissent import frame_for
-from innerpond.report.draft import Draft
+from innerpond.report.draft import ReportDraft
 from innerpond.report.frame import Frame
 from innerpond.report_schema import DISAGREEMENTS, Report
 from innerpond.runtime.affordability import Option, first_affordable
@@ -52,7 +52,7 @@ async def conclude(
         call = calls.for_report(context.view(), panel, ReportTask(share=plan.shape.report_share))
         await make_room(context, call, plan.turn_limits)
         language = language_of(context.request.question)
-        draft = Draft(language, frame, citations, awaits_dissent=bool(unjudged_round))
+        draft = ReportDraft(language, frame, citations, awaits_dissent=bool(unjudged_round))
         finished = await _ReportTurn(context, panel, plan, draft, stream).run(unjudged_round)
     elif stream:  # it was finished just before an interruption
         stream.write(finished.text)
@@ -81,7 +81,12 @@ class _ReportTurn:
     """Asks for the report until it is whole, and publishes it as it grows."""
 
     def __init__(
-        self, context: DebateContext, panel: Panel, plan: Plan, draft: Draft, stream: AnswerStream | None
+        self,
+        context: DebateContext,
+        panel: Panel,
+        plan: Plan,
+        draft: ReportDraft,
+        stream: AnswerStream | None,
     ) -> None:
         self._context = context
         self._panel = panel

@@ -6,7 +6,18 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from innerpond import events
-from innerpond.model import Call, CallLimits, Message, Model, Purchase, Quote, Receipt, Reply, Reservation
+from innerpond.model import (
+    Call,
+    CallLimits,
+    Charge,
+    Message,
+    Model,
+    Purchase,
+    Quote,
+    Receipt,
+    Reply,
+    Reservation,
+)
 from innerpond.protocols.spec import SUMMARY
 from innerpond.request import Request
 from innerpond.runtime.speculation import OnRestart, OnText, SpeculativeCall
@@ -101,6 +112,9 @@ class DebateContext:
     def reserve(self, purchase: Purchase) -> Reservation:
         """For what has a price but is no call. Await `stored` before buying it, and always settle it."""
         return self.model.reserve(purchase, _EventRecorder(self))
+
+    def settle(self, reservation: Reservation, charge: Charge) -> None:
+        self.model.settle(reservation, charge)
 
     async def _complete(
         self, call: Call, limits: CallLimits, on_text: OnText, on_restart: OnRestart

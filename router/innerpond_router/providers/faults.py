@@ -31,7 +31,7 @@ FaultKind = Literal[
 # Only the operator can fix these.
 FINAL: frozenset[FaultKind] = frozenset({"bad_key", "no_credit"})
 # These say nothing of the endpoint's health, and a user must not be able to open a breaker with them.
-OF_THE_REQUEST: frozenset[FaultKind] = frozenset({"rejected", "context_overflow", "filtered"})
+REQUEST_FAULTS: frozenset[FaultKind] = frozenset({"rejected", "context_overflow", "filtered"})
 
 _OVERFLOW = re.compile(
     "context_length_exceeded|maximum context length|prompt is too long|exceed_context_size"

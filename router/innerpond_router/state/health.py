@@ -2,7 +2,7 @@
 
 import math
 
-from innerpond_router.providers.faults import FINAL, OF_THE_REQUEST, Fault
+from innerpond_router.providers.faults import FINAL, REQUEST_FAULTS, Fault
 
 _FAILURES_TO_OPEN = 3
 _FIRST_COOLDOWN_S = 5.0
@@ -44,7 +44,7 @@ class Health:
         self._rate_updated_at = now
 
     def fail(self, fault: Fault, now: float) -> None:
-        if fault.kind in OF_THE_REQUEST or fault.kind == "too_slow":
+        if fault.kind in REQUEST_FAULTS or fault.kind == "too_slow":
             return
         if fault.kind in FINAL:
             self.lockout = fault

@@ -14,7 +14,7 @@ from typing import Literal
 from innerpond.validation import ConfigError
 from innerpond_serving.config import Config, EndpointConfig, home
 
-Kind = Literal["vllm", "llamacpp"]
+EngineKind = Literal["vllm", "llamacpp"]
 REAL_HOME = "INNERPOND_REAL_HOME"  # set where Ray has been given a temporary one
 
 _DEFAULT_CONTEXT_WINDOW = {"vllm": 16_384, "llamacpp": 4096}
@@ -26,7 +26,7 @@ class EnginePlan:
     """All that is needed to start one local engine."""
 
     name: str
-    kind: Kind
+    kind: EngineKind
     model: str
     entry: EndpointConfig
     socket: str = ""  # in a folder that only our user can enter, so the engine needs no key
@@ -50,7 +50,7 @@ class EnginePlan:
         return home() / "logs" / f"engine-{self.name}.log"
 
 
-def engine_kind(entry: EndpointConfig) -> Kind:
+def engine_kind(entry: EndpointConfig) -> EngineKind:
     if entry.engine == "vllm":
         return "vllm"
     if entry.engine == "auto" and _vllm_program() and gpu_count():

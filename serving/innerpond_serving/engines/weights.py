@@ -24,14 +24,14 @@ _CHECKPOINT_FILES = (".safetensors", ".json", ".jinja", ".model", ".txt", ".tikt
 _SHARD = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
 
 
-class Unavailable(ConfigError):
+class DownloadFailed(ConfigError):
     """The hub did not serve a model, and it is not in the cache."""
 
 
 def default_gguf() -> tuple[str, Path]:
     try:
         return CPU_MODEL, gguf_file(CPU_MODEL)
-    except Unavailable:
+    except DownloadFailed:
         _say(f"The hub did not serve {CPU_MODEL}. Using {CPU_FALLBACK}, which is weak in Chinese.")
         return CPU_FALLBACK, gguf_file(CPU_FALLBACK)
 
@@ -90,7 +90,7 @@ def _download(model: str, quantisation: str | None) -> Path:
         if folder_in_cache:
             return folder_in_cache
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise Unavailable(
+        raise DownloadFailed(
             f"Cannot download {model} ({cause}). Check its name, or give a local path."
         ) from error
     # Written last, so an interrupted download is resumed and a finished one needs no network.

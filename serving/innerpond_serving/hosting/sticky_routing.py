@@ -17,7 +17,7 @@ from ray.serve.exceptions import RayServeException
 
 from innerpond_router.providers.affinity import SessionAffinity
 from innerpond_router.providers.attempt import Attempt
-from innerpond_router.providers.faults import OF_THE_REQUEST, Fault
+from innerpond_router.providers.faults import REQUEST_FAULTS, Fault
 from innerpond_router.providers.http import HttpTransport
 from innerpond_serving.engines.relay import Address
 from innerpond_serving.hosting.names import engine_name
@@ -59,7 +59,7 @@ class StickyTransport(HttpTransport):
             attempt.endpoint = replace(attempt.endpoint, base_url=address.url, api_key=address.token)
             await super().send(attempt)
         except Fault as fault:
-            if fault.kind not in OF_THE_REQUEST:
+            if fault.kind not in REQUEST_FAULTS:
                 self._release(key)
             raise
 

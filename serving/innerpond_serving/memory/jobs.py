@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 
 from innerpond.memory import planning, reflection, scoring
 from innerpond.memory.asking import MemoryPrompter
-from innerpond.memory.records import Kind, Memory
+from innerpond.memory.records import Memory, MemoryKind
 from innerpond.model import CallLimits, ModelError
 from innerpond.runtime.context import DebateContext
 from innerpond_serving.recall.embedder import Payer, Refused, Unavailable
@@ -178,7 +178,9 @@ class MemoryJobs:
             profile = replace(profile, is_local=self._is_local)
             await self._store.write(memory_changes.replace_profile, self._scope.id, profile)
 
-    async def _newest(self, kinds: Collection[Kind], limit: int, shared_only: bool = False) -> list[Memory]:
+    async def _newest(
+        self, kinds: Collection[MemoryKind], limit: int, shared_only: bool = False
+    ) -> list[Memory]:
         return await self._store.read(
             memories.newest,
             self._scope.id,

@@ -129,7 +129,7 @@ class _Endpoint:
             charge = purchase.assumed_charge("server_error")
             raise
         finally:
-            context.model.settle(reservation, charge)
+            context.settle(reservation, charge)
 
     def _purchase(self, texts: list[str]) -> Purchase:
         most_tokens = sum(2 * len(text.encode()) + 8 for text in texts)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from innerpond import events
 from innerpond.panels.schema import Panel
+from innerpond.planning.schedule import schedule
 from innerpond.transcript import Transcript
 from innerpond_serving.config import Config
 from innerpond_serving.request import RunRequest, digest
@@ -64,7 +65,7 @@ async def look_up(
 
 def _what_shapes_the_brief(panel: Panel) -> tuple[object, ...]:
     chair = panel.with_duty("brief")
-    task = panel.tasks.get(panel.protocol.stages[0].name)
+    task = panel.tasks.get(schedule(panel)[0].stage.name)
     return chair, panel.roles[chair[0]], task, panel.compact, panel.moderation, panel.kind
 
 

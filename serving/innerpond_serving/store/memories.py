@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from innerpond.memory import planning
 from innerpond.memory.ranking import terms_of
-from innerpond.memory.records import Kind, Memory, TimeSlot
+from innerpond.memory.records import Memory, MemoryKind, TimeSlot
 from innerpond_serving.store import scopes
 from innerpond_serving.store.tables import evidence, memories
 
@@ -73,7 +73,7 @@ def newest(
     connection: sa.Connection,
     scope_id: str,
     limit: int | None = None,
-    kinds: Collection[Kind] = (),
+    kinds: Collection[MemoryKind] = (),
     may_be_local: bool = True,
     shared_only: bool = False,
 ) -> list[Memory]:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from innerpond.events import TurnFinished
-from innerpond.panels.schema import Role
-from innerpond.profiles import Profile
+from innerpond.panels.schema import Panel, Role
 from innerpond.prompting import prompts
 from innerpond.prompting.review.listing import Place, places
 from innerpond.protocols.spec import StageSpec
@@ -43,16 +42,17 @@ class Review:
     has_rejects: bool = False  # a finding was incomplete, or named no line under review
 
 
-def task(view: DebateView, role: Role, stage: StageSpec, profile: Profile) -> tuple[str, dict[str, Any]]:
+def task(view: DebateView, panel: Panel, role: Role, stage: StageSpec) -> tuple[str, dict[str, Any]]:
+    ask = panel.tasks.get(stage.name, stage.task)
     allowed = [f"{file}:{line}" for file, line in _open_places(view, stage)]
     lines = [prompts.card(role)]
     if role.notes:
         lines.append(f"Your private notes: {role.notes}")
     if stage.speaking == "flaggers":
-        lines.append(f"Several reviewers flagged {', '.join(allowed)}. {stage.task}")
+        lines.append(f"Several reviewers flagged {', '.join(allowed)}. {ask}")
         severities = SEVERITIES
     else:
-        lines.append(stage.task)
+        lines.append(ask)
         severities = tuple(severity for severity in SEVERITIES if severity != "none")
     lines.append(_FORM)
 
@@ -60,7 +60,7 @@ def task(view: DebateView, role: Role, stage: StageSpec, profile: Profile) -> tu
     if 0 < len(allowed) <= _MOST_CHOICES:
         where = structured.choice(dict.fromkeys(allowed))
     finding = {"issue": structured.TEXT, "where": where, "severity": structured.choice(severities)}
-    fields = {"findings": structured.array(structured.record(finding), *profile.findings)}
+    fields = {"findings": structured.array(structured.record(finding), *panel.profile.findings)}
     return "\n".join(lines), structured.response_format("findings", fields)
 
 

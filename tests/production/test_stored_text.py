@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from innerpond import events
 from innerpond_router.simulator.text import words
 from innerpond_serving.runs import rescue
+from innerpond_serving.runs.resuming import Resumer
 from innerpond_serving.store import codec, debates, quota, tables
 from innerpond_serving.store.appending import Batch, RowSummary, append
 from tests.harness import innerpond, prompt, quick, until
@@ -157,3 +158,39 @@ async def test_an_unreadable_debate_is_passed_over_by_the_cache_and_by_a_full_ex
     done = await innerpond("debates", "export", "all", "--format", "rewards", "--config", stack.config)
     assert (done.status, broken in done.err) == (0, True)
     assert {json.loads(line)["debate_id"] for line in done.out.splitlines()} == {account["debate_id"]}
+
+
+async def test_a_turn_whose_start_was_skipped_is_still_shown(served):
+    account = (await served.ask()).innerpond
+    first_turn = [event.type for event in served.log(account["debate_id"])].index("turn.started")
+    change_event(served.store, account["debate_id"], first_turn, data='{"type": "turn.opened"}')
+    assert (await served.settled(account["debate_id"]))["turns"] == account["turns"]
+
+
+async def test_a_damaged_byte_is_no_outage(served):
+    if served.store.engine.name != "sqlite":
+        pytest.skip("PostgreSQL stores no such byte")
+    debate = (await served.ask()).innerpond["debate_id"]
+    with served.store.engine.begin() as connection:
+        connection.exec_driver_sql("UPDATE events SET data = CAST(x'7bff' AS TEXT) WHERE seq = 0")
+    assert (await served.call("GET", f"/v1/debates/{debate}"))[1]["error"]["code"] == "unreadable_debate"
+
+
+async def test_a_takeover_that_fails_once_is_tried_again(served, monkeypatch):
+    async def fail_once(*arguments, take_over=Resumer.take_over):
+        monkeypatch.setattr(Resumer, "take_over", take_over)
+        raise MemoryError
+
+    interrupted_copy(served.store, await finished_log(served), "whole")
+    monkeypatch.setattr(Resumer, "take_over", fail_once)
+    abandon(served.store)
+    assert (await served.settled("whole"))["status"] == "completed"
+
+
+async def test_a_damaged_memory_can_be_listed_and_forgotten(served):
+    await served.call("POST", "/v1/memories", {"scope": "x", "text": "We freeze in March."})
+    with served.store.engine.begin() as connection:
+        connection.execute(tables.memories.update(), {"details": "{oops"})
+    [memory] = (await served.call("GET", "/v1/memories?scope=x"))[1]["data"]
+    assert memory["text"] == "We freeze in March."
+    assert (await served.call("DELETE", f"/v1/memories/{memory['id']}"))[0] == 200

@@ -51,7 +51,7 @@ def show(debate: DebateId, config: ConfigFlag = None) -> None:
     from innerpond_serving.views.export import as_markdown
 
     with open_store(config) as store:
-        log = store.read_now(debates.log, _find(store, debate))
+        log = store.read_now(debates.log, _find(store, debate), with_prompts=False)
     text = printable(as_markdown(log))
     if sys.stdout.isatty():
         Console().print(Markdown(text, hyperlinks=False))
@@ -89,7 +89,7 @@ def _print_export(store: "Store", debate_id: str, form: str) -> None:
     from innerpond_serving.views.html import as_html
     from innerpond_serving.views.rewards import rewards
 
-    log = store.read_now(debates.log, debate_id)
+    log = store.read_now(debates.log, debate_id, with_prompts=form in ("json", "rewards"))
     feedback = store.read_now(feedback_on, debate_id)
     if form == "json":
         document = as_json(log) | {"feedback": feedback}

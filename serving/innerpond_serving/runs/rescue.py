@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 
 from innerpond.events import DebateFailed
 from innerpond_serving.errors import RequestError
@@ -38,28 +39,32 @@ class Rescuer:
         for row in rows:
             if row.id in self._replica.active:
                 continue
-            try:
-                await self._rescue(row)
-            except UnreadableDebate:
-                self._set_aside(row)
-            except (Conflict, RequestError):
-                pass  # another replica was quicker, or this one has no room or no store
-            except Exception as error:  # noqa: BLE001 - whatever one debate's record causes stays with it
-                self._set_aside(row, error)
+            # Another replica was quicker, or this one has no room or no store.
+            with suppress(Conflict, RequestError):
+                await self._try_to_rescue(row)
+
+    async def _try_to_rescue(self, row: Row) -> None:
+        try:
+            await self._rescue(row)
+        except UnreadableDebate:
+            await self._give_up_in_time(row)
+        except (Conflict, RequestError):
+            raise
+        except Exception as error:  # noqa: BLE001 - whatever one debate's record causes stays with it
+            await self._give_up_in_time(row, error)
 
     async def _rescue(self, row: Row) -> None:
         admission = self._replica.admission
         if row.must_cancel:
             await self._resumer.cancel(row)
-        elif row.id in self._unreadable_since:
-            if time.monotonic() >= self._unreadable_since[row.id] + GRACE_S:
-                await self._resumer.close_unread(row, _UNREADABLE)
         elif not row.is_background:
             await self._resumer.close(row, INTERRUPTED)
         elif self._takes_over and not (admission.is_full or admission.is_closed):
             await self._resumer.take_over(row)
 
-    def _set_aside(self, row: Row, error: Exception | None = None) -> None:
+    async def _give_up_in_time(self, row: Row, error: Exception | None = None) -> None:
         if row.id not in self._unreadable_since:
             self._unreadable_since[row.id] = time.monotonic()
             log.error("debate cannot be read", exc_info=error, extra={"fields": {"debate_id": row.id}})
+        elif time.monotonic() >= self._unreadable_since[row.id] + GRACE_S:
+            await self._resumer.close_unread(row, _UNREADABLE)

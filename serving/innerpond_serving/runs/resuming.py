@@ -43,7 +43,7 @@ class Resumer:
             observer.close()
 
     async def close_unread(self, row: Row, ending: events.Ending) -> None:
-        """For a log that cannot be read. The row alone is enough to bill its key and free its reservation."""
+        """For a log that cannot be read. Its key is billed for the calls that had finished."""
         summary = RowSummary(row.cost_usd, row.tokens)
         summary.add(ending)
         await self._store.write(

@@ -122,6 +122,8 @@ def _as_store_error() -> Iterator[None]:
 
 def _sqlite(path: Path) -> sa.Engine:
     def configure(connection: Any, _: object) -> None:
+        # Or one damaged byte would pass for an outage, with the row's text in the error.
+        connection.text_factory = lambda data: data.decode(errors="replace")
         for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON"):
             connection.execute(f"PRAGMA {pragma}")
 

@@ -63,9 +63,13 @@ def select(connection: sa.Connection, where: Condition, limit: int | None = None
     found = []
     for row in rows:
         plain = {name: getattr(row, name) for name in _PLAIN}
-        found.append(
-            Memory(**plain, **vars(_DETAILS.validate_json(row.details)), evidence=tuple(sources[row.id]))
-        )
+        try:
+            details = _DETAILS.validate_json(row.details)
+        except ValueError:
+            if row.kind == "plan":  # of no use without its time
+                continue
+            details = _Details((), (), None)  # its text can still be read and forgotten
+        found.append(Memory(**plain, **vars(details), evidence=tuple(sources[row.id])))
     return found
 
 

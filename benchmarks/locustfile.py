@@ -18,6 +18,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -61,18 +62,18 @@ def add_options(parser: Any) -> None:
     add("--max-degraded-rate", type=float, default=1.0, help="objective, from 0 to 1")
     add("--max-mean-cost-usd", type=float, default=0.0, help="objective; 0 is none")
     # The web page loses an option whose name has a digit.
-    for flag, name in (
-        ("--max-p95-s", "max_seconds"),
-        ("--max-first-token-p95-s", "max_first_token_seconds"),
-    ):
-        add(flag, dest=name, type=float, default=0.0, help="objective for the p95; 0 is none")
+    p95_help = "objective for the p95; 0 is none"
+    add("--max-p95-s", dest="max_seconds", type=float, default=0.0, help=p95_help)
+    add("--max-first-token-p95-s", dest="max_first_token_seconds", type=float, default=0.0, help=p95_help)
 
 
 class Failure(Exception):
-    pass
+    """A debate that went wrong, or an option that cannot be used. The message says why."""
 
 
 class Client(User):
+    """One user, who asks for debates in each of the ways that real clients do."""
+
     wait_time = constant(1)
 
     def __init__(self, environment: Environment) -> None:
@@ -91,20 +92,27 @@ class Client(User):
     def debate(self) -> None:
         [kind] = random.choices(list(_MIX), list(_MIX.values()))
         with self._timed(kind) as began:
-            if account := getattr(self, kind)(began):
+            ask = getattr(self, kind)
+            account = ask(began)
+            if account:
                 samples["cost"].append(account["cost_usd"])
                 samples["degraded"].append(bool(account["degraded"]))
                 samples["seconds"].append(time.perf_counter() - began)
 
     def streamed(self, began: float) -> Any:
-        account, waiting = None, {"reasoning_content": "first token", "content": "first answer token"}
+        account = None
+        waiting = {"reasoning_content": "first token", "content": "first answer token"}
         with self._send("POST", "/v1/chat/completions", stream=True) as reply:
             for chunk in _chunks(reply):
                 account = chunk.get("innerpond", account)
                 for field, text in chunk["choices"][0]["delta"].items():
-                    if text and field in waiting:
-                        for name in [waiting.pop(f) for f in list(waiting) if field in (f, "content")]:
-                            samples[name].append(self._report("wait", name, began))
+                    if not text or field not in waiting:
+                        continue
+                    # An answer with no reasoning before it ends both waits.
+                    ended = list(waiting) if field == "content" else [field]
+                    for awaited in ended:
+                        name = waiting.pop(awaited)
+                        samples[name].append(self._report("wait", name, began))
         if account is None:
             raise Failure("the reply was cut off")
         return account
@@ -113,21 +121,27 @@ class Client(User):
         return self._send("POST", "/v1/chat/completions").json()["innerpond"]
 
     def background(self, _: float) -> Any:
-        path = f"/v1/debates/{self._send('POST', '/v1/debates').json()['id']}"
-        while (debate := self._send("GET", path).json())["status"] == "running":
+        started = self._send("POST", "/v1/debates").json()
+        path = f"/v1/debates/{started['id']}"
+        debate = self._send("GET", path).json()
+        while debate["status"] == "running":
             time.sleep(0.5)
+            debate = self._send("GET", path).json()
         if debate["status"] not in ("completed", "waiting"):
-            raise Failure(f"{debate['status']}: {(debate['error'] or {}).get('code')}")
+            error = debate["error"] or {}
+            raise Failure(f"{debate['status']}: {error.get('code')}")
         return debate
 
     def abandoned(self, _: float) -> None:
         with self._send("POST", "/v1/chat/completions", stream=True) as reply:
-            for _chunk in zip(range(random.randint(1, 100)), _chunks(reply), strict=False):
+            patience = random.randint(1, 100)
+            for _chunk in islice(_chunks(reply), patience):
                 pass
 
     def _replay(self) -> None:
         """Debates start when the trace says so, however slow the server is."""
-        began, debates = time.perf_counter(), Group()
+        began = time.perf_counter()
+        debates = Group()
         try:
             for at in _arrivals(self.options):
                 time.sleep(max(0, began + at - time.perf_counter()))
@@ -141,14 +155,14 @@ class Client(User):
         time.sleep(3600)  # until the shape stops it
 
     def _send(self, method: str, path: str, stream: bool = False) -> Response:
-        question = random.choice([f"{ask} {plan}?" for ask in _ASKS for plan in _PLANS] + [*_IN_CHINESE])
         body = {
             "model": self.options.model,
-            "messages": [{"role": "user", "content": question.format(n=random.randint(2, 400))}],
+            "messages": [{"role": "user", "content": _question()}],
             "stream": stream,
             "innerpond": _terms(self.options),
         }
-        url = f"{(self.environment.host or '').rstrip('/').removesuffix('/v1')}{path}"
+        host = self.environment.host or ""
+        url = host.rstrip("/").removesuffix("/v1") + path
         given = body if method == "POST" else None
         reply = self.client.request(method, url, json=given, stream=stream, timeout=(10, 3600))
         if not reply.ok:
@@ -179,12 +193,20 @@ class Client(User):
         return seconds
 
 
+def _question() -> str:
+    templates = [f"{ask} {plan}?" for ask in _ASKS for plan in _PLANS]
+    templates += _IN_CHINESE
+    return random.choice(templates).format(n=random.randint(2, 400))
+
+
 def _chunks(reply: Response) -> Iterator[dict[str, Any]]:
     for line in reply.iter_lines(chunk_size=1 << 16):
-        if line.startswith(b"data: {"):
-            if "error" in (chunk := json.loads(line[6:])):
-                raise Failure(f"error inside a 200: {chunk['error']['code']}")
-            yield chunk
+        if not line.startswith(b"data: {"):
+            continue
+        chunk = json.loads(line.removeprefix(b"data: "))
+        if "error" in chunk:
+            raise Failure(f"error inside a 200: {chunk['error']['code']}")
+        yield chunk
 
 
 def _terms(options: Any) -> Any:
@@ -196,7 +218,8 @@ def _terms(options: Any) -> Any:
 
 def _arrivals(options: Any) -> list[float]:
     try:
-        times = list(_times(Path(options.trace).read_text(encoding="utf-8-sig", errors="replace")))
+        text = Path(options.trace).read_text(encoding="utf-8-sig", errors="replace")
+        times = list(_times(text))
         if not times:
             raise ValueError("no row does")
     except (OSError, ValueError, csv.Error) as error:
@@ -204,27 +227,45 @@ def _arrivals(options: Any) -> list[float]:
             f"--trace must be a CSV whose rows start with seconds or an ISO time: {error}"
         ) from None
     first = min(times)
-    return sorted(at - first for at in times)[:: max(1, options.trace_every)]
+    offsets = sorted(at - first for at in times)
+    stride = max(1, options.trace_every)
+    return offsets[::stride]
 
 
 def _times(text: str) -> Iterator[float]:
     """Titles and headers may come before the first time. A later row without one would be lost load."""
-    last_line = text.strip().rpartition("\n")[2]
-    delimiter = next((mark for mark in "\t;" if mark in last_line), ",")
-    rows, has_begun = csv.reader(text.splitlines(), delimiter=delimiter, skipinitialspace=True), False
+    rows = csv.reader(text.splitlines(), delimiter=_delimiter(text), skipinitialspace=True)
+    has_begun = False
     for row in rows:
         cell = row[0].strip() if row else ""
-        has_begun = has_begun or re.match(r"[-.]?\d", cell) is not None
-        if has_begun and "".join(row).strip():
-            try:
-                is_number = re.fullmatch(r"-?\d*\.?\d*([eE][-+]?\d+)?", cell)
-                yield float(cell) if is_number else datetime.fromisoformat(cell).timestamp()
-            except ValueError:
-                raise ValueError(f"line {rows.line_num} starts with {cell!r}") from None
+        if re.match(r"[-.]?\d", cell):
+            has_begun = True
+        is_blank = not "".join(row).strip()
+        if not has_begun or is_blank:
+            continue
+        try:
+            yield _seconds(cell)
+        except ValueError:
+            raise ValueError(f"line {rows.line_num} starts with {cell!r}") from None
+
+
+def _delimiter(text: str) -> str:
+    last_line = text.strip().rpartition("\n")[2]
+    for mark in ("\t", ";"):
+        if mark in last_line:
+            return mark
+    return ","
+
+
+def _seconds(cell: str) -> float:
+    is_number = re.fullmatch(r"-?\d*\.?\d*([eE][-+]?\d+)?", cell)
+    if is_number:
+        return float(cell)
+    return datetime.fromisoformat(cell).timestamp()
 
 
 class Shape(LoadTestShape):
-    """Reads the options at every tick, since the web page can change them."""
+    """How many users there are at each moment of the run."""
 
     use_common_options = True
     has_trace_ended = False
@@ -234,17 +275,25 @@ class Shape(LoadTestShape):
         self.has_trace_ended = False
 
     def tick(self) -> tuple[int, float] | None:
+        """Reads the options every time, since the web page can change them."""
         assert self.runner is not None
         options: Any = self.runner.environment.parsed_options
         users = options.num_users or 1
-        seconds = options.run_time or (300 if options.shape in ("step", "spike") else math.inf)
-        if (fifth := int(5 * self.get_run_time() / seconds)) >= 5 or self.has_trace_ended:
+        default_s = 300 if options.shape in ("step", "spike") else math.inf
+        seconds = options.run_time or default_s
+        fifth = int(5 * self.get_run_time() / seconds)
+        if fifth >= 5 or self.has_trace_ended:
             return None
         if options.shape == "trace":
             return 1, 1
         if options.shape == "steady":
             return users, options.spawn_rate or 1
-        share = (fifth + 1) / 5 if options.shape == "step" else 1 if fifth == 2 else 0.1
+        if options.shape == "step":
+            share = (fifth + 1) / 5
+        elif fifth == 2:  # the spike
+            share = 1
+        else:
+            share = 0.1
         return max(1, round(users * share)), users
 
 
@@ -289,11 +338,14 @@ def _findings(environment: Environment) -> list[dict[str, str]]:
         return statistics.fmean(samples[name] or [0])
 
     def p95(name: str) -> float:
-        return sorted(samples[name] or [0])[math.ceil(len(samples[name]) * 0.95) - 1]
+        ordered = sorted(samples[name] or [0])
+        return ordered[math.ceil(len(ordered) * 0.95) - 1]
 
     options: Any = environment.parsed_options
     debates = [entry for entry in environment.stats.entries.values() if entry.method == "debate"]
-    failure_rate = sum(e.num_failures for e in debates) / (sum(e.num_requests for e in debates) or 1)
+    failures = sum(entry.num_failures for entry in debates)
+    requests = sum(entry.num_requests for entry in debates)
+    failure_rate = failures / (requests or 1)
     figures = {
         "failure rate": (failure_rate, options.max_failure_rate),
         "degraded rate": (mean("degraded"), options.max_degraded_rate),
@@ -303,10 +355,11 @@ def _findings(environment: Environment) -> list[dict[str, str]]:
         "mean cost in USD": (mean("cost"), options.max_mean_cost_usd or math.inf),
     }
     count = len(samples["cost"])
-    return [{"measure": "debates answered", "found": str(count), "verdict": "" if count else "MISSED"}] + [
-        {"measure": name, "found": f"{found:.4g}", "verdict": f"MISSED (at most {most})" * (found > most)}
-        for name, (found, most) in figures.items()
-    ]
+    rows = [{"measure": "debates answered", "found": str(count), "verdict": "" if count else "MISSED"}]
+    for name, (found, most) in figures.items():
+        verdict = f"MISSED (at most {most})" if found > most else ""
+        rows.append({"measure": name, "found": f"{found:.4g}", "verdict": verdict})
+    return rows
 
 
 def _add_tab(environment: Environment, page: Any) -> None:
@@ -315,7 +368,10 @@ def _add_tab(environment: Environment, page: Any) -> None:
     page.template_args["extended_tables"] = [{"key": "debates", "structure": columns}]
 
     def with_findings(reply: flask.Response) -> flask.Response:
-        if flask.request.path.endswith("/stats/requests") and (stats := reply.get_json(silent=True)):
+        if not flask.request.path.endswith("/stats/requests"):
+            return reply
+        stats = reply.get_json(silent=True)
+        if stats:
             table = {"key": "debates", "data": _findings(environment)}
             reply.set_data(json.dumps(stats | {"extended_stats": [table]}))
         return reply
@@ -325,7 +381,10 @@ def _add_tab(environment: Environment, page: Any) -> None:
 
 @events.quitting.add_listener
 def judge(environment: Environment, **_: object) -> None:
-    if not isinstance(environment.runner, WorkerRunner):
-        findings = _findings(environment)
-        print("\n".join("{measure}: {found} {verdict}".format(**row).strip() for row in findings))
-        environment.process_exit_code = int(any(row["verdict"] for row in findings))
+    if isinstance(environment.runner, WorkerRunner):
+        return
+    findings = _findings(environment)
+    for row in findings:
+        print(f"{row['measure']}: {row['found']} {row['verdict']}".strip())
+    has_missed = any(row["verdict"] for row in findings)
+    environment.process_exit_code = int(has_missed)

@@ -5,14 +5,15 @@ import json
 import re
 from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 from benchmarks import virtual
 from innerpond.auto.cascade import AutoChoices
 from innerpond.events import DebateCompleted
-from innerpond.model import TIERS, Terms
+from innerpond.model import TIERS, Terms, Tier
 from innerpond.profiles import FULL
 from innerpond.request import Request
-from innerpond.respond import respond
+from innerpond.respond import Fallback, respond
 from innerpond.runtime.context import DebateContext
 from innerpond.text import structured
 from innerpond_router.endpoints.endpoint import Endpoint
@@ -39,36 +40,51 @@ def is_right(reply: str, expected: str) -> bool:
     return _NOISE.sub("", str(answer)) == _NOISE.sub("", expected)
 
 
+def _recordings(folder: Path, model: str) -> dict[str, Any]:
+    rows = json.loads((folder / f"{model}.json").read_bytes())
+    return {row["id"]: row for row in rows}
+
+
+def _endpoint(model: str, tier: Tier) -> Endpoint:
+    usd_in, usd_out = PRICES[model]
+    return Endpoint(model, tier, model, "", Price(Decimal(usd_in), Decimal(usd_out)))
+
+
 async def replay(folder: Path, models: list[str]) -> None:
-    recorded = {m: {r["id"]: r for r in json.loads((folder / f"{m}.json").read_bytes())} for m in models}
-    cases = list(recorded[models[-1]].values())
-    current = ""
+    recorded = {model: _recordings(folder, model) for model in models}
+    large_model = models[-1]
+    cases = list(recorded[large_model].values())
+    current_id = ""
 
     def behave(body: Body) -> Behaviour:
-        return Behaviour(text=recorded[body["model"]][current]["output"][0])
+        recording = recorded[body["model"]][current_id]
+        return Behaviour(text=recording["output"][0])
 
-    endpoints = [
-        Endpoint(model, tier, model, "", Price(Decimal(PRICES[model][0]), Decimal(PRICES[model][1])))
-        for tier, model in zip(TIERS, models, strict=True)
-    ]
+    endpoints = []
+    ways: list[tuple[str, Fallback]] = []
+    for model, tier in zip(models, TIERS, strict=True):
+        endpoints.append(_endpoint(model, tier))
+        ways.append((model, tier))
+    ways.append(("innerpond/auto", AutoChoices(panels={}, default="", profile=FULL)))
     router = Router(endpoints, virtual.DirectTransport(SimulatedProvider(behave)))
     totals: dict[str, tuple[int, Decimal]] = {}
-    for way in (*TIERS, None):
-        right, usd = 0, Decimal(0)
+    for name, way in ways:
+        right = 0
+        usd = Decimal(0)
         for case in cases:
-            current = case["id"]
-            context = DebateContext(
-                Request(case["question"], max_tokens=4096),
-                Session(router, Terms(Decimal(1), 3600)),
-                lambda _: None,
-            )
-            end = await respond(context, way or AutoChoices(panels={}, default="", profile=FULL))
+            current_id = case["id"]
+            request = Request(case["question"], max_tokens=4096)
+            session = Session(router, Terms(Decimal(1), 3600))
+            context = DebateContext(request, session, lambda _: None)
+            end = await respond(context, way)
             assert isinstance(end, DebateCompleted)
-            right, usd = right + is_right(end.answer, case["answer"]), usd + context.transcript.cost_usd
-        totals[models[TIERS.index(way)] if way else "innerpond/auto"] = right, usd
+            right += is_right(end.answer, case["answer"])
+            usd += context.transcript.cost_usd
+        totals[name] = right, usd
+    _, large_usd = totals[large_model]
     print("| Answered by | Accuracy | Cost against large |\n|---|--:|--:|")
     for name, (right, usd) in totals.items():
-        print(f"| {name} | {right / len(cases):.2%} | {usd / totals[models[-1]][1]:.3f} |")
+        print(f"| {name} | {right / len(cases):.2%} | {usd / large_usd:.3f} |")
 
 
 if __name__ == "__main__":

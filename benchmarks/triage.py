@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 from innerpond.auto.triage import triage
@@ -29,20 +30,26 @@ async def main(config: Path | None) -> None:
     chosen: dict[str, Counter[str]] = defaultdict(Counter)
     async with embedded_service(load_config(config)) as service:
         catalog = service.catalog
-        for case in map(json.loads, CASES.read_text(encoding="utf-8").splitlines()):
-            context = DebateContext(
-                Request(case["question"]),
-                Session(service.router, catalog.terms_for(Options())),
-                lambda _: None,
-            )
-            found = await triage(context, catalog.panels_for_auto(Options()), catalog.profile, NO_LIMITS)
+        for line in CASES.read_text(encoding="utf-8").splitlines():
+            case = json.loads(line)
+            session = Session(service.router, catalog.terms_for(Options()))
+            context = DebateContext(Request(case["question"]), session, lambda _: None)
+            panels = catalog.panels_for_auto(Options())
+            found = await triage(context, panels, catalog.profile, NO_LIMITS)
             chosen[case["kind"]][found.route] += 1
             print(f"{found.route:10} {found.panel:12} {case['question']} {found.reply}", flush=True)
-    print("\n| Label | " + " | ".join(ROUTES.values()) + " |\n|---" + "|--:" * len(ROUTES) + "|")
+    print_table(chosen)
+
+
+def print_table(chosen: Mapping[str, Counter[str]]) -> None:
+    print("\n| Label | " + " | ".join(ROUTES.values()) + " |")
+    print("|---" + "|--:" * len(ROUTES) + "|")
     for kind, routes in chosen.items():
-        print(f"| {kind} | " + " | ".join(str(routes[route]) for route in ROUTES.values()) + " |")
+        counts = [str(routes[route]) for route in ROUTES.values()]
+        print(f"| {kind} | " + " | ".join(counts) + " |")
     right = sum(routes[ROUTES[kind]] for kind, routes in chosen.items())
-    print(f"\n{right} of {sum(routes.total() for routes in chosen.values())} as labelled")
+    total = sum(routes.total() for routes in chosen.values())
+    print(f"\n{right} of {total} as labelled")
 
 
 if __name__ == "__main__":

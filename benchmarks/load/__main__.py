@@ -14,9 +14,10 @@ PARTS = ("gateway", "cluster", "peers", "scheduling", "prefix-cache", "memory", 
 
 def publish(result: Result) -> None:
     """Replaces the measure's row, or adds it to the table of results."""
-    page, row = PAGE.read_text(encoding="utf-8"), result.as_row()
-    page, count = re.subn(rf"(?m)^\| {re.escape(result.measure)} \|.*", lambda _: row, page)
-    if not count:
+    page = PAGE.read_text(encoding="utf-8")
+    row = result.as_row()
+    page, replaced = re.subn(rf"(?m)^\| {re.escape(result.measure)} \|.*", lambda _: row, page)
+    if not replaced:
         page = re.sub(r"\| Measure \| Target.*\n(\|.*\n)*", lambda table: f"{table[0]}{row}\n", page)
     PAGE.write_text(page, encoding="utf-8")
     print(row, flush=True)

@@ -25,17 +25,18 @@ async def main(url: str, calls: int, tokens: int, debates: int) -> None:
             AssistantAgent(name, client, system_message=f"You are the {name}.", model_client_stream=True)
             for name in ("advocate", "critic", "connector")
         ]
-        stream = RoundRobinGroupChat(agents, max_turns=turns).run_stream(task="Should we move to Postgres?")
+        team = RoundRobinGroupChat(agents, max_turns=turns)
         last = None
-        async for message in stream:
+        async for message in team.run_stream(task="Should we move to Postgres?"):
             last = message
         assert last is not None and len(last.messages) == turns + 1
 
-    await debate(1)
+    await debate(1)  # so that one-off costs are not counted
     began = time.process_time()
     await asyncio.gather(*(debate(calls) for _ in range(debates)))
     print((time.process_time() - began) / debates)
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1], *map(int, sys.argv[2:])))
+    url, calls, tokens, debates = sys.argv[1:]
+    asyncio.run(main(url, int(calls), int(tokens), int(debates)))

@@ -28,7 +28,8 @@ def main() -> None:
         from innerpond_serving.hosting.deployments import QUIET
 
         serve.start(http_options=address, logging_config=QUIET)
-        serve.run(cluster.gateway(load_config().model_dump(exclude_unset=True)), logging_config=QUIET)
+        config = load_config().model_dump(exclude_unset=True)
+        serve.run(cluster.gateway(config), logging_config=QUIET)
         while True:
             signal.pause()
 

@@ -22,8 +22,12 @@ _STORED = 100_000
 
 
 def memory(folder: Path, repeats: int) -> Iterator[Result]:
-    before, after = np.median([_sizes(folder / str(number)) for number in range(repeats)], axis=0)
-    replica, whole = (f"{now:.0f} MiB against {then:.0f}" for now, then in zip(after, before, strict=True))
+    runs = [_sizes(folder / str(number)) for number in range(repeats)]
+    before, after = np.median(runs, axis=0)
+    replica_before, whole_before = before
+    replica_after, whole_after = after
+    replica = f"{replica_after:.0f} MiB against {replica_before:.0f}"
+    whole = f"{whole_after:.0f} MiB against {whole_before:.0f}"
     detail = f"The replica: {replica}. All of Ray: {whole}"
     yield at_most("Memory after 5,000 debates, against after 500", max(after / before), 1.1, detail)
 
@@ -32,38 +36,56 @@ def _sizes(folder: Path) -> list[tuple[float, float]]:
     """MiB of the replica and of all Ray. Turns are short and instant, so that 5,000 debates take minutes."""
     folder.mkdir()
     sizes = []
-    with rig.provider(folder, 0, 1e6, 20) as upstream, rig.gateway(folder, upstream) as gateway:
+    with (
+        rig.provider(folder, ttft_s=0, speed=1e6, tokens=20) as upstream,
+        rig.gateway(folder, upstream) as gateway,
+    ):
         for count in (500, 4500):
-            assert all(reply.is_whole for reply in rig.offer(gateway.url, "innerpond", 50, count // 50))
-            family = [(" ".join(p.cmdline()), p.memory_full_info().pss / 2**20) for p in gateway.family()]
-            replica = sum(size for name, size in family if "ServeReplica" in name)
-            sizes.append((replica, sum(size for _, size in family)))
+            replies = rig.offer(gateway.url, "innerpond", clients=50, each=count // 50)
+            assert all(reply.is_whole for reply in replies)
+            sizes.append(_mebibytes(gateway))
     return sizes
+
+
+def _mebibytes(gateway: rig.Server) -> tuple[float, float]:
+    replica = 0.0
+    whole = 0.0
+    for process in gateway.family():
+        size = process.memory_full_info().pss / 2**20
+        whole += size
+        if rig.is_replica(process):
+            replica += size
+    return replica, whole
 
 
 def scale(folder: Path, repeats: int) -> Iterator[Result]:
     with Store.open(f"sqlite:///{folder}/debates.db") as store:
         store.write_now(_fill)
     with (
-        rig.provider(folder, 0, 1e6) as upstream,
+        rig.provider(folder, ttft_s=0, speed=1e6) as upstream,
         rig.gateway(folder, upstream, (*rig.SERVE, "--no-ray")) as gateway,
     ):
-        pages = ("", f"?after={_STORED // 2:032}")
-        slowest_ms = max(_median_s(partial(gateway.get, f"/v1/debates{page}"), 20) for page in pages) * 1000
-        short, long = (asyncio.run(_one_debate(folder, words, repeats)) for words in (1000, 10_000))
+        first_page_s = _median_s(partial(gateway.get, "/v1/debates"), 20)
+        middle_page_s = _median_s(partial(gateway.get, f"/v1/debates?after={_STORED // 2:032}"), 20)
+        short_ms, short_kib = asyncio.run(_one_debate(folder, 1000, repeats))
+        long_ms, long_kib = asyncio.run(_one_debate(folder, 10_000, repeats))
+    slowest_ms = max(first_page_s, middle_page_s) * 1000
     yield Result(f"A page of {_STORED:,} stored debates", "< 50 ms", f"{slowest_ms:.0f} ms", slowest_ms < 50)
-    for name, unit, before, after in zip(("CPU", "Peak memory"), ("ms", "KiB"), short, long, strict=True):
-        detail = f"{after:,.0f} {unit} for 10,000 words against {before:,.0f} for 1,000"
-        yield at_most(f"{name} of a debate with ten times the question", after / before, 10, detail)
+    yield _with_longer_question("CPU", "ms", short_ms, long_ms)
+    yield _with_longer_question("Peak memory", "KiB", short_kib, long_kib)
     seconds = _median_s(lambda: subprocess.run([rig.PROGRAM, "--help"], capture_output=True, check=True), 10)
     yield Result("`innerpond --help`", "≤ 0.3 s", f"{seconds:.2f} s", seconds <= 0.3)
 
 
+def _with_longer_question(name: str, unit: str, short: float, long: float) -> Result:
+    detail = f"{long:,.0f} {unit} for 10,000 words against {short:,.0f} for 1,000"
+    return at_most(f"{name} of a debate with ten times the question", long / short, 10, detail)
+
+
 def _fill(connection: sa.Connection) -> None:
     row = {"status": "completed", "panel": "pond", "title": rig.QUESTION, "cost_usd": "0.02", "tokens": 1}
-    connection.execute(
-        tables.debates.insert(), [row | {"id": f"{n:032}", "created_at": n} for n in range(_STORED)]
-    )
+    rows = [row | {"id": f"{number:032}", "created_at": number} for number in range(_STORED)]
+    connection.execute(tables.debates.insert(), rows)
 
 
 async def _one_debate(folder: Path, words: int, repeats: int) -> tuple[float, float]:
@@ -73,14 +95,16 @@ async def _one_debate(folder: Path, words: int, repeats: int) -> tuple[float, fl
 
         async def cpu_ms(number: int) -> float:
             began = time.process_time()
-            async for _ in pond.debate(f"{rig.QUESTION} {number} " + "word " * words, max_cost_usd=10):
+            question = f"{rig.QUESTION} {number} " + "word " * words
+            async for _ in pond.debate(question, max_cost_usd=10):
                 pass
             return (time.process_time() - began) * 1000
 
-        times = [await cpu_ms(number) for number in range(repeats + 1)][1:]
+        await cpu_ms(0)  # so that one-off costs are not counted
+        times = [await cpu_ms(number) for number in range(1, repeats + 1)]
         tracemalloc.start()
         await cpu_ms(-1)
-        peak = tracemalloc.get_traced_memory()[1]
+        _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
     return median(times), peak / 1024
 

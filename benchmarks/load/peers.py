@@ -18,11 +18,10 @@ _QUIET = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION", 
 
 
 def install(peer: str) -> Path:
-    folder, uv = (
-        platformdirs.user_cache_path("innerpond") / "peers" / peer,
-        Path(sys.executable).with_name("uv"),
-    )
-    if not (done := folder / "installed").exists():
+    folder = platformdirs.user_cache_path("innerpond") / "peers" / peer
+    uv = Path(sys.executable).with_name("uv")
+    done = folder / "installed"
+    if not done.exists():
         subprocess.run([uv, "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
         subprocess.run([uv, "pip", "install", "--quiet", "--python", folder, *_PACKAGES[peer]], check=True)
         done.touch()
@@ -49,24 +48,17 @@ def litellm_s_per_token(folder: Path, upstream: rig.Server, clients: int, repeat
                 if not all(reply.is_whole for reply in replies):
                     break
                 costs.append((proxy.cpu_s() - before) / (len(replies) * rig.TOKENS))
-            else:
+            if len(costs) >= repeats:
                 return median(costs)
-    raise RuntimeError(
-        f"LiteLLM failed twice, lastly with the statuses {sorted({r.status for r in replies})}."
-    )
+    statuses = sorted({reply.status for reply in replies})
+    raise RuntimeError(f"LiteLLM failed twice, lastly with the statuses {statuses}.")
 
 
 def autogen_s_per_debate(upstream: rig.Server, calls: int, tokens: int, clients: int, repeats: int) -> float:
     """The repeats run side by side and share the clients, since each takes minutes."""
     script = Path(__file__).with_name("autogen_debate.py")
-    command = [
-        install("autogen") / "python",
-        "-P",
-        script,
-        f"{upstream.url}/v1",
-        calls,
-        tokens,
-        clients // repeats,
-    ]
-    runs = [subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) for _ in range(repeats)]
+    python = install("autogen") / "python"
+    arguments = [python, "-P", script, f"{upstream.url}/v1", calls, tokens, clients // repeats]
+    command = [str(argument) for argument in arguments]
+    runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(repeats)]
     return median(float(run.communicate()[0]) for run in runs)

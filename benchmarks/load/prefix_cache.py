@@ -4,6 +4,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import orjson
 import yaml
@@ -27,17 +28,19 @@ def measure(folder: Path, repeats: int) -> Iterator[Result]:
         config = {"endpoints": {"local": engine}, "defaults": {"compact": compact, "deadline_s": 3600}}
         (folder / "engine.yaml").write_text(yaml.safe_dump(config | {"store": "sqlite:///engine.db"}))
         shares = sorted(_cached_share(folder) for _ in range(repeats))
+        share = median(shares)
+        length = "compact" if compact else "full-length"
+        model_name = model.partition("/")[2]
         yield Result(
-            f"Prompt tokens from the engine's cache, in 3 {'compact' if compact else 'full-length'} rounds",
+            f"Prompt tokens from the engine's cache, in 3 {length} rounds",
             "≥ 65%",
-            f"{median(shares):.0%}",
-            median(shares) >= 0.65,
-            f"**Real** {model.partition('/')[2]} on llama.cpp; from {shares[0]:.0%} to {shares[-1]:.0%}",
+            f"{share:.0%}",
+            share >= 0.65,
+            f"**Real** {model_name} on llama.cpp; from {shares[0]:.0%} to {shares[-1]:.0%}",
         )
 
 
 def _cached_share(folder: Path) -> float:
-    """A turn's second try is left out: nearly all of it is cached, which would reward a bad model."""
     flags = ("--config", "engine.yaml", "--panel", "panel.yaml", "--rounds", "3", "--json")
     done = subprocess.run(
         [rig.PROGRAM, "ask", rig.QUESTION, *flags],
@@ -48,9 +51,21 @@ def _cached_share(folder: Path) -> float:
         stderr=subprocess.DEVNULL,
         check=True,
     )
-    calls = [call for call in orjson.loads(done.stdout)["innerpond"]["calls"] if call["status"] == "ok"]
-    firsts = {
-        n if call["turn"] == MODERATOR_TURN else call["turn"]: call for n, call in enumerate(calls[::-1])
-    }
-    cached, whole = (sum(call[key] for call in firsts.values()) for key in ("cached_tokens", "prompt_tokens"))
+    calls = _first_tries(orjson.loads(done.stdout)["innerpond"]["calls"])
+    cached = sum(call["cached_tokens"] for call in calls)
+    whole = sum(call["prompt_tokens"] for call in calls)
     return float(cached / whole)
+
+
+def _first_tries(calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A turn's second try is left out: nearly all of it is cached, which would reward a bad model."""
+    kept = []
+    seen_turns = set()
+    for call in calls:
+        if call["status"] != "ok":
+            continue
+        # The moderator's calls all share one turn's name, but are not tries at the same thing.
+        if call["turn"] == MODERATOR_TURN or call["turn"] not in seen_turns:
+            kept.append(call)
+        seen_turns.add(call["turn"])
+    return kept

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Result:
+    """One row of the table in docs/performance.md."""
+
     measure: str
     target: str
     found: str
@@ -12,7 +14,7 @@ class Result:
     detail: str = ""
 
     def as_row(self) -> str:
-        verdict = " (**missed**)" * (self.is_met is False)
+        verdict = " (**missed**)" if self.is_met is False else ""
         return f"| {self.measure} | {self.target} | {self.found}{verdict} | {self.detail} |"
 
 

@@ -10,6 +10,7 @@ import urllib.request
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,9 @@ import yaml
 PROGRAM = str(Path(sys.executable).with_name("innerpond"))
 SERVE = (PROGRAM, "serve")
 BEHIND_PROXY = (sys.executable, "-P", Path(__file__).with_name("behind_proxy.py"))
-TTFT_S, SPEED, TOKENS = 0.3, 50, 150
+TTFT_S = 0.3
+SPEED = 50  # tokens a second
+TOKENS = 150
 QUESTION = "Should we move the billing service to Postgres?"
 KEY = "sk-only-for-this-benchmark-on-loopback"
 _HEADERS = {"Authorization": f"Bearer {KEY}"}
@@ -30,6 +33,8 @@ _PRICES = {"small": (0, 0), "medium": (0.15, 0.6), "large": (2.5, 10)}
 
 @dataclass
 class Server:
+    """A server that a benchmark has started: where it listens, and its process."""
+
     url: str
     process: psutil.Process
 
@@ -41,20 +46,27 @@ class Server:
         total = 0.0
         for process in self.family():
             with suppress(psutil.NoSuchProcess):
-                total += sum(process.cpu_times()[:4])
+                times = process.cpu_times()
+                total += times.user + times.system + times.children_user + times.children_system
         return total
 
     def get(self, path: str) -> Any:
-        with urllib.request.urlopen(
-            urllib.request.Request(self.url + path, None, _HEADERS), timeout=60
-        ) as reply:
+        request = urllib.request.Request(self.url + path, headers=_HEADERS)
+        with urllib.request.urlopen(request, timeout=60) as reply:
             return orjson.loads(reply.read())
+
+
+def is_replica(process: psutil.Process) -> bool:
+    return "ServeReplica" in " ".join(process.cmdline())
 
 
 def environment(folder: Path) -> dict[str, str]:
     """Nothing here may reach the operator's own store or providers."""
-    ours = {k: v for k, v in os.environ.items() if not (k.startswith("INNERPOND_") or k.endswith("_API_KEY"))}
-    return ours | {"INNERPOND_HOME": str(folder)}
+    kept = {}
+    for name, value in os.environ.items():
+        if not name.startswith("INNERPOND_") and not name.endswith("_API_KEY"):
+            kept[name] = value
+    return kept | {"INNERPOND_HOME": str(folder)}
 
 
 @contextmanager
@@ -63,7 +75,8 @@ def running(
 ) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    with (folder / f"{port}.log").open("w") as log:
+    log_path = folder / f"{port}.log"
+    with log_path.open("w") as log:
         process = subprocess.Popen(
             [*map(str, command), "--port", str(port)],
             stdout=log,
@@ -75,7 +88,7 @@ def running(
         server = Server(f"http://127.0.0.1:{port}", psutil.Process(process.pid))
         while True:
             if process.poll() is not None:
-                raise RuntimeError((folder / f"{port}.log").read_text()[-2000:])
+                raise RuntimeError(log_path.read_text()[-2000:])
             with suppress(OSError):
                 server.get(probe)
                 break
@@ -99,10 +112,10 @@ def provider(
 def gateway(folder: Path, upstream: Server, command: Sequence[object] = SERVE) -> Iterator[Server]:
     """With the default settings, so storage and metrics are on."""
     common = {"provider": "openai-compatible", "base_url": f"{upstream.url}/v1", "max_concurrency": 1024}
-    endpoints = {
-        tier: common | {"model": tier, "tier": tier, "price": {"input": usd_in, "output": usd_out}}
-        for tier, (usd_in, usd_out) in _PRICES.items()
-    }
+    endpoints = {}
+    for tier, (usd_in, usd_out) in _PRICES.items():
+        price = {"input": usd_in, "output": usd_out}
+        endpoints[tier] = common | {"model": tier, "tier": tier, "price": price}
     (folder / "innerpond.yaml").write_text(yaml.safe_dump({"endpoints": endpoints}))
     with running(command, "/readyz", folder, {"INNERPOND_API_KEY": KEY}) as server:
         yield server
@@ -110,6 +123,8 @@ def gateway(folder: Path, upstream: Server, command: Sequence[object] = SERVE) -
 
 @dataclass
 class Streamed:
+    """What the client saw of one streamed request."""
+
     status: int = 0
     first_token_s: float = 0.0
     seconds: float = 0.0
@@ -120,31 +135,42 @@ class Streamed:
 async def stream(http: aiohttp.ClientSession, url: str, model: str, question: str = QUESTION) -> Streamed:
     """Only the last lines are parsed, to leave the CPU to what is measured."""
     body = {"model": model, "stream": True, "messages": [{"role": "user", "content": question}]}
-    result, began, blocks = Streamed(), time.perf_counter(), []
+    result = Streamed()
+    blocks = []
+    began = time.perf_counter()
     with suppress(aiohttp.ClientError):
         async with http.post(f"{url}/v1/chat/completions", json=body) as reply:
             result.status = reply.status
             async for block in reply.content.iter_any():
                 blocks.append(block)
-                if not result.first_token_s and block.count(b'content":"') > block.count(b'content":""'):
+                if not result.first_token_s and _has_text(block):
                     result.first_token_s = time.perf_counter() - began
     result.seconds = time.perf_counter() - began
-    *_, last, done = [b"", b"", *b"".join(blocks).strip().rsplit(b"\n\n", 2)]
-    result.is_whole = done == b"data: [DONE]" and not last.startswith(b'data: {"error"')
-    result.account = orjson.loads(last[6:]).get("innerpond", {}) if result.is_whole else {}
+    tail = b"".join(blocks).strip().rsplit(b"\n\n", 2)
+    last_chunk = tail[-2] if len(tail) > 1 else b""
+    result.is_whole = tail[-1] == b"data: [DONE]" and not last_chunk.startswith(b'data: {"error"')
+    if result.is_whole:
+        result.account = orjson.loads(last_chunk.removeprefix(b"data: ")).get("innerpond", {})
     return result
+
+
+def _has_text(block: bytes) -> bool:
+    """Whether some `content` or `reasoning_content` in it is not empty."""
+    return block.count(b'content":"') > block.count(b'content":""')
 
 
 def offer(url: str, model: str, clients: int, each: int = 1, question: str = QUESTION) -> list[Streamed]:
     """All clients start at once, and each makes its requests one after another."""
 
     async def main() -> list[Streamed]:
-        connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=900)
+        connector = aiohttp.TCPConnector(limit=0)
+        timeout = aiohttp.ClientTimeout(total=900)
         async with aiohttp.ClientSession(connector=connector, timeout=timeout, headers=_HEADERS) as http:
 
             async def client() -> list[Streamed]:
                 return [await stream(http, url, model, question) for _ in range(each)]
 
-            return [one for some in await asyncio.gather(*(client() for _ in range(clients))) for one in some]
+            by_client = await asyncio.gather(*(client() for _ in range(clients)))
+        return list(chain.from_iterable(by_client))
 
     return asyncio.run(main())

@@ -18,7 +18,9 @@ from innerpond_router.session import Session
 from innerpond_router.simulator.provider import Behaviour, SimulatedProvider
 from innerpond_router.state.slots import Urgency, due_at
 
-SLOTS, DEBATES, GAP_S = 8, 60, 2.0
+SLOTS = 8
+DEBATES = 60
+GAP_S = 2.0  # between arrivals, on average
 
 
 def first_come(*_: object) -> float:
@@ -29,14 +31,15 @@ async def debate_times(urgency: Urgency, seed: int, debates: int = DEBATES) -> l
     provider = SimulatedProvider(lambda _: Behaviour(rig.TTFT_S, rig.SPEED, rig.TOKENS), seed)
     engine = Endpoint("engine", "small", "engine", "", max_concurrency=SLOTS)
     router = Router([engine], virtual.DirectTransport(provider), urgency=urgency)
-    rng, now, panel = random.Random(seed), asyncio.get_running_loop().time, load_panels()["pond"]
+    rng = random.Random(seed)
+    now = asyncio.get_running_loop().time
+    panel = load_panels()["pond"]
 
     async def debate() -> float:
         began = now()
         # With no deadline to speak of, both orders do the same work.
-        transcript = await virtual.debate(
-            Session(router, Terms(Decimal(1), 1e6)), Request(rig.QUESTION), panel
-        )
+        session = Session(router, Terms(Decimal(1), 1e6))
+        transcript = await virtual.debate(session, Request(rig.QUESTION), panel)
         assert transcript.status == "completed" and not transcript.degraded
         return now() - began
 
@@ -48,17 +51,18 @@ async def debate_times(urgency: Urgency, seed: int, debates: int = DEBATES) -> l
 
 
 def measure(repeats: int) -> Iterator[Result]:
-    ours, theirs = (
-        [virtual.run(debate_times(order, seed)) for seed in range(repeats)] for order in (due_at, first_come)
-    )
-    means = [median(mean(times) for times in runs) for runs in (ours, theirs)]
-    worst = [median(max(times) for times in runs) for runs in (ours, theirs)]
+    our_mean_s, our_worst_s = _mean_and_worst_s(due_at, repeats)
+    their_mean_s, their_worst_s = _mean_and_worst_s(first_come, repeats)
+    name = "Mean debate on a saturated engine, against first come, first served"
     detail = (
-        f"{means[0]:.0f} s against {means[1]:.0f}; the slowest took {worst[0]:.0f} s against {worst[1]:.0f}"
+        f"{our_mean_s:.0f} s against {their_mean_s:.0f}; "
+        f"the slowest took {our_worst_s:.0f} s against {their_worst_s:.0f}"
     )
-    yield at_most(
-        "Mean debate on a saturated engine, against first come, first served",
-        means[0] / means[1],
-        0.8,
-        detail,
-    )
+    yield at_most(name, our_mean_s / their_mean_s, 0.8, detail)
+
+
+def _mean_and_worst_s(urgency: Urgency, repeats: int) -> tuple[float, float]:
+    runs = [virtual.run(debate_times(urgency, seed)) for seed in range(repeats)]
+    mean_s = median(mean(times) for times in runs)
+    worst_s = median(max(times) for times in runs)
+    return mean_s, worst_s

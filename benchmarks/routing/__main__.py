@@ -22,22 +22,15 @@ def main() -> None:
         parser.error(f"{flags.data} lacks llmperf/ or azure-trace/; docs/routing.md says where to get them")
     arrivals = scenarios.arrivals(flags.data, flags.debates, flags.stride)
     print(f"One decision among 20 endpoints: {decision_ms():.3f} ms (median)")
-    deadline_s = 1.25 * run_trial(Trial("healthy", ROUTER, flags.data, arrivals, flags.seed)).percentile(50)
-    print(
-        f"{len(arrivals)} debates in {arrivals[-1]:.0f} s. The deadline is {deadline_s:.1f} s.\n", flush=True
-    )
-    trials = [
-        Trial(
-            name,
-            policy,
-            flags.data,
-            arrivals,
-            flags.seed,
-            deadline_s if policy == WITH_DEADLINE else NO_DEADLINE_S,
-        )
-        for name in scenarios.SCENARIOS
-        for policy in POLICIES
-    ]
+    healthy = run_trial(Trial("healthy", ROUTER, flags.data, arrivals, flags.seed))
+    deadline_s = 1.25 * healthy.percentile(50)
+    span_s = arrivals[-1]
+    print(f"{len(arrivals)} debates in {span_s:.0f} s. The deadline is {deadline_s:.1f} s.\n", flush=True)
+    trials = []
+    for scenario in scenarios.SCENARIOS:
+        for policy in POLICIES:
+            allowed_s = deadline_s if policy == WITH_DEADLINE else NO_DEADLINE_S
+            trials.append(Trial(scenario, policy, flags.data, arrivals, flags.seed, allowed_s))
     with ProcessPoolExecutor() as pool:
         results = list(pool.map(run_trial, trials))
     print_table(results, deadline_s)
@@ -47,13 +40,21 @@ def main() -> None:
 def print_table(results: Sequence[Result], deadline_s: float) -> None:
     print("| Scenario | Policy | Cents | Below tier | p50 s | p95 s | In time | Degraded | Turns |")
     print("|---|---|" + "--:|" * 7)
-    for r in results:
-        scenario = r.trial.scenario if r.trial.policy == next(iter(POLICIES)) else ""
-        print(
-            f"| {scenario} | {r.trial.policy} | {r.usd * 100:.2f} | {r.below_tier:.1%} "
-            f"| {r.percentile(50):.1f} "
-            f"| {r.percentile(95):.1f} | {r.in_time(deadline_s):.1%} | {r.degraded:.1%} | {r.turns:.1f} |"
-        )
+    first_policy = next(iter(POLICIES))
+    for result in results:
+        trial = result.trial
+        cells = [
+            trial.scenario if trial.policy == first_policy else "",
+            trial.policy,
+            f"{result.usd * 100:.2f}",
+            f"{result.below_tier:.1%}",
+            f"{result.percentile(50):.1f}",
+            f"{result.percentile(95):.1f}",
+            f"{result.in_time(deadline_s):.1%}",
+            f"{result.degraded:.1%}",
+            f"{result.turns:.1f}",
+        ]
+        print("| " + " | ".join(cells) + " |")
 
 
 def plot(results: Sequence[Result], path: Path) -> None:

@@ -17,7 +17,8 @@ def _pool(rank: int, candidates: Sequence[Candidate]) -> list[Candidate]:
 
     least = min(map(trouble, candidates))
     pool = [candidate for candidate in candidates if trouble(candidate) == least]
-    return [candidate for candidate in pool if not candidate.wait_s] or pool
+    ready = [candidate for candidate in pool if not candidate.wait_s]
+    return ready or pool
 
 
 def round_robin(all_large: bool = False) -> Policy:
@@ -33,5 +34,6 @@ def round_robin(all_large: bool = False) -> Policy:
 
 
 def least_in_flight(need: Need, candidates: Sequence[Candidate], rng: random.Random) -> Decision:
-    idlest = min(_pool(need.rank, candidates), key=lambda candidate: (candidate.state.load, rng.random()))
+    pool = _pool(need.rank, candidates)
+    idlest = min(pool, key=lambda candidate: (candidate.state.load, rng.random()))
     return Decision(idlest, "It has the fewest calls in flight.", may_hedge=False)

@@ -26,16 +26,20 @@ def decision_ms() -> float:
 async def _measure() -> float:
     endpoints = [Member(f"e{number}", TIERS[number % 3]).endpoint() for number in range(20)]
     router = Router(endpoints, virtual.DirectTransport(SimulatedProvider(lambda _: Behaviour())))
-    panel, request, terms = load_panels()["pond"], Request("Should we?"), Terms(Decimal(1), 300)
+    panel = load_panels()["pond"]
+    request = Request("Should we?")
+    terms = Terms(Decimal(1), 300)
     for _ in range(5):
         transcript = await virtual.debate(Session(router, terms), request, panel)
     session = Session(router, terms)
     call = calls.for_turn(DebateView.of(request, transcript, session), panel, "critic", CLOSING)
-    now, times = asyncio.get_running_loop().time(), []
+    now = asyncio.get_running_loop().time()
+    times = []
     for _ in range(5000):
         began = time.perf_counter()
-        usd, able = session.usd_left, session.forecaster.candidates(MeasuredCall.of(call), now, 300)
-        candidates = [candidate for candidate in able if candidate.most_usd <= usd]
-        router.policy(session.forecaster.need(call, 300), candidates, router.rng)
+        usd_left = session.usd_left
+        able = session.forecaster.candidates(MeasuredCall.of(call), now, 300)
+        affordable = [candidate for candidate in able if candidate.most_usd <= usd_left]
+        router.policy(session.forecaster.need(call, 300), affordable, router.rng)
         times.append(time.perf_counter() - began)
     return statistics.median(times) * 1000

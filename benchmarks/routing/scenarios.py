@@ -20,11 +20,14 @@ PRICES: dict[Tier, tuple[Decimal, Decimal]] = {
     "medium": (Decimal("0.15"), Decimal("0.60")),
     "large": (Decimal("2.50"), Decimal(10)),
 }
-TURN_TOKENS, REPORT_TOKENS = (100, 200), (400, 600)
+TURN_TOKENS = (100, 200)
+REPORT_TOKENS = (400, 600)
 
 
 @dataclass(frozen=True)
 class Member:
+    """One endpoint of a fleet, and the recording that it plays back."""
+
     recording: str
     tier: Tier
     slots: int = 256
@@ -32,7 +35,8 @@ class Member:
     outage: tuple[float, float] = (0, 0)  # as shares of the run
 
     def endpoint(self) -> Endpoint:
-        price = Price(PRICES[self.tier][0] * self.markup, PRICES[self.tier][1] * self.markup)
+        usd_in, usd_out = PRICES[self.tier]
+        price = Price(usd_in * self.markup, usd_out * self.markup)
         local = self.tier == "small"
         return Endpoint(
             self.recording, self.tier, self.recording, "", price, local=local, max_concurrency=self.slots
@@ -41,7 +45,8 @@ class Member:
 
 _LOCAL = Member("anyscale_7b", "small", slots=32)
 _MEDIUM = [Member("fireworks_13b", "medium"), Member("fireworks_7b", "medium")]
-_LARGE, _OTHER_LARGE = Member("anyscale_70b", "large"), Member("together_70b", "large")
+_LARGE = Member("anyscale_70b", "large")
+_OTHER_LARGE = Member("together_70b", "large")
 
 SCENARIOS: dict[str, list[Member]] = {
     "healthy": [_LOCAL, *_MEDIUM, _LARGE, _OTHER_LARGE],
@@ -57,7 +62,8 @@ SCENARIOS: dict[str, list[Member]] = {
 def arrivals(data: Path, count: int, stride: int) -> list[float]:
     with (data / "azure-trace" / "AzureLLMInferenceTrace_conv.csv").open() as file:
         times = [datetime.fromisoformat(row["TIMESTAMP"]) for row in csv.DictReader(file)]
-    return [(time - times[0]).total_seconds() for time in times[::stride][:count]]
+    taken = times[::stride][:count]
+    return [(time - times[0]).total_seconds() for time in taken]
 
 
 def playback(data: Path, fleet: Sequence[Member], span_s: float, seed: int) -> Callable[[Body], Behaviour]:
@@ -69,11 +75,13 @@ def playback(data: Path, fleet: Sequence[Member], span_s: float, seed: int) -> C
     def behave(body: Body) -> Behaviour:
         start, end = members[body["model"]].outage
         call = rng.choice(recorded[body["model"]])
-        if call["error_code"] or start * span_s <= asyncio.get_running_loop().time() < end * span_s:
+        is_down = start * span_s <= asyncio.get_running_loop().time() < end * span_s
+        if call["error_code"] or is_down:
             return Behaviour(failure="429" if call["error_code"] == 429 else "500")
         # The recording's own per-token latency includes the first-token wait.
         speed = (call["number_output_tokens"] - 1) / (call["end_to_end_latency_s"] - call["ttft_s"])
         is_report = "Write the report" in body["messages"][-1]["content"]
-        return Behaviour(call["ttft_s"], speed, rng.randint(*(REPORT_TOKENS if is_report else TURN_TOKENS)))
+        fewest, most = REPORT_TOKENS if is_report else TURN_TOKENS
+        return Behaviour(call["ttft_s"], speed, rng.randint(fewest, most))
 
     return behave

@@ -13,6 +13,7 @@ from benchmarks.routing import baselines, scenarios
 from innerpond.events import DebateCompleted
 from innerpond.model import TIERS, Terms
 from innerpond.panels.library import load_panels
+from innerpond.panels.schema import Panel
 from innerpond.request import Request
 from innerpond.transcript import Transcript
 from innerpond_router.policy import Policy, choose
@@ -20,7 +21,8 @@ from innerpond_router.router import Router
 from innerpond_router.session import Session
 from innerpond_router.simulator.provider import SimulatedProvider
 
-ROUTER, WITH_DEADLINE = "InnerPond", "InnerPond, deadline"
+ROUTER = "InnerPond"
+WITH_DEADLINE = "InnerPond, deadline"
 POLICIES: dict[str, Callable[[], Policy]] = {
     "all large": lambda: baselines.round_robin(all_large=True),
     "fixed tier": baselines.round_robin,
@@ -36,6 +38,8 @@ _QUESTION = Request(
 
 @dataclass(frozen=True)
 class Trial:
+    """What to run: one policy on one scenario, with the debates' arrival times."""
+
     scenario: str
     policy: str
     data: Path
@@ -46,6 +50,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Result:
+    """What a trial's debates took and cost, and how complete they were."""
+
     trial: Trial
     seconds: list[float]
     is_whole: list[bool]  # a model wrote the report to its end
@@ -67,30 +73,45 @@ def run_trial(trial: Trial) -> Result:
 
 
 async def _run(trial: Trial) -> Result:
-    fleet, panel = scenarios.SCENARIOS[trial.scenario], load_panels()["pond"]
+    fleet = scenarios.SCENARIOS[trial.scenario]
+    panel = load_panels()["pond"]
     endpoints = {member.recording: member.endpoint() for member in fleet}
     behave = scenarios.playback(trial.data, fleet, trial.arrivals[-1], trial.seed)
     provider = SimulatedProvider(behave, trial.seed, keep=None)
     transport = virtual.DirectTransport(provider)
-    router = Router(list(endpoints.values()), transport, POLICIES[trial.policy](), random.Random(trial.seed))
+    policy = POLICIES[trial.policy]()
+    router = Router(list(endpoints.values()), transport, policy, random.Random(trial.seed))
 
     async def arrive(at: float) -> tuple[float, Transcript]:
         await asyncio.sleep(at)
-        transcript = await virtual.debate(
-            Session(router, Terms(Decimal(10), trial.deadline_s)), _QUESTION, panel
-        )
+        session = Session(router, Terms(Decimal(10), trial.deadline_s))
+        transcript = await virtual.debate(session, _QUESTION, panel)
         return asyncio.get_running_loop().time() - at, transcript
 
-    seconds, transcripts = zip(*await asyncio.gather(*map(arrive, trial.arrivals)), strict=True)
-    served = [r for transcript in transcripts for r in transcript.receipts if r.status == "ok"]
-    wanted = {name: TIERS.index(role.tier) for name, role in panel.roles.items()}
+    outcomes = await asyncio.gather(*(arrive(at) for at in trial.arrivals))
+    transcripts = [transcript for _, transcript in outcomes]
     spent = sum(endpoints[entry.model].price.cost(entry.usage) for entry in provider.recent)
     return Result(
         trial,
-        list(seconds),
-        [isinstance(t.end, DebateCompleted) and t.end.finish_reason == "stop" for t in transcripts],
-        float(spent) / len(seconds),
-        statistics.mean(TIERS.index(r.tier) < wanted.get(r.role, 0) for r in served),
-        statistics.mean(bool(transcript.degraded) for transcript in transcripts),
-        statistics.mean(len(transcript.finished) for transcript in transcripts),
+        seconds=[seconds for seconds, _ in outcomes],
+        is_whole=[_is_whole(transcript) for transcript in transcripts],
+        usd=float(spent) / len(transcripts),
+        below_tier=_share_below_tier(transcripts, panel),
+        degraded=statistics.mean(bool(transcript.degraded) for transcript in transcripts),
+        turns=statistics.mean(len(transcript.finished) for transcript in transcripts),
     )
+
+
+def _is_whole(transcript: Transcript) -> bool:
+    return isinstance(transcript.end, DebateCompleted) and transcript.end.finish_reason == "stop"
+
+
+def _share_below_tier(transcripts: list[Transcript], panel: Panel) -> float:
+    """Of the calls that were answered."""
+    wanted_ranks = {name: TIERS.index(role.tier) for name, role in panel.roles.items()}
+    is_below = []
+    for transcript in transcripts:
+        for receipt in transcript.receipts:
+            if receipt.status == "ok":
+                is_below.append(TIERS.index(receipt.tier) < wanted_ranks.get(receipt.role, 0))
+    return statistics.mean(is_below)

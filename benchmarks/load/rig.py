@@ -110,13 +110,15 @@ def provider(
 
 @contextmanager
 def gateway(folder: Path, upstream: Server, command: Sequence[object] = SERVE) -> Iterator[Server]:
-    """With the default settings, so storage and metrics are on."""
+    """With the default settings but for the panel, so storage and metrics are on."""
     common = {"provider": "openai-compatible", "base_url": f"{upstream.url}/v1", "max_concurrency": 1024}
     endpoints = {}
     for tier, (usd_in, usd_out) in _PRICES.items():
         price = {"input": usd_in, "output": usd_out}
         endpoints[tier] = common | {"model": tier, "tier": tier, "price": price}
-    (folder / "innerpond.yaml").write_text(yaml.safe_dump({"endpoints": endpoints}))
+    # The published figures are for `pond`, whichever panel the product has as its default.
+    config = {"endpoints": endpoints, "defaults": {"panel": "pond"}}
+    (folder / "innerpond.yaml").write_text(yaml.safe_dump(config))
     with running(command, "/readyz", folder, {"INNERPOND_API_KEY": KEY}) as server:
         yield server
 

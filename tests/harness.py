@@ -115,7 +115,9 @@ class Stack:
         return plain | {"tier": tier, "price": price} | changes
 
     def configure(self, endpoints=None, **settings):
+        """The default panel is `pond` unless `defaults` names one, since it has a turn of every kind."""
         path = self.folder / "config.yaml"
+        settings["defaults"] = {"panel": "pond"} | settings.get("defaults", {})
         endpoints = endpoints or {tier: self.endpoint(tier) for tier in PRICES}
         path.write_text(
             yaml.safe_dump(

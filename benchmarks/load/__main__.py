@@ -5,11 +5,11 @@ import re
 import tempfile
 from pathlib import Path
 
-from benchmarks.load import gateway, growth, prefix_cache, scheduling
+from benchmarks.load import first_word, gateway, growth, prefix_cache, scheduling
 from benchmarks.load.results import Result
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
-PARTS = ("gateway", "cluster", "peers", "scheduling", "prefix-cache", "memory", "scale")
+PARTS = ("gateway", "first-word", "cluster", "peers", "scheduling", "prefix-cache", "memory", "scale")
 
 
 def publish(result: Result) -> None:
@@ -33,6 +33,7 @@ def main() -> None:
             folder = Path(name)
             results = {  # generators, so only the one that is asked for runs
                 "gateway": gateway.measure(folder, given.repeats, PAGE.with_suffix(".png")),
+                "first-word": first_word.measure(folder, given.repeats),
                 "cluster": gateway.behind_proxy(folder, given.repeats),
                 "peers": gateway.against_peers(folder, given.repeats),
                 "scheduling": scheduling.measure(given.repeats),

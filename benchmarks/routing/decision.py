@@ -10,6 +10,7 @@ from benchmarks.routing.scenarios import Member
 from innerpond.model import TIERS, Terms
 from innerpond.panels.library import load_panels
 from innerpond.prompting import calls
+from innerpond.prompting.speakers import Speaker
 from innerpond.protocols.library import CLOSING
 from innerpond.request import Request
 from innerpond.runtime.view import DebateView
@@ -32,7 +33,7 @@ async def _measure() -> float:
     for _ in range(5):
         transcript = await virtual.debate(Session(router, terms), request, panel)
     session = Session(router, terms)
-    call = calls.for_turn(DebateView.of(request, transcript, session), panel, "critic", CLOSING)
+    call = calls.for_turn(DebateView.of(request, transcript, session), panel, Speaker("critic", CLOSING))
     now = asyncio.get_running_loop().time()
     times = []
     for _ in range(5000):

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Literal
 
 from innerpond.model import Finish, Message, Receipt, Terms, ToolCall
-from innerpond.panels.schema import Panel
+from innerpond.panels.schema import Panel, Style
 from innerpond.report_schema import Disagreement, Finding, Report
 from innerpond.request import Recalled, Request
 
@@ -23,6 +23,17 @@ class Turn:
     stage: Stage
     round: int
     step: int = -1  # its place in the schedule; -1 if it has none
+    option: str = ""  # that it defends
+    model: str = ""  # that it was meant for, in a council
+
+
+@dataclass(frozen=True, slots=True)
+class Framing:
+    """What a brief says is to be decided."""
+
+    options: tuple[str, ...] = ()
+    criteria: tuple[str, ...] = ()
+    missing_facts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +80,7 @@ class DebateStarted:
     memory: str = ""  # the scope
     asked_usd: Decimal | None = None  # the cap, before a key's limit lowered it
     type: Literal["debate.started"] = "debate.started"
+    style: Style | None = None  # as the request gave it
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +169,7 @@ class TurnFinished:
     is_cut: bool = False  # of a draft, a report or an answer
     tool_calls: tuple[ToolCall, ...] = ()
     type: Literal["turn.finished"] = "turn.finished"
+    framing: Framing | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -98,6 +98,8 @@ class Call:
     avoid: frozenset[str] = frozenset()  # endpoints to use only when no other will do
     opposes: tuple[str, ...] = ()  # roles that had better be on another model
     must_differ: bool = False  # from those roles, wherever the tier has another model
+    side: str = ""  # what `opposes` knows it by, if not by its role
+    model: str = ""  # the one to use, unless it is failing or the limits rule out its tier
     limits: CallLimits = NO_LIMITS
 
 
@@ -242,6 +244,13 @@ class Model(Protocol):
 
     @property
     def seconds_left(self) -> float: ...
+
+    @property
+    def prefer(self) -> Prefer: ...
+
+    @property
+    def models(self) -> Mapping[str, Tier]:
+        """The different models that the debate may use, the best first."""
 
     def quote(self, call: Call) -> Quote | None:
         """None if no endpoint could take the call at any price."""

@@ -11,6 +11,8 @@ class Profile:
     runs_side_calls: bool  # speculation, verdicts and memory jobs may run beside the turns
     deadline_s: float  # unless the request or the configuration names one
 
+    most_options: int
+    most_models: int  # in a council
     has_agenda: bool
     trusts_moderator: bool  # to rule on challenges and to list what is settled
     most_disputes: int
@@ -19,7 +21,6 @@ class Profile:
     # The fewest and the most. Left free, a small model writes nothing or never stops.
     findings: tuple[int, int]
     section_items: tuple[int, int]
-    writer_adds_dissent: bool  # a small model only restates what code has put there
 
     recall_tokens: int
     memory_prompt_tokens: int
@@ -38,13 +39,14 @@ FULL = Profile(
     short_sentences=False,
     runs_side_calls=True,
     deadline_s=300,
+    most_options=4,
+    most_models=4,
     has_agenda=True,
     trusts_moderator=True,
     most_disputes=3,
     verdict_tokens=300,
     findings=(0, 6),
     section_items=(0, 5),
-    writer_adds_dissent=True,
     recall_tokens=800,
     memory_prompt_tokens=4000,
     memories_scored_at_once=8,
@@ -56,13 +58,14 @@ COMPACT = Profile(
     short_sentences=True,
     runs_side_calls=False,
     deadline_s=1800,
+    most_options=2,
+    most_models=2,
     has_agenda=False,
     trusts_moderator=False,
     most_disputes=1,
     verdict_tokens=120,
     findings=(1, 1),
     section_items=(1, 1),
-    writer_adds_dissent=False,
     recall_tokens=250,
     memory_prompt_tokens=500,
     memories_scored_at_once=1,

@@ -38,6 +38,14 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
+class WeighedOption:
+    """One course of action that was argued for, and what the answer made of it."""
+
+    name: str
+    verdict: str
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     """The outcome of a debate, for programs to read."""
 
@@ -51,6 +59,9 @@ class Report:
     next_steps: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()  # of a review, the most severe first
     escalation: str = ""  # the question that a person is asked to rule on
+    options: tuple[WeighedOption, ...] = ()
+    missing_facts: tuple[str, ...] = ()
+    would_change: tuple[str, ...] = ()  # what would change the answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +87,19 @@ SECTIONS = (
     Section("tradeoffs", "what is gained and lost, and what is uncertain"),
     Section("risks", "what could go wrong"),
     _NEXT_STEPS,
+)
+
+OPTIONS = Section(
+    "options", "each option that was weighed, and the answer's verdict", columns=("name", "verdict")
+)
+MISSING_FACTS = Section("missing_facts", "what is not known, and would matter")
+# The record of a debate whose answer is prose.
+RECORD_SECTIONS = (
+    SECTIONS[0],
+    OPTIONS,
+    *SECTIONS[1:],
+    MISSING_FACTS,
+    Section("would_change", "what would change the answer"),
 )
 
 # Code writes these two, so no model is asked for them.
@@ -148,4 +172,7 @@ def to_report(content: Mapping[str, Rows]) -> Report:
         tradeoffs=texts("tradeoffs"),
         risks=texts("risks"),
         next_steps=texts("next_steps"),
+        options=tuple(WeighedOption(*row) for row in content.get("options", [])),
+        missing_facts=texts("missing_facts"),
+        would_change=texts("would_change"),
     )

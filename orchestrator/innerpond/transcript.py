@@ -7,10 +7,12 @@ from typing import Literal
 from innerpond import events
 from innerpond.model import Receipt, Terms, Usage
 from innerpond.panels.schema import Panel
-from innerpond.protocols.spec import ANSWER, DRAFT, REPORT, SUMMARY
+from innerpond.protocols.spec import ANSWER, DRAFT, RECORD, REPORT, SUMMARY
 from innerpond.request import Recalled
+from innerpond.text.similarity import contains
 
 Status = Literal["running", "waiting", "completed", "failed", "cancelled"]
+_ADOPTED = 0.99
 
 
 def is_scheduled(turn: events.Turn) -> bool:
@@ -40,7 +42,7 @@ class Transcript:
         self.resumptions: list[events.DebateResumed] = []
         self.open_calls: dict[int, Receipt] = {}
         self.step = -1  # the last one begun
-        self.concluded: dict[events.Stage, events.TurnFinished] = {}  # the report and the answer
+        self.concluded: dict[events.Stage, events.TurnFinished] = {}  # the report, the answer and the record
         self.was_escalated = False
         self.recalled: tuple[Recalled, ...] = ()
         self.cache_hit: events.CacheHit | None = None
@@ -78,8 +80,9 @@ class Transcript:
                 # Parallel turns keep the order they started in, so every prompt has the same prefix.
                 self.speaking.discard(event.turn)
                 self.finished.append(event)
+                self._position.setdefault(event.turn.id, len(self.started))  # if its start was skipped
                 self.finished.sort(key=lambda finished: self._position[finished.turn.id])
-                if is_conclusion(event.turn):
+                if is_conclusion(event.turn) or event.turn.stage == RECORD:
                     self.concluded[event.turn.stage] = event
             case events.CallStarted():
                 self.open_calls[event.if_interrupted.id] = event.if_interrupted
@@ -129,6 +132,11 @@ class Transcript:
         return [finished for finished in self.finished if is_scheduled(finished.turn)]
 
     @property
+    def turns(self) -> list[events.TurnFinished]:
+        """Every finished turn but the record, which a reader gets as the report."""
+        return [finished for finished in self.finished if finished.turn.stage != RECORD]
+
+    @property
     def summary(self) -> events.TurnFinished | None:
         return next(
             (finished for finished in reversed(self.finished) if finished.turn.stage == SUMMARY), None
@@ -161,11 +169,18 @@ class Transcript:
         return sum(usage.completion_tokens - usage.reasoning_tokens for usage in usages)
 
     def _answer_turn(self) -> str | None:
-        if isinstance(self.end, events.DebateCompleted):  # `auto` may adopt a draft as its answer
-            for finished in self.finished:
-                if finished.turn.stage == DRAFT and finished.text == self.end.answer:
-                    return finished.turn.id
-        for turn in reversed(self.started):
-            if is_conclusion(turn):
-                return turn.id
+        written = {receipt.turn for receipt in self.receipts if receipt.status == "ok"}
+        conclusions = [turn.id for turn in self.started if is_conclusion(turn)]
+        if conclusions and conclusions[-1] in written:
+            return conclusions[-1]
+        if not isinstance(self.end, events.DebateCompleted):
+            return None
+        # No model wrote it, so it may be an earlier draft, less at most a marker.
+        answer = self.end.answer
+        drafts = [finished for finished in self.finished if not is_conclusion(finished.turn)]
+        for finished in sorted(drafts, key=lambda draft: draft.text != answer):
+            if finished.text == answer or (
+                finished.turn.stage == DRAFT and contains(finished.text, answer) > _ADOPTED
+            ):
+                return finished.turn.id
         return None

@@ -58,7 +58,7 @@ class AttemptTracker:
         )
         state.load += 1
         self._unanswered[state] += 1
-        self.forecaster.models[call.role] = state.endpoint.model
+        self.forecaster.models[call.side or call.role] = state.endpoint.model
         reusable_tokens = min(measured.shared_tokens, self.forecaster.warm_tokens.get(state, 0))
         return OpenAttempt(attempt, decision, measured, reservation, reusable_tokens)
 

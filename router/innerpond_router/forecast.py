@@ -50,7 +50,7 @@ class Forecaster:
         # Lowered when an endpoint overflows. Kept per debate, since odd text can fool the estimate.
         self.windows = {state: state.endpoint.context_window for state in self.states}
         self.warm_tokens: dict[EndpointState, int] = {}  # the prefix that each has already read
-        self.models: dict[str, str] = {}  # that each role last had
+        self.models: dict[str, str] = {}  # that each role or side last had
         self._ranks = {state.rank for state in self.states}
 
     def nearest(self, tier: Tier) -> int:
@@ -61,7 +61,7 @@ class Forecaster:
     def need(self, call: Call, seconds: float) -> Need:
         prefer = "cost" if call.limits.thrifty else self.terms.prefer
         tier = call.tier
-        if prefer == "quality" and tier == "medium":
+        if prefer == "quality" and tier == "medium" and not call.model:
             tier = "large"
         tier = min(tier, call.limits.most_tier, key=TIERS.index)
         tier = max(tier, call.least_tier, key=TIERS.index)
@@ -112,7 +112,7 @@ class Forecaster:
         fresh = measured.prompt_tokens - cached
         output = self.router.lengths.usual(call.role, call.max_tokens) + state.capabilities.usual_thinking
         prompt_size = latency.size(fresh)
-        if endpoint.name in call.avoid:
+        if endpoint.name in call.avoid or _is_other_model(call, endpoint.model):
             strikes += _AVOIDED_STRIKES
         return Candidate(
             state,
@@ -130,3 +130,8 @@ class Forecaster:
             is_broken=state.health.is_open(now, state.load),
             is_rivals=endpoint.model in [self.models.get(role) for role in call.opposes],
         )
+
+
+def _is_other_model(call: Call, model: str) -> bool:
+    is_allowed = TIERS.index(call.tier) <= TIERS.index(call.limits.most_tier)
+    return bool(call.model) and is_allowed and model != call.model

@@ -2,12 +2,16 @@
 
 import asyncio
 import math
+from collections.abc import Mapping
 from decimal import Decimal
+from functools import cached_property
+from types import MappingProxyType
 
 from innerpond.model import (
     Call,
     Charge,
     Listener,
+    Prefer,
     Purchase,
     Quote,
     Receipt,
@@ -62,6 +66,18 @@ class Session:
     @property
     def was_limited_by_cap(self) -> bool:
         return self._attempts.was_limited_by_cap
+
+    @property
+    def prefer(self) -> Prefer:
+        return self.forecaster.terms.prefer
+
+    @cached_property
+    def models(self) -> Mapping[str, Tier]:
+        """Within a tier, the dearer model is taken to be the better."""
+        models: dict[str, Tier] = {}
+        for state in sorted(self.forecaster.states, key=lambda state: (-state.rank, -state.usd_out)):
+            models.setdefault(state.endpoint.model, state.endpoint.tier)
+        return MappingProxyType(models)
 
     def context_window(self, tier: Tier | None = None) -> int:
         windows = self.forecaster.windows

@@ -15,6 +15,7 @@ from innerpond_serving.request import Options
 
 AUTO = "innerpond/auto"
 MEMORY = "memory"  # stands for the model in a run that works on memory
+_ONLY_BY_NAME = {"pond", "council"}  # as general as the default, so a description cannot tell them apart
 DIRECT: dict[str, Tier] = {f"tier/{tier}": tier for tier in TIERS}
 
 
@@ -54,7 +55,7 @@ class Catalog:
         rounds = min(self._wanted_rounds(panel, options), self._limits.max_rounds)
         if rounds == 0:
             return None
-        return panel.model_copy(update={"rounds": rounds})
+        return panel.model_copy(update={"rounds": rounds, "style": options.style or panel.style})
 
     def panels_for_auto(self, options: Options) -> dict[str, Panel]:
         panels = {name: self.panel_for(f"innerpond/{name}", options) for name in self._panels}
@@ -64,7 +65,9 @@ class Catalog:
         """How the request is answered if it has no panel."""
         if start.model != AUTO:
             return direct_tier(start.model)
-        panels = self.panels_for_auto(Options(max_rounds=start.max_rounds))
+        panels = self.panels_for_auto(Options(max_rounds=start.max_rounds, style=start.style))
+        for name in _ONLY_BY_NAME - {self.default}:
+            panels.pop(name, None)
         return AutoChoices(panels, self.default, self.profile)
 
     def label(self, start: DebateStarted) -> str:

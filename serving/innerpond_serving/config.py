@@ -167,7 +167,7 @@ class MemoryConfig(Document):
 class Defaults(Document):
     """What a request gets for each option that it leaves out."""
 
-    panel: Name = "pond"
+    panel: Name = "decide"
     compact: bool | None = None  # unset: on when every endpoint is the CPU engine
     max_cost_usd: Decimal = Field(Decimal(1), ge=0)
     deadline_s: float | None = Field(None, gt=0)  # unset: generous when the debate is compact

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from innerpond.events import DebateFailed, Event
 from innerpond.model import Prefer, Privacy
-from innerpond.panels.schema import Panel
+from innerpond.panels.schema import Panel, Style
 from innerpond.request import Request
 from innerpond.validation import ConfigError, validate
 from innerpond_serving.config import load_config
@@ -37,6 +37,7 @@ class Pond:
         prefer: Prefer | None = None,
         privacy: Privacy | None = None,
         memory: str | None = None,
+        style: Style | None = None,
     ) -> AsyncGenerator[Event]:
         """Yields the debate's events, the last being `DebateCompleted`, or raises `RequestError`.
 
@@ -58,6 +59,7 @@ class Pond:
             "privacy": privacy,
             "panel": inline_panel,
             "memory": memory,
+            "style": style,
         }
         try:
             options = validate(Options, given)

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import Field, StringConstraints, field_validator
 
 from innerpond.model import Prefer, Privacy
-from innerpond.panels.schema import Panel
+from innerpond.panels.schema import Panel, Style
 from innerpond.request import Request
 from innerpond.validation import Document
 from innerpond_serving.store.keys import Key
@@ -27,6 +27,7 @@ class Options(Document):
     privacy: Privacy | None = None
     panel: Panel | None = None
     memory: ScopeName | None = None
+    style: Style | None = None
     cache: bool = True  # where the server has one
 
     @field_validator("panel")

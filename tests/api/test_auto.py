@@ -59,13 +59,13 @@ async def test_two_cheap_answers_that_agree_are_the_answer(served, verdict):
 
 @pytest.mark.parametrize(
     ("large", "options", "mode"),
-    [("Answer: 2", {}, "direct"), ("Answer: 3", {}, "debate"), ("Answer: 3", {"max_rounds": 0}, "direct")],
+    [("Answer: 2", {}, "direct"), ("Answer: 3", {}, "debate"), ("3", {"max_rounds": 0}, "direct")],
 )
 async def test_disagreement_escalates(served, large, options, mode):
     script(served, {"kind": "lookup"}, small="Answer: 1", medium="Answer: 2", large=large)
     streamed = await served.stream(model="innerpond/auto", innerpond=options)
     assert streamed.account["mode"] == mode
-    assert streamed.content == large or mode == "debate"
+    assert streamed.content == large.removeprefix("Answer: ") or mode == "debate"
     assert "Answer: 1" in streamed.reasoning
 
 
@@ -96,3 +96,26 @@ async def test_with_no_medium_tier_the_second_opinion_is_still_cheap(stack):
 )
 def test_sameness(first, second, is_same):
     assert (normal_form(short_answer(first)) == normal_form(short_answer(second))) == is_same
+
+
+async def test_the_coordinator_sees_a_question_that_follows_a_long_document(served):
+    script(served, {"kind": "writing"})
+    await served.ask(
+        "innerpond/auto", [{"role": "user", "content": "Minutes. " * 2500 + "\n\nShould we sell?"}]
+    )
+    assert "Should we sell?" in prompt(served.bodies[0])
+
+
+@pytest.mark.parametrize(
+    ("draft", "reply"),
+    [
+        ("Answer: 北京", "北京"),
+        ("It adds up.\n\n**Answer:** 12", "It adds up.\n\n12"),
+        ("It adds up.\n**Answer: 12**", "It adds up.\n12"),
+        ("It adds up. Final answer: **12**", "It adds up. **12**"),
+        ("首都是北京。答案：北京", "首都是北京。北京"),
+    ],
+)
+async def test_the_marker_is_not_left_in_the_reply(served, draft, reply):
+    script(served, {"kind": "lookup"}, small=draft, medium=draft)
+    assert (await served.stream(model="innerpond/auto")).content == reply

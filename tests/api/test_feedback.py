@@ -29,7 +29,11 @@ async def test_feedback_reaches_the_rewards(served):
 
 
 async def test_every_shipped_panel_answers(served):
-    for name in load_panels():
+    for name, panel in load_panels().items():
         reply = await served.ask(f"innerpond/{name}")
-        assert reply.choices[0].message.content.startswith("## Recommendation")
+        opening = (
+            "## Recommendation" if panel.style == "report" else reply.innerpond["report"]["recommendation"]
+        )
+        assert opening
+        assert reply.choices[0].message.content.startswith(opening)
         assert reply.innerpond["process"]["novelty_by_round"]

@@ -4,6 +4,7 @@ import re
 import openai
 import pytest
 
+from tests.debate.cast import NO_VERDICT, kind_of
 from tests.debate.test_draft import MARKDOWN, REPORT, without_carried
 from tests.harness import QUESTION, ROLES, is_report, prompt, quick
 
@@ -21,7 +22,8 @@ async def test_each_role_is_served_by_its_tier(served):
     }
     assert {turn["role"] for turn in account["turns"]} == ROLES
     assert (account["rounds"], account["degraded"]) == (3, [])
-    assert {key for key, value in account["report"].items() if not value} == {"findings", "escalation"}
+    empty = {key for key, value in account["report"].items() if not value}
+    assert empty == {"findings", "escalation", "options", "missing_facts", "would_change"}
 
 
 async def test_a_missing_tier_is_served_by_the_nearest_and_is_no_degradation(stack):
@@ -42,8 +44,9 @@ async def test_the_users_words_reach_every_call(served):
         ("user", QUESTION),
     ]
     await served.ask(messages=[{"role": role, "content": text} for role, text in history])
-    assert len(served.bodies) > 10
-    for body in served.bodies:
+    sorting, *debating = served.bodies
+    assert (kind_of(sorting), len(debating) > 10) == ("sorting", True)
+    for body in debating:
         assert [message["role"] for message in body["messages"]] == ["system", "user"]
         assert all(text in prompt(body) for _, text in history)
 
@@ -116,10 +119,13 @@ async def test_a_lost_speaker_is_reported_and_the_debate_goes_on(served):
 
 async def test_a_cut_report_is_continued_elsewhere(served):
     def behave(body):
+        if kind_of(body) == "verdict":
+            dispute = {"point": "Timing", "suggestion": "Run a pilot"}
+            return quick(text=json.dumps(NO_VERDICT | {"disputes": [dispute]}))
         if not is_report(body):
             return quick()
         keys = body["response_format"]["json_schema"]["schema"]["properties"]
-        failure = "cut" if len(keys) == len(REPORT) else None
+        failure = "cut" if "recommendation" in keys else None
         return quick(text=json.dumps({key: REPORT[key] for key in keys}), failure=failure)
 
     served.behave = behave

@@ -128,13 +128,11 @@ def test_streaming_with_carried_sections_and_citations_equals_writing_at_once(ke
     reply = json.dumps({section.key: report[section.key] for section in wanted})
 
     def written(size):
-        draft = ReportDraft(
-            "en", Frame(SECTIONS, wanted, carried), Citations({"T1", "T2"}, lambda claim: "T2")
-        )
+        draft = ReportDraft("en", Frame(SECTIONS, wanted, carried), Citations({"T1", "T2"}))
         return "".join(write(draft, reply, size)) + draft.close()
 
     assert written(size) == written(len(reply))
-    assert "- True [T1] and false and both [T2].\n- Only false [T2]\n" in written(size)
+    assert "- True [T1] and false and both [T2].\n- Only false\n" in written(size)
     assert written(size).count("Carried") == len(keys)
 
 

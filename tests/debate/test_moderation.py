@@ -235,11 +235,11 @@ async def test_a_summarizer_cannot_smooth_the_dissent_away(verdict, on):
 
 @on_and_off
 @in_simulated_time
-async def test_false_citations_are_dropped_and_plain_ones_added(on):
+async def test_false_citations_are_dropped_and_none_is_added(on):
     report = REPORT | {"risks": ["Outages [T99]", POINTS[1]], "recommendation": "Move [T2]."}
     answer = (await Cast(report=report).debate(pond({"check_citations": on}))).end.answer
     assert "Move [T2]." in answer
-    assert ("[T99]" not in answer, f"{POINTS[1]} [T3]" in answer) == (on, on)
+    assert ("[T99]" not in answer, f"{POINTS[1]}\n" in answer) == (on, True)
 
 
 @in_simulated_time

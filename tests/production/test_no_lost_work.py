@@ -36,7 +36,7 @@ def assert_each_turn_was_spoken_once(log, turns=13):
     """Twelve turns and the report."""
     transcript = Transcript(log)
     assert transcript.status == "completed"
-    assert max(Counter((s.turn.step, s.turn.role, s.turn.stage) for s in transcript.finished).values()) == 1
+    assert max(Counter(replace(said.turn, id="") for said in transcript.finished).values()) == 1
     assert (
         len({said.turn.id for said in transcript.finished})
         == len(transcript.finished)
@@ -79,9 +79,14 @@ async def test_cancel_and_resume_through_another_replica(served):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fields", [{}, {"max_tokens": 100}], ids=["report", "answer"])
+@pytest.mark.parametrize(
+    "fields",
+    [{}, {"max_tokens": 100}, {"model": "innerpond/decide"}, {"model": "innerpond/council"}],
+    ids=["report", "answer", "decide", "council"],
+)
 async def test_a_crash_after_any_write_repeats_no_turn_and_keeps_the_cap(served, fields):
-    log = served.log((await served.ask(options={"max_cost_usd": 0.1}, **fields)).innerpond["debate_id"])
+    cap = 0.3 if "model" in fields else 0.1
+    log = served.log((await served.ask(options={"max_cost_usd": cap}, **fields)).innerpond["debate_id"])
     whole = Transcript(log)
     # Turns that open together are written together.
     cuts = [n for n in range(1, len(log)) if not log[n - 1].type == log[n].type == "turn.started"]
@@ -95,7 +100,7 @@ async def test_a_crash_after_any_write_repeats_no_turn_and_keeps_the_cap(served,
         assert_each_turn_was_spoken_once(resumed := served.log(f"crash{length}"), len(whole.finished))
         transcript = Transcript(resumed)
         assert len(transcript.judgements) == len(whole.judgements)
-        assert transcript.held_usd <= Decimal("0.1")
+        assert transcript.held_usd <= Decimal(str(cap))
         lost = [receipt for receipt in transcript.receipts if receipt.status == "interrupted"]
         assert lost == list(Transcript(log[:length]).open_calls.values())
         openings = [
@@ -137,14 +142,18 @@ async def start_process(stack, port):
     return process
 
 
-async def test_after_kill_9_a_background_debate_goes_on_and_a_chat_debate_can(stack):
-    await stack.serve(serve={"lease_s": 1})
+@pytest.mark.parametrize(("panel", "turns"), [("pond", 13), ("decide", None), ("council", 8)])
+async def test_after_kill_9_a_background_debate_goes_on_and_a_chat_debate_can(stack, panel, turns):
+    def is_conclusion(body):
+        return is_report(body) or "<notes>" in prompt(body)
+
+    await stack.serve(serve={"lease_s": 1}, defaults={"panel": panel})
     holder = stack.with_key(daily=10**9)
     await stack.stop()
-    stack.behave = freeze_at_the_report
+    stack.behave = lambda body: quick(failure="freeze" if is_conclusion(body) else None)
     process = await start_process(holder, port := free_port())
     debate, chat = await holder.background(), asyncio.create_task(holder.post())
-    await until(lambda: sum(map(is_report, stack.bodies)) == 2)
+    await until(lambda: sum(map(is_conclusion, stack.bodies)) == 2)
     process.kill()
     await asyncio.gather(chat, process.wait(), return_exceptions=True)
     stack.behave = lambda body: quick()
@@ -156,9 +165,10 @@ async def test_after_kill_9_a_background_debate_goes_on_and_a_chat_debate_can(st
         quota.nano(Decimal(r.cost_usd)) for r in stack.rows()
     )
     done = await innerpond("debates", "resume", interrupted["id"], "--config", stack.config)
-    assert done.out.startswith("## Recommendation")
+    assert done.out.startswith("## Recommendation") == (panel == "pond")
+    assert done.out.strip() == Transcript(stack.log(interrupted["id"])).end.answer.strip()
     for row in stack.rows():
-        assert_each_turn_was_spoken_once(stack.log(row.id))
+        assert_each_turn_was_spoken_once(stack.log(row.id), turns)
 
 
 async def test_sigterm_drains_while_readyz_fails_and_logs_hold_no_text(stack):

@@ -1,4 +1,4 @@
-"""The cost cap, as a seeded property. INNERPOND_TEST_CASES sets the number of cases."""
+"""The cap, the deadline and privacy, as seeded properties. INNERPOND_TEST_CASES sets the number of cases."""
 
 import asyncio
 import os
@@ -16,6 +16,7 @@ from innerpond.model import TIERS, ModelError
 from innerpond.panels.schema import Panel
 from innerpond.planning.schedule import schedule
 from innerpond.prompting import calls
+from innerpond.prompting.speakers import options_of
 from innerpond.request import Earlier, Request
 from innerpond.runtime.affordability import least_usd
 from innerpond.runtime.context import DebateContext
@@ -23,14 +24,12 @@ from innerpond_router.endpoints.presets import Preset
 from innerpond_router.endpoints.prices import Price
 from innerpond_router.simulator.provider import FAILURES, Behaviour
 from innerpond_router.simulator.text import count_tokens
-from tests.routing.world import POND, World, endpoint, in_simulated_time
+from tests.routing.world import COUNCIL, DECIDE, POND, World, endpoint, in_simulated_time, now
 
 CASES = int(os.environ.get("INNERPOND_TEST_CASES", 400))
 TEXTS = ["Should we? ", "我们应该迁移吗？", "if(x){y[0]=z;}\n", "👩‍👩‍👧‍👦🇯🇵", "ﷺ", "1234567890", "a"]
 # The second is the worst that any tokenizer can do.
 TOKENIZERS = [count_tokens, lambda text: len(text.encode())]
-# From an open model that is configured to think, a reply that reaches its limit with no </think> is taken
-# to be all thinking, which is a fault. From a vendor's API it is a reply.
 VENDOR = Preset(key_variable="UNUSED")
 
 
@@ -39,8 +38,9 @@ def some_text(rng, most):
 
 
 def some_panel(rng):
-    if rng.random() < 0.3:
-        return rng.choice([POND, POND.compacted()])
+    if rng.random() < 0.6:
+        panel = rng.choice([POND, DECIDE, COUNCIL])
+        return rng.choice([panel, panel, panel.compacted()])
     duties = [
         "report",
         *["argue"] * rng.randint(1, 4),
@@ -57,7 +57,7 @@ def some_panel(rng):
             "least_tier": least,
             "max_tokens": tokens,
         }
-    return Panel(name="p", rounds=rng.randint(1, 4), roles=roles)
+    return Panel(name="p", rounds=rng.randint(1, 4), roles=roles, style=rng.choice(["report", "answer"]))
 
 
 def some_request(rng):
@@ -88,6 +88,7 @@ def some_world(rng, seed, preset):
             name,
             price=some_price(rng),
             preset=preset,
+            local=rng.random() < 0.5,
             context_window=rng.choice([6000, 100_000]),
             max_concurrency=rng.choice([1, 64]),
             reasoning_tokens=rng.choice([None, None, None, 0, 500]),
@@ -97,9 +98,13 @@ def some_world(rng, seed, preset):
     return World(*endpoints, seed=seed, count_tokens=rng.choice(TOKENIZERS))
 
 
-def some_behaviour(rng, body, configured_thinking, failure_rate):
+def some_behaviour(rng, body, endpoint, failure_rate):
     ttft_s = 0.3
-    thinking_tokens = rng.choice([0, configured_thinking or 0])
+    thinking_tokens = endpoint.reasoning_tokens or 0
+    # An open model that is configured to think and does not is at fault: if it reaches its limit, nothing
+    # tells its reply from thinking that never closed.
+    if (failure_rate or endpoint.preset is VENDOR) and rng.random() < 0.5:
+        thinking_tokens = 0
     failure = None
     if failure_rate:
         ttft_s = rng.choice([0.3, 0.3, 20])
@@ -110,6 +115,8 @@ def some_behaviour(rng, body, configured_thinking, failure_rate):
     text = None
     if "response_format" not in body and rng.random() < 0.3:
         text = some_text(rng, 30)
+    if body.get("response_format") == {"type": "json_object"}:
+        text = '{"answer": "Move."}'
     return Behaviour(
         ttft_s=ttft_s,
         tokens=rng.choice([30, 150, 10_000]),
@@ -137,7 +144,7 @@ class Audit:
 
     async def debate(self, session, request, panel):
         context = DebateContext(request, session, self.on_event)
-        self.transcript = context.transcript
+        self.context, self.transcript = context, context.transcript
         try:
             context.record(await run_debate(context, panel))
         except ModelError as error:
@@ -149,8 +156,7 @@ class Audit:
             self.reserved_usd[event.if_interrupted.id] = event.if_interrupted.held_usd
 
     def behave(self, body):
-        configured_thinking = self.endpoints[body["model"]].reasoning_tokens
-        behaviour = some_behaviour(self.rng, body, configured_thinking, self.failure_rate)
+        behaviour = some_behaviour(self.rng, body, self.endpoints[body["model"]], self.failure_rate)
         self.behaviours[self.attempt_id.get()] = behaviour
         return behaviour
 
@@ -196,7 +202,8 @@ def check_turns(audit, panel):
     excused = [turn for turn in started if was_ruled_out_for_scripted_text(audit, turn)]
     assert Counter(finished + excused) == Counter(started), transcript.degraded
     if not any(judged.stop for judged in transcript.judgements):
-        scheduled = [(step.number, role) for step in schedule(panel) for role in step.roles]
+        steps = schedule(panel, options_of(audit.context.view()), list(audit.context.model.models))
+        scheduled = [(step.number, role) for step in steps for role in step.roles]
         assert [(turn.step, turn.role) for turn in started] == scheduled
         assert transcript.end.stop_reason == "max_rounds"
 
@@ -206,18 +213,23 @@ async def check_case(seed):
     failure_rate = rng.choice([0, 0, 0.2, 0.6])
     is_generous = rng.random() < 0.15
     must_finish_every_turn = is_generous and not failure_rate
-    world = some_world(rng, seed, VENDOR if must_finish_every_turn else Preset())
+    world = some_world(rng, seed, rng.choice([VENDOR, Preset()]))
     panel = some_panel(rng)
     request = some_request(rng)
-    trial = DebateContext(request, world.session())
+    local_models = {e.model for e in world.endpoints if e.local}
+    privacy = "local" if local_models and rng.random() < 0.25 else "any"
+    trial = DebateContext(request, world.session(privacy=privacy))
     least = least_usd(trial.model, calls.least_calls(trial.view(), panel))
     cap = Decimal(1000) if is_generous else least * Decimal(rng.choice(["1", "1.01", "1.5", "3", "10", "40"]))
     deadline_s = rng.choice([5, 60, 600]) if failure_rate else 1e6
-    session = world.session(cap, deadline_s, prefer=rng.choice(["cost", "latency", "quality", "balanced"]))
+    prefer = rng.choice(["cost", "latency", "quality", "balanced"])
+    session = world.session(cap, deadline_s, prefer=prefer, privacy=privacy)
+    began = now()
     audit = Audit(world, rng, failure_rate)
     task = asyncio.create_task(audit.debate(session, request, panel))
     await asyncio.wait([task], timeout=rng.uniform(0, 30) if rng.random() < 0.1 else None)
     was_cancelled = task.cancel()
+    assert now() - began <= deadline_s + 1e-6
     await asyncio.sleep(1)
     if not was_cancelled:
         task.result()
@@ -227,6 +239,7 @@ async def check_case(seed):
     assert transcript.cost_usd <= cap
     assert session.budget.reserved == 0
     assert world.provider.totals["running"] == sum(state.load for state in world.router.states) == 0
+    assert privacy == "any" or {entry.model for entry in world.provider.recent} <= local_models
     check_receipts(audit)
     if was_cancelled or failure_rate:
         return

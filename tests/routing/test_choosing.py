@@ -6,6 +6,7 @@ import pytest
 
 from innerpond.model import NO_LIMITS
 from innerpond.prompting import calls
+from innerpond.prompting.speakers import Speaker
 from innerpond.protocols.library import OPENING
 from innerpond.request import Request
 from innerpond.runtime.context import DebateContext
@@ -70,7 +71,7 @@ async def test_opposing_roles_get_different_models_only_where_it_costs_little():
 async def test_a_warm_cache_makes_an_endpoint_cheaper():
     world = World(endpoint("l1", price=Price(Decimal(10), Decimal(0), cached_input=Decimal(0))))
     context = DebateContext(Request("Why? " * 2000), world.session(), lambda _: None)
-    call = calls.for_turn(context.view(), POND, "critic", OPENING)
+    call = calls.for_turn(context.view(), POND, Speaker("critic", OPENING))
     cold = context.model.quote(call)
     await context.call(call, NO_LIMITS)
     assert context.model.quote(call).usd < 0.6 * cold.usd

@@ -8,7 +8,7 @@ import pytest
 from innerpond.events import DebateCompleted
 from innerpond_router.simulator.provider import FAILURES
 from tests.harness import is_report
-from tests.routing.world import USUAL, World, in_simulated_time, now, served
+from tests.routing.world import COUNCIL, DECIDE, POND, USUAL, World, in_simulated_time, now, served
 
 FLEET = ("s1", "s2", "m1", "m2", "l1", "l2")
 
@@ -30,6 +30,19 @@ async def test_a_fault_moves_only_that_turn(failure):
     assert (failed.cost_usd == 0) == (failure in ("429", "500"))
     assert transcript.degraded == []
     assert now() - began < 60
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.parametrize("panel", [DECIDE, COUNCIL], ids=["decide", "council"])
+@in_simulated_time
+async def test_an_answer_survives_the_loss_of_any_one_endpoint(panel, failure):
+    for lost in FLEET:
+        world = World(*FLEET)
+        await world.debate(panel)
+        world.behaviours = {lost: replace(USUAL, failure=failure)}
+        transcript = await world.debate(panel, deadline_s=300)
+        assert (transcript.end.finish_reason, transcript.rounds) == ("stop", 2), transcript.degraded
+        assert transcript.end.report.next_steps, transcript.degraded
 
 
 @in_simulated_time
@@ -56,8 +69,9 @@ async def test_a_sole_endpoint_is_waited_for_when_it_says_429():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("panel", "count"), [(POND, 1000), (DECIDE, 200), (COUNCIL, 200)])
 @in_simulated_time
-async def test_a_thousand_debates_with_a_fifth_of_calls_failing():
+async def test_many_debates_with_a_fifth_of_calls_failing(panel, count):
     world, rng = World(*FLEET), random.Random(0)
     world.behave = lambda body: replace(
         USUAL, tokens=40, failure=rng.choice(FAILURES) if rng.random() < 0.2 else None
@@ -65,13 +79,16 @@ async def test_a_thousand_debates_with_a_fifth_of_calls_failing():
 
     async def arrive(at):
         await asyncio.sleep(at)
-        return await world.debate(cap="1", deadline_s=300)
+        return await world.debate(panel, cap="1", deadline_s=300)
 
-    transcripts = await asyncio.gather(*map(arrive, range(1000)))
+    transcripts = await asyncio.gather(*map(arrive, range(count)))
     reports = [t for t in transcripts if isinstance(t.end, DebateCompleted) and t.end.report.next_steps]
-    assert len(reports) >= 995
+    assert len(reports) >= 0.995 * count
     statuses = Counter(r.status for transcript in transcripts for r in transcript.receipts)
-    assert statuses["ok"] == sum(entry.status == "ok" for entry in world.provider.recent)
+    # A straggler may be cut off at the very instant that it finishes. Its receipt is then exact.
+    receipts = [r for transcript in transcripts for r in transcript.receipts if r.status == "cancelled"]
+    just_too_late = sum(not r.estimated and r.usage.completion_tokens > 0 for r in receipts)
+    assert statuses["ok"] + just_too_late == sum(entry.status == "ok" for entry in world.provider.recent)
     assert statuses.total() >= world.provider.totals["requests"] > 1.2 * statuses["ok"]
 
 
@@ -87,6 +104,23 @@ async def test_a_short_deadline_still_gets_a_whole_report(deadline_s, is_warm):
     assert (transcript.end.finish_reason, transcript.end.stop_reason) == ("stop", "deadline")
     assert "to meet the deadline" in " ".join(transcript.degraded)
     assert deadline_s < 20 or {"advocate", "critic"} <= {said.turn.role for said in transcript.spoken}
+
+
+@pytest.mark.parametrize("panel", [DECIDE, COUNCIL], ids=["decide", "council"])
+@in_simulated_time
+async def test_a_longer_deadline_never_buys_less_and_is_used(panel):
+    turns = []
+    for deadline_s in (5, 10, 12, 15, 18):  # a call takes 3.3 s
+        world = World("s1", "m1", "l1")
+        for _ in range(3):
+            await world.debate(panel)
+        began = now()
+        transcript = await world.debate(panel, deadline_s=deadline_s)
+        assert 0.6 * deadline_s <= now() - began <= deadline_s
+        assert transcript.end.finish_reason == "stop"
+        turns.append(len(transcript.spoken))
+    assert turns == sorted(turns)
+    assert (turns[0], transcript.degraded) == (0, [])
 
 
 @in_simulated_time

@@ -16,7 +16,7 @@ from innerpond_router.session import Session
 from innerpond_router.simulator.provider import Behaviour, SimulatedProvider
 from tests.harness import PRICES, QUESTION
 
-POND = load_panels()["pond"]
+POND, DECIDE, COUNCIL = (load_panels()[name] for name in ("pond", "decide", "council"))
 USUAL = Behaviour()
 
 

@@ -11,6 +11,10 @@ from innerpond.text import structured
 ASK = "\n\nEnd with the line: Answer: <short answer>"
 
 _MARKER = re.compile(r"\banswer\b(?: is|\W{0,3}[:：])|答案(?:是|为|\W{0,3}[:：])", re.IGNORECASE)
+_MARKED_LINE = re.compile(
+    r"(?:^|(?<=[.。!?] )|(?<=。))[#>* ]*(?:(?:final |short )?answer|答案)\**[:：](?:\*\*(?=\s))?",
+    re.IGNORECASE | re.MULTILINE,
+)
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})+)\}")
 # A code block, a block of maths or, failing those, one line.
 _BLOCK = re.compile(r"```\w*\n(.*?)```|\\\[(.*?)\\\]|\$\$(.*?)\$\$|([^\n]*)", re.DOTALL)
@@ -35,6 +39,18 @@ def short_answer(reply: str) -> str:
     if len(reply) <= _MAX_SHORT_REPLY_CHARS and "\n" not in reply:
         return reply
     return ""
+
+
+def without_marker(reply: str) -> str:
+    """Less the label of the last line that `ASK` asked for. The short answer after it stays."""
+    found = list(_MARKED_LINE.finditer(reply))
+    if not found:
+        return reply
+    marker = found[-1]
+    short = reply[marker.end() :].strip()
+    if marker[0].count("**") % 2:  # the whole line was bold
+        short = short.replace("**", "", 1)
+    return (reply[: marker.start()] + short).strip()
 
 
 def _from_json(answer: object) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from innerpond.auto import answers
+from innerpond.auto.small_talk import reason_by_words
 from innerpond.auto.triage import UNKNOWN, Triage, triage
 from innerpond.debate.loop import run_debate
 from innerpond.events import DebateCompleted, DebateWaiting, Mode, ModeChosen, TurnFinished, TurnLost
@@ -73,6 +74,9 @@ class _Cascade:
         panels = self._choices.panels
         default = panels.get(self._choices.default)
         is_short = estimate_tokens(request.question) <= _LONGEST_GREETING
+        reason = reason_by_words(request)
+        if reason and request.history:
+            return await self._direct("large", reason)
         if panels or is_short:
             found = await triage(context, panels, self._choices.profile, self._limits)
         else:  # nothing is left for the coordinator to decide
@@ -204,5 +208,5 @@ class _Cascade:
     def _adopt(self, text: str, reason: str) -> DebateCompleted:
         self._context.record(ModeChosen("direct", None, reason))
         stream = AnswerStream(self._context)
-        stream.write(text)
+        stream.write(text if self._context.request.response_format else answers.without_marker(text))
         return DebateCompleted(stream.close(), report=None, stop_reason="direct", finish_reason="stop")

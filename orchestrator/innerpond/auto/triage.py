@@ -113,5 +113,9 @@ def _excerpt(request: Request) -> str:
         background.append(f"Instructions: {request.system}")
     background += [f"Earlier, {earlier.role}: {earlier.text}" for earlier in request.history[-2:]]
     lines = [prompts.indent(line[:_MOST_BACKGROUND_CHARACTERS]) for line in background]
-    lines.append(f"Message: {prompts.indent(request.question[:_MOST_CHARACTERS])}")
+    message = request.question
+    if len(message) > _MOST_CHARACTERS:  # the question may come before a pasted document, or after it
+        half = _MOST_CHARACTERS // 2
+        message = f"{message[:half]}\n[…]\n{message[-half:]}"
+    lines.append(f"Message: {prompts.indent(message)}")
     return "\n".join(lines)

@@ -53,6 +53,8 @@ def decide(context: DebateContext, panel: Panel, progress: Progress) -> Action:
 
 
 def _must_wait_for_verdict(context: DebateContext, panel: Panel, plan: Plan, round: int) -> bool:
+    if not panel.protocol.has_moderator:  # a verdict by rule takes no time
+        return True
     if plan.step is None:
         return not plan.has_slack or panel.on_deadlock != "keep_both" or bool(context.transcript.concluded)
     return not panel.profile.runs_side_calls or verdict.may_stop(context, panel, round)

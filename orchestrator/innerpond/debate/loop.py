@@ -10,7 +10,9 @@ from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan
 from innerpond.planning.schedule import Step, lacked_flaggers, unjudged_round
 from innerpond.prompting.review.listing import as_seen_by
+from innerpond.prompting.speakers import Speaker
 from innerpond.report.dissent import frame_for
+from innerpond.report.prose import conclude_in_prose
 from innerpond.report.writer import conclude
 from innerpond.runtime.context import DebateContext
 
@@ -40,10 +42,10 @@ async def _act(context: DebateContext, panel: Panel, action: Action, unjudged_ro
             call = verdict.call_for(context.view(), panel) if plan.moderates else None
             await verdict.judge(context, panel, unjudged_round, call, plan.turn_limits)
         case Speak(plan, step):
-            _note_degradation(context, plan)
+            _note_degradation(context, panel, plan)
             await run_step(context, panel, plan, step, unjudged_round)
         case Conclude(plan):
-            _note_degradation(context, plan)
+            _note_degradation(context, panel, plan)
 
 
 def _record(context: DebateContext, action: Action, progress: Progress) -> Progress:
@@ -64,7 +66,8 @@ async def _end(
     frame = frame_for(context, panel, with_dissent=not progress.unjudged_round)
     if frame.escalation and context.may_wait:
         return DebateWaiting(frame.escalation)
-    conclusion = await conclude(context, panel, plan, frame, progress.unjudged_round)
+    write = conclude_in_prose if panel.style == "answer" else conclude
+    conclusion = await write(context, panel, plan, frame, progress.unjudged_round)
     stop_reason = progress.cut_by or _stop_reason(context, panel)
     if frame.escalation or context.transcript.was_escalated:
         stop_reason = "escalated"
@@ -86,22 +89,28 @@ def _stop_reason(context: DebateContext, panel: Panel) -> StopReason:
     return "max_rounds"
 
 
-def _note_degradation(context: DebateContext, plan: Plan) -> None:
+def _note_degradation(context: DebateContext, panel: Panel, plan: Plan) -> None:
     if plan.short_of is None:
         return
     if plan.short_of == "budget":
         context.was_limited_by_cap = True
     purpose = _PURPOSES[plan.short_of]
     if plan.skipped:
-        names = dict.fromkeys(_describe(step) for step in plan.skipped)
+        names = dict.fromkeys(_describe(step, speaker) for step in plan.skipped for speaker in step.speakers)
         context.degrade(f"Skipped {purpose}: {', '.join(names)}.")
-    if plan.step and not plan.moderates:
-        context.degrade(f"Turns were shortened, and moderated by rule alone, {purpose}.")
+    if plan.step and plan.shape.turn_share < 1:
+        unmoderated = ", and moderated by rule alone," if panel.protocol.has_moderator else ""
+        context.degrade(f"Turns were shortened{unmoderated} {purpose}.")
     if plan.step is None and plan.shape.report_share < 1:
-        context.degrade(f"The report was shortened {purpose}.")
+        context.degrade(f"The {panel.style} was shortened {purpose}.")
 
 
-def _describe(step: Step) -> str:
+def _describe(step: Step, speaker: Speaker) -> str:
+    name = speaker.stage.name
+    if speaker.model:
+        name += f" by {speaker.model}"
+    if speaker.option and speaker.stage.contribution == "position":
+        name += f" for “{speaker.option}”"
     if step.is_closing or not step.round:
-        return step.stage.name
-    return f"{step.stage.name} in round {step.round}"
+        return name
+    return f"{name} in round {step.round}"

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 
+from innerpond.debate.stragglers import Cutoff
 from innerpond.debate.turn import speak
 from innerpond.events import TurnFinished, TurnRestarted
 from innerpond.model import Call
@@ -12,6 +13,7 @@ from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan, make_plan
 from innerpond.planning.schedule import Step, remaining
 from innerpond.prompting import calls, context_window
+from innerpond.prompting.speakers import Speaker
 from innerpond.prompting.summarising import make_room
 from innerpond.runtime.context import DebateContext
 from innerpond.runtime.view import DebateView
@@ -23,9 +25,13 @@ async def run_step(context: DebateContext, panel: Panel, plan: Plan, step: Step,
     limits = plan.turn_limits
     share = plan.shape.turn_share
     if _is_picked_by_moderator(panel, step) and plan.moderates:
-        step = replace(step, roles=(await pick_speaker(context, panel, step.roles[0], limits),))
-    for name in step.roles:
-        await make_room(context, calls.for_turn(context.view(), panel, name, step.stage, share), limits)
+        [scheduled] = step.speakers
+        step = step.only(
+            [replace(scheduled, role=await pick_speaker(context, panel, scheduled.role, limits))]
+        )
+    for speaker in step.speakers:
+        if speaker.stage.reply_format != "answer":  # that quotes no turns
+            await make_room(context, calls.for_turn(context.view(), panel, speaker, share), limits)
 
     # All are built from one view, so that parallel speakers cannot hear each other.
     view = context.view()
@@ -38,11 +44,15 @@ async def run_step(context: DebateContext, panel: Panel, plan: Plan, step: Step,
     await context.cancel_speculations(but_for=wanted)
 
     round = round_of(context, step)
-    turns = [context.open_turn(name, step.stage.name, round, step.number) for name in step.roles]
+    turns = [
+        context.open_turn(speaker.role, speaker.stage.name, round, step.number, speaker.option, speaker.model)
+        for speaker in step.speakers
+    ]
+    cutoff = _cutoff(panel, len(turns))
     speculator = _Speculator(context, panel, plan, step, awaits_verdict=bool(unjudged_round))
     async with asyncio.TaskGroup() as work:
         for turn, call in zip(turns, turn_calls, strict=True):
-            work.create_task(speak(context, panel, plan, turn, call, speculator.note_turn))
+            work.create_task(speak(context, panel, plan, turn, call, cutoff, speculator.note_turn))
         if unjudged_round:
             work.create_task(verdict.judge(context, panel, unjudged_round, verdict_call, limits))
         if plan.has_slack:
@@ -58,12 +68,12 @@ async def finish_interrupted_step(context: DebateContext, panel: Panel) -> None:
         return
     plan = make_plan(context.model, view, panel)
     earlier = view.before(turns[0].step)
+    cutoff = _cutoff(panel, len(turns))
     async with asyncio.TaskGroup() as work:
         for turn in turns:
             context.record(TurnRestarted(turn))
-            stage = panel.protocol.stage(turn.stage)
-            call = calls.for_turn(earlier, panel, turn.role, stage, plan.shape.turn_share)
-            work.create_task(speak(context, panel, plan, turn, call))
+            call = calls.for_turn(earlier, panel, Speaker.of(panel, turn), plan.shape.turn_share)
+            work.create_task(speak(context, panel, plan, turn, call, cutoff))
 
 
 def round_of(context: DebateContext, step: Step) -> int:
@@ -115,14 +125,27 @@ def _calls_for(
     context: DebateContext, view: DebateView, panel: Panel, step: Step, share: float
 ) -> list[Call]:
     step_calls = []
-    for ahead, name in enumerate(step.roles):
-        call = calls.for_turn(view, panel, name, step.stage, share)
+    for ahead, speaker in enumerate(step.speakers):
+        call = calls.for_turn(view, panel, speaker, share)
         step_calls.append(replace(call, turn=context.next_turn_id(ahead=ahead)))
     return step_calls
 
 
+def _cutoff(panel: Panel, speakers: int) -> Cutoff:
+    # On a CPU the speakers share one engine, and the last is not slow but only last.
+    grace_s = panel.protocol.straggler_grace_s
+    if grace_s is not None and panel.profile.runs_side_calls:
+        return Cutoff(speakers, grace_s)
+    return Cutoff()
+
+
 def _is_picked_by_moderator(panel: Panel, step: Step) -> bool:
-    return panel.order == "coordinator" and step.stage.speaking == "in_turn" and step.stage.duty == "argue"
+    return (
+        panel.order == "coordinator"
+        and step.stage.speaking == "in_turn"
+        and step.stage.duty == "argue"
+        and len(step.speakers) == 1
+    )
 
 
 async def _summarise_ahead(context: DebateContext, panel: Panel, plan: Plan, tokens_to_come: int) -> None:
@@ -130,5 +153,5 @@ async def _summarise_ahead(context: DebateContext, panel: Panel, plan: Plan, tok
     view = context.view()
     steps = remaining(panel, view)
     if steps:
-        call = calls.for_turn(view, panel, steps[0].roles[0], steps[0].stage)
+        call = calls.for_turn(view, panel, steps[0].speakers[0])
         await make_room(context, call, plan.turn_limits, tokens_to_come)

@@ -3,17 +3,22 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from innerpond.debate.stragglers import STRAGGLED, Cutoff
 from innerpond.debate.turn_stream import FieldTurnStream, TurnStream
 from innerpond.events import Turn, TurnFinished, TurnLost, TurnRuledOut
 from innerpond.model import TIERS, Call, Message, ModelError
 from innerpond.moderation import rulings
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan
-from innerpond.prompting import context_window, steering
+from innerpond.prompting import context_window, framing, steering
 from innerpond.prompting.review import findings
+from innerpond.prompting.speakers import options_of
 from innerpond.runtime.context import DebateContext
+from innerpond.text import json_validation
+from innerpond.text.language import language_of
 
 OnSpoken = Callable[[TurnFinished], None]
+_WHY_CUT = {"deadline": "to meet the deadline", STRAGGLED: "so as not to hold up the others"}
 
 
 async def speak(
@@ -22,30 +27,42 @@ async def speak(
     plan: Plan,
     turn: Turn,
     call: Call,
+    cutoff: Cutoff,
     on_spoken: OnSpoken = lambda _: None,
 ) -> None:
     """Records the turn as finished or lost. The debate goes on either way.
 
     `on_spoken` is told of the turn as soon as it is likely to stand.
     """
-    if context_window.omits_turns(context.view().before(turn.step), panel, call):
+    quotes_turns = panel.protocol.stage(turn.stage).reply_format != "answer"
+    if quotes_turns and context_window.omits_turns(context.view().before(turn.step), panel, call):
         context.degrade(context_window.TURNS_OMITTED)
     try:
-        reason = await _Speaker(context, panel, plan, turn, on_spoken).run(replace(call, turn=turn.id))
+        reason = await _TurnTaker(context, panel, plan, turn, cutoff, on_spoken).run(
+            replace(call, turn=turn.id)
+        )
         if not reason:
+            cutoff.note_done(has_finished=True)
             return
         failure = f"it was ruled out, as {reason}."
     except ModelError as error:
         failure = str(error)
+    cutoff.note_done(has_finished=False)
     context.record(TurnLost(turn, failure))
     context.degrade(f"{turn.id} ({turn.role}) was lost: {failure}")
 
 
-class _Speaker:
+class _TurnTaker:
     """Asks for one turn's text, and has it checked."""
 
     def __init__(
-        self, context: DebateContext, panel: Panel, plan: Plan, turn: Turn, on_spoken: OnSpoken
+        self,
+        context: DebateContext,
+        panel: Panel,
+        plan: Plan,
+        turn: Turn,
+        cutoff: Cutoff,
+        on_spoken: OnSpoken,
     ) -> None:
         self._context = context
         self._panel = panel
@@ -53,6 +70,7 @@ class _Speaker:
         self._is_moderated = plan.moderates
         self._turn = turn
         self._stage = panel.protocol.stage(turn.stage)
+        self._cutoff = cutoff
         self._on_spoken = on_spoken
         self._known_points = len(context.points.all)
 
@@ -90,11 +108,13 @@ class _Speaker:
 
     async def _ask(self, call: Call) -> tuple[TurnFinished, str]:
         """The turn, and the endpoint that gave it."""
-        ask = self._ask_for_findings if self._stage.reply_format == "findings" else self._ask_for_text
+        asks = {"findings": self._ask_for_findings, "framing": self._ask_for_framing}
+        ask = asks.get(self._stage.reply_format, self._ask_for_text)
         try:
             return await ask(call)
         except ModelError as error:
-            if error.code != "rejected" or not call.response_format:
+            is_our_schema = call.response_format and self._stage.reply_format != "answer"
+            if error.code != "rejected" or not is_our_schema:
                 raise
         # The endpoints refuse the schema, but the prompt describes the JSON too.
         return await ask(replace(call, response_format=None, lead_ins=()))
@@ -107,9 +127,21 @@ class _Speaker:
             context.degrade("A finding was left out, since it named no line under review or was incomplete.")
         return TurnFinished(self._turn, review.text, findings=review.findings), reply.endpoint
 
+    async def _ask_for_framing(self, call: Call) -> tuple[TurnFinished, str]:
+        """A reply that is of no use is not asked for again, since the debate has sides without it."""
+        context = self._context
+        reply = await context.call(call, self._limits)
+        found = framing.read(reply.text, self._panel.profile)
+        finished = TurnFinished(self._turn, "", framing=found)
+        options = options_of(context.view().supposing([finished]))
+        found = replace(found, options=options)
+        text = framing.as_text(found, language_of(context.request.question))
+        return TurnFinished(self._turn, text, framing=found), reply.endpoint
+
     async def _ask_for_text(self, call: Call) -> tuple[TurnFinished, str]:
         context = self._context
         turn = self._turn
+        is_answer = self._stage.reply_format == "answer"
         has_directive = self._stage.reply_format == "directive"
         stream = (
             FieldTurnStream(context, turn, steering.ASSESSMENT)
@@ -117,16 +149,21 @@ class _Speaker:
             else TurnStream(context, turn)
         )
         try:
-            reply = await context.call(call, self._limits, stream.say, stream.restart)
+            async with self._cutoff.applied(self._stage.drafts_for_writer):
+                reply = await context.call(call, self._limits, stream.say, stream.restart)
         except ModelError as error:
-            if error.code != "deadline":
+            if error.code not in _WHY_CUT:
                 raise
             text, note = stream.finish(cut=True)
             if not text:
                 raise
-            context.degrade(f"{turn.id} ({turn.role}) was cut short to meet the deadline.")
-            return TurnFinished(turn, text, note), ""
-        text, note = stream.finish(cut=reply.finish == "length")
+            context.degrade(f"{turn.id} ({turn.role}) was cut short {_WHY_CUT[error.code]}.")
+            return TurnFinished(turn, text, note, is_cut=is_answer), ""
+        is_cut = reply.finish == "length"
+        text, note = stream.finish(cut=is_cut)
+        if is_answer:
+            text = json_validation.unfenced(text) if call.response_format else text
+            return TurnFinished(turn, text, is_cut=is_cut), reply.endpoint
         directive = None
         if has_directive:
             directive = steering.read_directive(context.view(), self._panel, reply.text)
@@ -136,11 +173,11 @@ class _Speaker:
         """A tier higher if the plan allows, else on the same one, else not at all."""
         model = self._context.model
         limits = self._limits
-        system, user = call.messages
+        *earlier, user = call.messages
         task = f"{user.parts[-1]}\nYour first try was ruled out, as {reason}. Do better."
-        messages = (system, Message("user", (*user.parts[:-1], task)))
+        messages = (*earlier, Message("user", (*user.parts[:-1], task)))
         allowed_above = TIERS[TIERS.index(call.tier) + 1 : TIERS.index(limits.most_tier) + 1]
-        above = [tier for tier in allowed_above if model.has_tier(tier)]
+        above = [tier for tier in allowed_above if model.has_tier(tier) and not call.model]
         for tier in (*above[:1], call.tier):
             again = replace(call, messages=messages, tier=tier)
             quote = self._context.quote(again, limits)

@@ -1,4 +1,5 @@
 description: Many ideas first, then the best few.
+style: answer
 rounds: 2
 moderation: {challenges: false, agenda: false, carry_dissent: false}
 tasks:

@@ -1,4 +1,5 @@
 description: Improving a draft article or other text.
+style: answer
 rounds: 2
 tasks:
   opening: Name the draft's one biggest fault in your field, and how to mend it.

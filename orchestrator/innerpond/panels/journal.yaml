@@ -1,4 +1,5 @@
 description: A personal dilemma about life, work or relationships.
+style: answer
 rounds: 2
 moderation: {challenges: false, agenda: false}
 tasks:

@@ -1,5 +1,9 @@
 description: The case for and against a decision, refereed, with the dissent kept.
 rounds: 3
+tasks:
+  brief: >-
+    Write the brief. Begin by naming the one proposal to be debated, as a concrete course of action.
+    If the question has several options or none, take the likeliest.
 roles:
   initiator:
     duty: brief
@@ -9,6 +13,7 @@ roles:
     tier: small
     temperature: 0.2
     max_tokens: 250
+    lead_in: The proposal is to
   advocate:
     identity: the advocate
     mission: Make the strongest concrete case for the proposal.

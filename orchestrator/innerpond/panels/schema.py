@@ -43,6 +43,7 @@ ProtocolName = Annotated[
 StageName = Annotated[
     str, AfterValidator(_known_stage), WithJsonSchema({"type": "string", "enum": stage_names()})
 ]
+Style = Literal["answer", "report"]
 
 _MOST_ROLES = 16
 _DEVIL = {
@@ -51,7 +52,14 @@ _DEVIL = {
     "avoid": "agreeing",
     "lead_in": "Everyone is missing that",
 }
-_COMPACT_TOKENS: dict[Duty, int] = {"brief": 90, "argue": 110, "connect": 110, "observe": 110, "report": 600}
+_COMPACT_TOKENS: dict[Duty, int] = {
+    "brief": 90,
+    "argue": 110,
+    "challenge": 110,
+    "connect": 110,
+    "observe": 110,
+    "report": 600,
+}
 _FINDINGS_TOKENS = 60  # more for each turn, since findings are JSON
 
 
@@ -115,6 +123,8 @@ class Panel(Document):
     optional_turns: bool = True
     compact: bool = False
     kind: ProtocolName = "debate"
+    # Left out of dumps at its default, so that the versions of panels without it stay as they are stored.
+    style: Style = Field("report", exclude_if=lambda style: style == "report")
     order: Literal["rotating", "fixed", "coordinator"] = "rotating"
     speakers: tuple[Name, ...] = Field(
         (), max_length=_MOST_ROLES
@@ -156,7 +166,9 @@ class Panel(Document):
             raise ValueError("a panel needs at least one role with `duty: argue`")
         if not self.with_duty("report"):
             raise ValueError("a panel needs a role with `duty: report`")
-        for duty in ("brief", "connect", "observe", "report"):
+        if self.with_duty("challenge") and all(stage.duty != "challenge" for stage in self.protocol.stages):
+            raise ValueError(f"`kind: {self.kind}` has no turn for `duty: challenge`")
+        for duty in ("brief", "challenge", "connect", "observe", "report"):
             names = self.with_duty(duty)
             if len(names) > 1:
                 raise ValueError(f"only one role may have `duty: {duty}`, but {' and '.join(names)} do")
@@ -188,9 +200,16 @@ class Panel(Document):
         caps = _COMPACT_TOKENS.copy()
         if any(stage.reply_format == "findings" for stage in self.protocol.stages):
             caps["argue"] += _FINDINGS_TOKENS
+        if any((stage.duty, stage.reply_format) == ("argue", "answer") for stage in self.protocol.stages):
+            caps["argue"] = caps["report"]
         roles = {
             name: role.model_copy(update={"max_tokens": min(role.max_tokens, caps[role.duty])})
             for name, role in self.roles.items()
         }
-        changes = {"roles": roles, "rounds": min(self.rounds, 2), "optional_turns": False, "compact": True}
+        changes = {
+            "roles": roles,
+            "rounds": min(self.rounds, self.protocol.compact_rounds),
+            "optional_turns": False,
+            "compact": True,
+        }
         return self.model_copy(update=changes)

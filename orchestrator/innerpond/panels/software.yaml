@@ -1,4 +1,5 @@
 description: Planning a software feature or project.
+style: answer
 rounds: 2
 playbooks:
   - theme: releases

@@ -1,4 +1,5 @@
 description: Choosing a database, tool, framework or vendor.
+style: answer
 rounds: 2
 playbooks:
   - theme: migrations

@@ -8,6 +8,7 @@ from innerpond.panels.schema import Panel
 from innerpond.planning.schedule import Step
 from innerpond.planning.shapes import Shape
 from innerpond.prompting import calls
+from innerpond.prompting.speakers import Speaker
 from innerpond.runtime import affordability
 from innerpond.runtime.view import DebateView
 
@@ -36,7 +37,7 @@ class Estimator:
         self._panel = panel
         self._steps = steps
         self._estimates: dict[Shape, Estimate] = {}
-        self._turn_quotes: dict[tuple[str, Tier, bool, float], Quote] = {}
+        self._turn_quotes: dict[tuple[object, ...], Quote] = {}
         self._conclusion_quotes: dict[tuple[Tier, bool, float], tuple[Quote, Quote]] = {}
         report, *answer = calls.least_calls(view, panel)
         # What the smallest report and answer need, and the answer alone.
@@ -54,8 +55,8 @@ class Estimator:
         seconds = 0.0
         added_tokens = 0.0  # of turns still to come, which each later prompt will quote
         reservations = []
-        for step in shape.kept(self._steps, self._view.started):
-            quotes = [self._turn_quote(name, step, shape) for name in step.roles]
+        for step in shape.kept(self._steps, self._view):
+            quotes = [self._turn_quote(speaker, shape) for speaker in step.speakers]
             added_usd = added_tokens * sum(quote.usd_per_token for quote in quotes)
             reservations.append(sum(quote.most_usd for quote in quotes) + added_usd * _BYTES_PER_TOKEN)
             peak_usd = max(peak_usd, spent_usd + reservations[-1] + float(self.least_usd))
@@ -78,11 +79,19 @@ class Estimator:
             answer=answer,
         )
 
-    def _turn_quote(self, name: str, step: Step, shape: Shape) -> Quote:
+    def _turn_quote(self, speaker: Speaker, shape: Shape) -> Quote:
         """A role's next turn stands for its later ones, whose tasks are of much the same length."""
-        key = (name, shape.turn_tier, shape.thrifty, shape.turn_share)
+        key = (
+            speaker.role,
+            speaker.model,
+            speaker.stage.most_tokens,
+            speaker.stage.reply_format,
+            shape.turn_tier,
+            shape.thrifty,
+            shape.turn_share,
+        )
         if key not in self._turn_quotes:
-            call = calls.for_turn(self._view, self._panel, name, step.stage, shape.turn_share)
+            call = calls.for_turn(self._view, self._panel, speaker, shape.turn_share)
             self._turn_quotes[key] = self._quote(call, shape.turn_tier, shape)
         return self._turn_quotes[key]
 

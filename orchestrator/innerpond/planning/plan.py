@@ -27,12 +27,8 @@ class Plan:
     short_of: Shortage | None
     turn_limits: CallLimits
     report_limits: CallLimits
+    moderates: bool  # a model does; that is given up along with the turns' length
     has_slack: bool  # in money, time and machines, for calls beside the turns
-
-    @property
-    def moderates(self) -> bool:
-        """Whether a model moderates. It is given up along with the turns' length."""
-        return self.shape.turn_share == 1
 
 
 def make_plan(model: Model, view: DebateView, panel: Panel, last: Plan | None = None) -> Plan:
@@ -67,17 +63,29 @@ class _Planner:
         if shape != Shape(self._panel.rounds):
             short_of = "budget" if is_over_budget else "deadline"
         has_spare_money = short_of is None and 2 * estimate.peak_usd <= self._usd
-        kept = shape.kept(self._steps, self._view.started)
+        kept = shape.kept(self._steps, self._view)
         next_step = kept[0] if kept else None
         return Plan(
             step=next_step,
-            skipped=[step for step in self._steps if next_step is None or step.number < next_step.number],
+            skipped=self._skipped(next_step),
+            moderates=self._panel.protocol.has_moderator and shape.turn_share == 1,
             shape=shape,
             short_of=short_of,
             turn_limits=self._turn_limits(shape, estimate, steps_left=len(kept)),
             report_limits=self._report_limits(shape, estimate),
             has_slack=has_spare_money and self._panel.profile.runs_side_calls,
         )
+
+    def _skipped(self, next_step: Step | None) -> list[Step]:
+        """What is passed over for good if this step runs now."""
+        if next_step is None:
+            return self._steps
+        skipped = [step for step in self._steps if step.number < next_step.number]
+        whole = self._steps[len(skipped)]
+        left_out = [speaker for speaker in whole.speakers if speaker not in next_step.speakers]
+        if left_out:
+            skipped.append(whole.only(left_out))
+        return skipped
 
     def _first_that_fits(self, best: Shape, is_over_budget: bool) -> Shape:
         has_begun = any(is_scheduled(turn) for turn in self._view.started)

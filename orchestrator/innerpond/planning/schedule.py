@@ -1,53 +1,92 @@
 """Who speaks next: a pure function of the panel's protocol and what has been said."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 from innerpond.panels.schema import Panel
 from innerpond.prompting.review.findings import contested
+from innerpond.prompting.speakers import Speaker, options_of
 from innerpond.protocols.spec import StageSpec
 from innerpond.runtime.view import DebateView
+
+_TWO_SIDES = 2  # of the options or the models; further ones are the first to go
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """Roles that speak at the same time, without hearing each other."""
+    """Speakers who speak at the same time, without hearing each other."""
 
-    stage: StageSpec
+    speakers: tuple[Speaker, ...]
     round: int
-    roles: tuple[str, ...]
     number: int  # its place in the schedule, which is stored with its turns
-    optional: bool
     is_closing: bool  # follows the last round, whichever that turns out to be
     ends_round: bool = False  # a verdict follows it
 
+    @property
+    def stage(self) -> StageSpec:
+        """The first speaker's."""
+        return self.speakers[0].stage
 
-def schedule(panel: Panel) -> list[Step]:
-    """Every step before the report, if nothing cuts the debate short."""
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return tuple(speaker.role for speaker in self.speakers)
+
+    @property
+    def optional(self) -> bool:
+        return all(speaker.is_optional for speaker in self.speakers)
+
+    def only(self, speakers: Iterable[Speaker]) -> "Step":
+        return replace(self, speakers=tuple(speakers))
+
+
+def schedule(
+    panel: Panel, options: Sequence[str] = ("for", "against"), models: Sequence[str] = ("",)
+) -> list[Step]:
+    """Every step before the report, if nothing cuts the debate short. `models` has the best first."""
     stages = panel.protocol.stages
     steps: list[Step] = []
+
+    def add(stage: StageSpec, round: int, is_closing: bool) -> None:
+        speakers = _speakers(panel, stage, round, options, models)
+        if not panel.optional_turns:
+            speakers = [speaker for speaker in speakers if not speaker.is_optional]
+        scheduled = {speaker.stage.name for step in steps for speaker in step.speakers}
+        if not speakers or (stage.needs and stage.needs not in scheduled):
+            return
+        if stage.joins_previous and steps and (steps[-1].round, steps[-1].is_closing) == (round, is_closing):
+            steps[-1] = steps[-1].only([*steps[-1].speakers, *speakers])
+        elif _is_one_by_one(panel, stage):
+            for speaker in speakers:
+                steps.append(Step((speaker,), round, len(steps), is_closing))
+        else:
+            steps.append(Step(tuple(speakers), round, len(steps), is_closing))
+
     for round in range(panel.rounds + 1):
         for stage in stages:
             if round in stage.rounds:
-                _add_stage(steps, panel, stage, round, is_closing=False)
+                add(stage, round, is_closing=False)
     last_round = steps[-1].round if steps else 0
     for stage in stages:
         if not stage.rounds or (stage.is_never_left_out and stage.rounds.start > panel.rounds):
-            _add_stage(steps, panel, stage, last_round, is_closing=True)
+            add(stage, last_round, is_closing=True)
     if panel.protocol.has_verdicts:
-        for number in _steps_before_verdicts(panel, steps):
+        for number in _steps_before_verdicts(steps):
             steps[number] = replace(steps[number], ends_round=True)
     return steps
 
 
 def remaining(panel: Panel, view: DebateView) -> list[Step]:
-    steps = schedule(panel)[view.step + 1 :]
+    steps = schedule(panel, options_of(view), list(view.models))[view.step + 1 :]
     if any(judged.stop for judged in view.judgements):
         return [step for step in steps if step.is_closing]
     while steps and steps[0].stage.speaking == "flaggers":
         flaggers = {role for opinions in contested(view).values() for role in opinions}
         if flaggers:
-            roles = tuple(role for role in steps[0].roles if role in flaggers)
-            return [replace(steps[0], roles=roles), *steps[1:]]
+            return [
+                steps[0].only(speaker for speaker in steps[0].speakers if speaker.role in flaggers),
+                *steps[1:],
+            ]
         steps = steps[1:]
     return steps
 
@@ -66,33 +105,46 @@ def unjudged_round(panel: Panel, view: DebateView) -> int:
     return 0
 
 
-def _add_stage(steps: list[Step], panel: Panel, stage: StageSpec, round: int, is_closing: bool) -> None:
-    optional = stage.give_up == "first" or round > stage.optional_after_round
-    if optional and not panel.optional_turns:
-        return
-    if stage.needs and not any(step.stage.name == stage.needs for step in steps):
-        return
-    for roles in _speakers(panel, stage, round):
-        steps.append(Step(stage, round, roles, number=len(steps), optional=optional, is_closing=is_closing))
-
-
-def _speakers(panel: Panel, stage: StageSpec, round: int) -> list[tuple[str, ...]]:
-    """The roles of each of the stage's steps."""
+def _speakers(
+    panel: Panel, stage: StageSpec, round: int, options: Sequence[str], models: Sequence[str]
+) -> list[Speaker]:
     roles = tuple(panel.with_duty(stage.duty))
     if not roles:
         return []
+    is_optional = stage.give_up == "first" or round > stage.optional_after_round
+    is_essential = stage.give_up == "last"
+    if stage.speaking == "per_option":
+        return [
+            Speaker(
+                role, stage, option, is_optional=is_optional, is_essential=is_essential and place < _TWO_SIDES
+            )
+            for place, (option, role) in enumerate(zip(options, cycle(roles)))
+        ]
+    if stage.speaking == "per_model":
+        return [
+            Speaker(
+                role,
+                stage,
+                model=model,
+                is_optional=is_optional or place >= _TWO_SIDES,
+                is_essential=is_essential and place == 0,
+            )
+            for place, (model, role) in enumerate(zip(models[: panel.profile.most_models], cycle(roles)))
+        ]
     if stage.speaking == "in_turn":
         if stage.duty == "argue" and panel.speakers:
             roles = panel.speakers
         # Rotated, so that nobody always has the last word.
         first = 0 if panel.order == "fixed" else (round - 1) % len(roles)
-        return [(role,) for role in roles[first:] + roles[:first]]
-    if stage.speaking == "blind" and not panel.moderation.blind_openings:
-        return [(role,) for role in roles]
-    return [roles]
+        roles = roles[first:] + roles[:first]
+    return [Speaker(role, stage, is_optional=is_optional, is_essential=is_essential) for role in roles]
 
 
-def _steps_before_verdicts(panel: Panel, steps: list[Step]) -> list[int]:
+def _is_one_by_one(panel: Panel, stage: StageSpec) -> bool:
+    return stage.speaking == "in_turn" or (stage.speaking == "blind" and not panel.moderation.blind_openings)
+
+
+def _steps_before_verdicts(steps: list[Step]) -> list[int]:
     """The last step of each round. The last verdict waits for any last words, which may hold objections."""
     last_step: dict[int, int] = {}
     for step in steps:

@@ -1,11 +1,12 @@
 """The order in which a debate gives things up when money or time is short."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
-from innerpond.events import Turn
-from innerpond.model import Tier
+from innerpond.model import TIERS, Tier
 from innerpond.planning.schedule import Step
+from innerpond.prompting.speakers import Speaker
+from innerpond.runtime.view import DebateView
 
 # The highest tier for turns and for the report, as money runs shorter.
 _CEILINGS: tuple[tuple[Tier, Tier], ...] = (
@@ -24,7 +25,7 @@ class Shape:
     tier_drop: int = 0  # how many steps down the tiers have gone
     thrifty: bool = False  # the cheapest endpoint of each tier, whatever the request prefers
     has_optional_steps: bool = True
-    is_bare: bool = False  # only the stages that are given up last
+    is_bare: bool = False  # only the speakers who are given up last
     turn_share: float = 1.0  # of each role's token cap
     report_share: float = 1.0
 
@@ -36,22 +37,29 @@ class Shape:
     def report_tier(self) -> Tier:
         return _CEILINGS[self.tier_drop][1]
 
-    def kept(self, steps: Sequence[Step], begun: Iterable[Turn]) -> list[Step]:
-        """Of the steps to come. One goes too if the stage that it responds to is given up."""
-        stages = {turn.stage for turn in begun}
+    def kept(self, steps: Sequence[Step], view: DebateView) -> list[Step]:
+        """The steps to come, less the speakers that are given up."""
+        stages = {turn.stage for turn in view.started}
         kept = []
         for step in steps:
-            if self._has_room_for(step) and (not step.stage.needs or step.stage.needs in stages):
-                kept.append(step)
-                stages.add(step.stage.name)
+            speakers = [speaker for speaker in step.speakers if self._has_room_for(speaker, step, stages)]
+            # A model above the tier is left out, since its stand-in would only repeat another speaker.
+            allowed = TIERS[: TIERS.index(self.turn_tier) + 1]
+            on_tier = [speaker for speaker in speakers if view.models.get(speaker.model, "small") in allowed]
+            if speakers:
+                kept.append(step.only(on_tier or speakers[:1]))
+                stages.update(speaker.stage.name for speaker in speakers)
         return kept
 
-    def _has_room_for(self, step: Step) -> bool:
-        if not self.rounds or (step.optional and not self.has_optional_steps):
+    def _has_room_for(self, speaker: Speaker, step: Step, stages_so_far: Set[str]) -> bool:
+        if not self.rounds or (speaker.is_optional and not self.has_optional_steps):
             return False
-        if step.stage.give_up == "last":
+        if speaker.stage.needs and speaker.stage.needs not in stages_so_far:
+            return False
+        if speaker.is_essential:
             return True
-        return not self.is_bare and (step.is_closing or step.round <= self.rounds)
+        is_in_a_kept_round = step.is_closing or step.round <= self.rounds or speaker.stage.give_up == "last"
+        return is_in_a_kept_round and not self.is_bare
 
 
 def ladder(best: Shape, is_over_budget: bool, rounds_spoken: int) -> Iterator[Shape]:

@@ -7,9 +7,10 @@ from typing import Any
 from innerpond.events import TurnFinished
 from innerpond.model import Call, Message, Tier, prompt_tokens, tool_tokens
 from innerpond.panels.schema import Panel, Role
-from innerpond.prompting import context_window, prompts, steering
+from innerpond.prompting import answering, context_window, framing, lengths, prompts, steering
+from innerpond.prompting.lengths import LEAST_ANSWER_TOKENS
 from innerpond.prompting.review import findings
-from innerpond.protocols.spec import StageSpec
+from innerpond.prompting.speakers import Speaker, options_of
 from innerpond.report_schema import FINDINGS, Section, response_format
 from innerpond.request import Request
 from innerpond.runtime.view import DebateView
@@ -18,9 +19,6 @@ DIRECT_ROLE = "direct"
 MODERATOR = "moderator"
 MODERATOR_TURN = "M"
 ANSWER_TOKENS = 1024
-LEAST_ANSWER_TOKENS = 128
-_LEAST_TURN_TOKENS = 90
-_LEAST_REPORT_TOKENS = 400
 _MODERATOR_ROLE = Role(mission="Moderate.", tier="small", temperature=0)
 
 
@@ -36,22 +34,19 @@ class ReportTask:
     steer: str = ""
 
 
-def for_turn(view: DebateView, panel: Panel, name: str, stage: StageSpec, share: float = 1) -> Call:
-    role = panel.roles[name]
-    max_tokens = _share_of(role.max_tokens, share, _LEAST_TURN_TOKENS)
-    if stage.reply_format == "findings":
-        task, form = findings.task(view, panel, role, stage)
-        call = _debate_call(view, panel, name, role, task, max_tokens)
-        call = replace(call, response_format=form, lead_ins=panel.profile.json_lead_ins)
-    else:
-        steer = steering.for_turn(view, panel, stage)
-        task = prompts.speaker_task(view, panel, name, stage, max_tokens, steer.lines)
-        call = _debate_call(view, panel, name, role, task, max_tokens)
-        lead_ins = prompts.lead_ins(view.request, panel, role, stage)
-        call = replace(call, response_format=steer.response_format, lead_ins=lead_ins)
-    if role.duty != "argue":
-        return call
-    return replace(call, opposes=tuple(other for other in panel.with_duty("argue") if other != name))
+def for_turn(view: DebateView, panel: Panel, speaker: Speaker, share: float = 1) -> Call:
+    call = _turn_call(view, panel, speaker, share)
+    if speaker.model:
+        return replace(call, model=speaker.model, tier=view.models.get(speaker.model, call.tier))
+    if speaker.option or panel.roles[speaker.role].duty == "challenge":
+        side = speaker.option or speaker.role
+        rivals = tuple(other for other in (*options_of(view), *panel.with_duty("challenge")) if other != side)
+        return replace(call, side=side, opposes=rivals, must_differ=True)
+    if panel.roles[speaker.role].duty == "argue":
+        return replace(
+            call, opposes=tuple(other for other in panel.with_duty("argue") if other != speaker.role)
+        )
+    return call
 
 
 def for_moderator(
@@ -62,9 +57,13 @@ def for_moderator(
 
 
 def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
+    """The call that concludes the debate, in the panel's style."""
     name, role = panel.reporter
-    most_tokens = min(role.max_tokens, max(view.context_windows[role.tier] // 3, _LEAST_REPORT_TOKENS))
-    max_tokens = _share_of(most_tokens, wanted.share, _LEAST_REPORT_TOKENS)
+    if panel.style == "answer":
+        steer = [*answering.on_using_notes(panel), wanted.steer]
+        max_tokens = lengths.of_answer(view, role, wanted.share)
+        return _prose_answer_call(view, panel, name, role, max_tokens, steer, wanted.turns)
+    max_tokens = lengths.of_report(view, role, wanted.share)
     if wanted.as_prose:
         task = prompts.prose_report_task(role, max_tokens)
         call = _debate_call(view, panel, name, role, task, max_tokens, wanted.turns)
@@ -82,6 +81,8 @@ def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
 
 def needs_answer(request: Request, panel: Panel) -> bool:
     """Whether the caller's format leaves no room for the report, so that the answer is drawn from it."""
+    if panel.style == "answer":
+        return False
     _, role = panel.reporter
     is_too_short = request.max_tokens is not None and request.max_tokens < role.max_tokens
     return is_too_short or request.response_format is not None
@@ -114,6 +115,40 @@ def least_calls(view: DebateView, panel: Panel | None) -> list[Call]:
     return least
 
 
+def _turn_call(view: DebateView, panel: Panel, speaker: Speaker, share: float) -> Call:
+    name = speaker.role
+    role = panel.roles[name]
+    stage = speaker.stage
+    profile = panel.profile
+    if stage.reply_format == "answer":
+        task = panel.tasks.get(stage.name, stage.task)
+        if speaker.model in view.models:  # or a cache in front of several models could give one reply to all
+            task += f" You are adviser {list(view.models).index(speaker.model) + 1}, and work alone."
+        max_tokens = lengths.of_answer(view, role, share)
+        if stage.drafts_for_writer:
+            _, writer = panel.reporter
+            role = writer.model_copy(update={"tier": role.tier, "least_tier": role.least_tier})
+            max_tokens = lengths.of_draft(view, role, share)
+        call = _prose_answer_call(view, panel, name, role, max_tokens, steer=[task], turns=[])
+        return replace(call, restartable=True)
+
+    max_tokens = lengths.of_turn(view, panel, speaker, share)
+    form: Mapping[str, Any] | None
+    lead_ins = profile.json_lead_ins
+    if stage.reply_format == "findings":
+        task, form = findings.task(view, panel, role, stage)
+    elif stage.reply_format == "framing":
+        task = "\n".join([prompts.card(role), panel.tasks.get(stage.name, stage.task), framing.ask(profile)])
+        form = framing.response_format(profile)
+    else:
+        steer = steering.for_turn(view, panel, stage)
+        task = prompts.speaker_task(view, panel, speaker, max_tokens, steer.lines)
+        form = steer.response_format
+        lead_ins = prompts.lead_ins(view.request, panel, speaker)
+    call = _debate_call(view, panel, name, role, task, max_tokens, reader=speaker.model)
+    return replace(call, response_format=form, lead_ins=lead_ins)
+
+
 def _debate_call(
     view: DebateView,
     panel: Panel,
@@ -122,10 +157,12 @@ def _debate_call(
     task: str,
     max_tokens: int,
     turns: Sequence[TurnFinished] | None = None,
+    reader: str = "",
 ) -> Call:
     if turns is None:
-        room = context_window.room(view, role.tier, task, max_tokens)
-        turns = context_window.newest_that_fit(context_window.visible_to(view, panel, name, role.hears), room)
+        turns = context_window.that_fit(view, panel, name, role, task, max_tokens)
+    if panel.protocol.is_shuffled:
+        turns = context_window.shuffled(turns, reader)
     return Call(
         turn="",
         role=name,
@@ -134,6 +171,36 @@ def _debate_call(
         max_tokens=max_tokens,
         least_tier=role.least_tier,
         temperature=role.temperature,
+    )
+
+
+def _prose_answer_call(
+    view: DebateView,
+    panel: Panel,
+    name: str,
+    role: Role,
+    max_tokens: int,
+    steer: Sequence[str],
+    turns: Sequence[TurnFinished] | None,
+) -> Call:
+    request = view.request
+    task = answering.task(request, panel, role, max_tokens, steer)
+    if turns is None:
+        turns = context_window.that_fit(view, panel, name, role, task, max_tokens)
+    if panel.protocol.is_shuffled:
+        turns = context_window.shuffled(turns, reader=name)
+    return Call(
+        turn="",
+        role=name,
+        messages=answering.messages(request, panel, turns, task),
+        tier=role.tier,
+        max_tokens=max_tokens,
+        least_tier=role.least_tier,
+        temperature=role.temperature if request.temperature is None else request.temperature,
+        stop=request.stop,
+        response_format=request.response_format,
+        lead_ins=answering.lead_ins(request, panel),
+        restartable=False,
     )
 
 
@@ -154,7 +221,3 @@ def _answer_call(view: DebateView, name: str, messages: tuple[Message, ...], tie
         response_format=request.response_format,
         restartable=False,
     )
-
-
-def _share_of(tokens: int, share: float, least: int) -> int:
-    return max(int(tokens * share), min(tokens, least))

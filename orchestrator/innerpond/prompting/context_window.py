@@ -1,11 +1,13 @@
 """Which turns a prompt quotes, and whether they fit the model's context window."""
 
+import hashlib
 from collections.abc import Sequence
 
 from innerpond.events import TurnFinished
 from innerpond.model import Call, Tier, estimate_tokens, prompt_tokens
-from innerpond.panels.schema import Panel
+from innerpond.panels.schema import Panel, Role
 from innerpond.prompting import prompts
+from innerpond.prompting.speakers import is_draft
 from innerpond.runtime.view import DebateView
 
 TURNS_OMITTED = "Some early turns were left out of later prompts, for want of room or money."
@@ -21,10 +23,14 @@ def visible(view: DebateView) -> list[TurnFinished]:
 
 def visible_to(view: DebateView, panel: Panel, name: str, hears: Sequence[str] | None) -> list[TurnFinished]:
     """A role that hears only some others gets no summary, which would tell it what the rest said."""
-    if hears is None:
-        return visible(view)
-    roles = {name, *hears, *panel.with_duty("brief")}
-    return [finished for finished in view.spoken if finished.turn.role in roles]
+    turns = visible(view)
+    if hears is not None:
+        roles = {name, *hears, *panel.with_duty("brief")}
+        turns = [finished for finished in view.spoken if finished.turn.role in roles]
+    readers = panel.protocol.draft_readers
+    if readers is None or (name in panel.roles and panel.roles[name].duty in readers):
+        return turns
+    return [finished for finished in turns if not is_draft(panel, finished)]
 
 
 def room(view: DebateView, tier: Tier, task: str, max_tokens: int) -> int:
@@ -48,8 +54,21 @@ def fits_whole(view: DebateView, call: Call) -> bool:
     return size(visible(view)) <= room_in(view, call)
 
 
-def newest_that_fit(turns: list[TurnFinished], tokens: int) -> list[TurnFinished]:
-    """The last resort, when summarising failed or was not enough."""
+def shuffled(turns: Sequence[TurnFinished], reader: str) -> list[TurnFinished]:
+    """Within each step. The order differs by reader, but is the same when a debate is resumed."""
+
+    def place(finished: TurnFinished) -> tuple[int, bytes]:
+        return finished.turn.step, hashlib.sha256(f"{reader} {finished.text}".encode()).digest()
+
+    return sorted(turns, key=place)
+
+
+def that_fit(
+    view: DebateView, panel: Panel, name: str, role: Role, task: str, max_tokens: int
+) -> list[TurnFinished]:
+    """The newest. Leaving any out is the last resort, when summarising failed or was not enough."""
+    turns = visible_to(view, panel, name, role.hears)
+    tokens = room(view, role.tier, task, max_tokens)
     while turns and size(turns) > tokens:
         turns = turns[1:]
     return turns

@@ -1,5 +1,7 @@
-"""The stages, and the protocols that are made of them. A panel's `kind` names its protocol."""
+"""All protocols, and the stages of `debate` and `review`. A panel's `kind` names its protocol."""
 
+from innerpond.protocols.council import COUNCIL
+from innerpond.protocols.decide import DECIDE
 from innerpond.protocols.spec import (
     AFTER_THE_ROUNDS,
     BEFORE_THE_ROUNDS,
@@ -121,6 +123,8 @@ PROTOCOLS = {
         has_verdicts=False,
         numbers_lines=True,
     ),
+    "decide": DECIDE,
+    "council": COUNCIL,
 }
 
 

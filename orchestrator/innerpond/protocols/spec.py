@@ -16,14 +16,17 @@ SUMMARY = "summary"  # of old turns, to make room in a context window
 DRAFT = "draft"  # one of `auto`'s trial answers
 REPORT = "report"
 ANSWER = "answer"
+RECORD = "record"  # the structured report, where the answer is prose
 
-Duty = Literal["brief", "argue", "connect", "observe", "report"]
+Duty = Literal["brief", "argue", "challenge", "connect", "observe", "report"]
 
 Speaking = Literal[
     "together",  # all at once, without hearing each other
     "blind",  # together, or one by one if the panel turns `blind_openings` off
     "in_turn",  # one by one, in the panel's `order`
     "flaggers",  # together, but only reviewers who flagged a line that another flagged too
+    "per_option",  # together, one for each option that the brief names
+    "per_model",  # together, one on each of the best models
 ]
 Steering = Literal[
     "none",
@@ -33,6 +36,8 @@ Steering = Literal[
 ]
 ReplyFormat = Literal[
     "prose",
+    "framing",  # the options, what to judge them by, and the facts that are missing
+    "answer",  # a whole answer for the user, which may stand in for the writer's
     "directive",  # an assessment, and an order for the speakers of its round
     "findings",  # faults in numbered lines of code
 ]
@@ -53,7 +58,7 @@ GiveUp = Literal[
 class LeadIns:
     """How the two sentences of a compact turn begin. Left free, a small model copies the turn before."""
 
-    first: str = ""
+    first: str = ""  # `{option}` stands for the one that the speaker defends
     second: str = ""
     second_is_a_challenge: bool = False  # so it goes if the panel turns `challenges` off
 
@@ -67,10 +72,14 @@ class StageSpec:
     duty: Duty = "argue"
     speaking: Speaking = "together"
     rounds: range  # `only_round(n)`, `from_round(n)`, `BEFORE_THE_ROUNDS` or `AFTER_THE_ROUNDS`
+    joins_previous: bool = False  # it is spoken at the same time as the stage before it
     is_never_left_out: bool = False  # if the panel has too few rounds for it, it runs after them
     needs: str = ""  # the stage that it responds to, without which it is left out
 
     task: str
+    most_tokens: int | None = None  # where that is below the role's own cap
+    drafts_for_writer: bool = False  # it is told what the writer is told, and has most of the writer's room
+    on_draft: str = ""  # added to the task if there is a draft, whose `{id}` it names
     steering: Steering = "none"
     reply_format: ReplyFormat = "prose"
     lead_ins: Mapping[Language, LeadIns] = field(default_factory=dict)
@@ -94,7 +103,14 @@ class ProtocolSpec:
 
     stages: tuple[StageSpec, ...]
     sections: tuple[Section, ...] = SECTIONS  # of the report
-    has_verdicts: bool = True  # the moderator judges the rounds, and may end the debate early
+    ground_rules: str = ""  # added to every speaker's task
+    writer_task: str = ""  # added to the task of whoever writes the answer in prose
+    draft_readers: tuple[Duty, ...] | None = None  # who is shown a speaker's whole answer; None: everyone
+    has_verdicts: bool = True  # rounds are judged, which may end the debate early
+    has_moderator: bool = True  # without one, code alone checks turns and judges rounds
+    straggler_grace_s: float | None = None  # the least that a step waits for its last speaker; None: no limit
+    is_shuffled: bool = False  # each reader gets the turns in another order, with none marked as its own
+    compact_rounds: int = 2
     numbers_lines: bool = False  # the question is code, and speakers see it with line numbers
 
     def __post_init__(self) -> None:
@@ -107,7 +123,7 @@ class ProtocolSpec:
         keys = [section.key for section in self.sections]
         if keys[:1] != ["recommendation"] or not set(keys) <= {field.name for field in fields(Report)}:
             raise ValueError("each section must be a field of `Report`, and the recommendation must be first")
-        names = [SUMMARY, DRAFT, REPORT, ANSWER]
+        names = [SUMMARY, DRAFT, REPORT, ANSWER, RECORD]
         for stage in self.stages:
             if stage.name in names:
                 raise ValueError(f"the stage name `{stage.name}` is taken")

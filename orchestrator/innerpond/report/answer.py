@@ -1,6 +1,7 @@
 """Writes the final answer: straight from the question, or drawn from a report."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from innerpond.events import AnswerText, DebateCompleted, TurnFinished
@@ -22,6 +23,7 @@ class _Outcome:
 
     is_cut: bool
     tool_calls: tuple[ToolCall, ...] = ()
+    endpoint: str = ""
 
 
 async def answer_directly(context: DebateContext, tier: Tier) -> DebateCompleted:
@@ -36,7 +38,11 @@ async def answer_directly(context: DebateContext, tier: Tier) -> DebateCompleted
 
 
 async def write_answer(
-    context: DebateContext, wanted: Call, limits: CallLimits, citations: Citations | None = None
+    context: DebateContext,
+    wanted: Call,
+    limits: CallLimits,
+    citations: Citations | None = None,
+    wants_prose: bool = False,
 ) -> TurnFinished:
     finished = context.transcript.concluded.get(ANSWER)
     if finished:  # just before an interruption
@@ -52,8 +58,16 @@ async def write_answer(
             stream = AnswerStream(context)
             outcome = await _write_checked(context, call, affordable.limits, stream)
         else:
-            stream = AnswerStream(context, citations)
+            stream = AnswerStream(context, citations, awaits_prose=wants_prose)
             outcome = await _write_streamed(context, call, affordable.limits, stream)
+            if stream.awaits_prose:
+                # A broken model, or a terse one. Its reply stands unless another does better.
+                second = AnswerStream(context, citations, awaits_prose=True)
+                elsewhere = replace(call, avoid=frozenset({outcome.endpoint}))
+                with suppress(ModelError):
+                    second_outcome = await _write_streamed(context, elsewhere, affordable.limits, second)
+                    if not second.awaits_prose:
+                        stream, outcome = second, second_outcome
     except ModelError as error:
         if error.code == "rejected" and call.response_format:
             raise ModelError(str(error), "invalid_response_format") from error
@@ -124,5 +138,5 @@ async def _write_streamed(
             )
         else:
             continuation.close()
-            return _Outcome(reply.finish == "length", reply.tool_calls)
+            return _Outcome(reply.finish == "length", reply.tool_calls, reply.endpoint)
     return _Outcome(is_cut=True)

@@ -1,18 +1,26 @@
 """The answer's text on its way to the user, who cannot be told to forget it."""
 
+import re
+
 from innerpond.events import AnswerText
 from innerpond.model import Finish
 from innerpond.report.citations import Citations
 from innerpond.runtime.context import DebateContext
 
 _LEAST_REPEAT = 10  # characters; fewer may match by chance
+_JSON_OPENING = re.compile(r'\s*(?:```json|\{|\[\s*[\[{"])')
+_WORD = re.compile(r"[\u3040-\u9fff]{2}|[^\W\d_]{2,12}")  # some scripts have no spaces
+_LEAST_WORDS = 3
 
 
 class AnswerStream:
     """Publishes the answer as it is written, up to the first of the user's stop sequences."""
 
-    def __init__(self, context: DebateContext, citations: Citations | None = None) -> None:
+    def __init__(
+        self, context: DebateContext, citations: Citations | None = None, awaits_prose: bool = False
+    ) -> None:
         self.sent = ""
+        self.awaits_prose = awaits_prose  # nothing is sent before it reads as prose, or is closed
         self._context = context
         self._citations = citations
         self._stop_sequences = context.request.stop
@@ -27,6 +35,9 @@ class AnswerStream:
         if self._is_stopped:
             return
         self._held += text
+        if self.awaits_prose and not _reads_as_prose(self._held):
+            return
+        self.awaits_prose = False
         ready = len(self._held)
         if self._citations:
             self._held = self._citations.check(self._held)
@@ -40,6 +51,8 @@ class AnswerStream:
             self._send(ready - longest + 1)
 
     def close(self) -> str:
+        self.awaits_prose = False
+        self.write("")
         if not self._is_stopped:
             self._send(len(self._held))
         return self.sent
@@ -77,6 +90,10 @@ class Continuation:
         if self._is_holding:
             self._is_holding = False
             self._answer.write(_without_repeat(self._before, self._opening))
+
+
+def _reads_as_prose(text: str) -> bool:
+    return not _JSON_OPENING.match(text) and len(_WORD.findall(text)) >= _LEAST_WORDS
 
 
 def _without_repeat(before: str, opening: str) -> str:

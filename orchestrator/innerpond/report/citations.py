@@ -1,37 +1,30 @@
-"""Checks the report's citations before they are sent, and adds those that the transcript makes plain."""
+"""Checks the report's citations before they are sent."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cache
+from typing import Self
 
-from innerpond.report_schema import Rows, Section
+from innerpond.report_schema import Rows
 from innerpond.runtime.context import DebateContext
-from innerpond.text.similarity import CITATION, cited
+from innerpond.text.similarity import CITATION, LABEL, cited
 
 _CODE_OR_CITATION = re.compile(r"`[^`\n]*(?:`|$)|(\s*)" + CITATION.pattern)  # `Generic[T1]` is code
 _UNFINISHED = re.compile(r"[\[【(（] ?([TM](\d[-–\dTMand,，;、& ]{0,40})?)?$")
 _LONGEST_UNFINISHED = 48
-_SECTIONS_OF_CLAIMS = ("arguments", "consensus", "disagreements", "tradeoffs", "risks")
 
 
 @dataclass(frozen=True)
 class Citations:
-    """The turns and memories that a report may cite, and the turn behind any claim."""
+    """The turns and memories that a report may cite."""
 
     labels: Collection[str] | None = None  # None: any citation passes
-    source_of: Callable[[str], str] = lambda _: ""
 
     @classmethod
-    def of(cls, context: DebateContext) -> "Citations":
-        @cache
-        def source_of(claim: str) -> str:
-            point = context.points.source_of(claim)
-            return point.turn if point else ""
-
+    def of(cls, context: DebateContext) -> Self:
         turns = {finished.turn.id for finished in context.transcript.spoken}
         memories = {memory.label for memory in context.request.recalled if not memory.role}
-        return cls(turns | memories, source_of)
+        return cls(turns | memories)
 
     def check(self, text: str) -> str:
         """Drops citations of turns and memories that do not exist."""
@@ -58,30 +51,18 @@ class Citations:
         tail = _UNFINISHED.sub("", text[-_LONGEST_UNFINISHED:])
         return (text[:-_LONGEST_UNFINISHED] + tail).rstrip()
 
-    def apply(self, section: Section, rows: Rows, is_open: bool) -> Rows:
-        """`is_open`: the last cell that has text is still being written."""
-        open_cell = None
-        if rows and is_open:
-            open_cell = len(rows) - 1, max(column for column, cell in enumerate(rows[-1]) if cell)
-        checked = []
-        for number, row in enumerate(rows):
-            cells = []
-            for column, cell in enumerate(row):
-                cell = self.so_far(cell)
-                if (number, column) != open_cell and _holds_claims(section, column):
-                    cell = self._with_source(cell)
-                cells.append(cell)
-            if any(cells):
-                checked.append(cells)
-        return checked
-
-    def _with_source(self, claim: str) -> str:
-        if not claim or "[T" in claim:
-            return claim
-        source = self.source_of(claim)
-        return f"{claim} [{source}]" if source else claim
+    def apply(self, rows: Rows) -> Rows:
+        checked = [[self.so_far(cell) for cell in row] for row in rows]
+        return [row for row in checked if any(row)]
 
 
-def _holds_claims(section: Section, column: int) -> bool:
-    is_suggestion = bool(section.columns) and section.columns[column] == "suggestion"
-    return section.key in _SECTIONS_OF_CLAIMS and not is_suggestion
+class NoLabels(Citations):
+    """For an answer in prose, whose reader has never seen the turns: it drops the true citations too."""
+
+    def check(self, text: str) -> str:
+        labels = self.labels or ()
+        return LABEL.sub(lambda found: "" if cited(found[0])[0] in labels else found[0], text)
+
+    def so_far(self, text: str) -> str:
+        """The last letter waits too, since it tells the user's `Generic[T1]` from a citation."""
+        return re.sub(r"[A-Za-z0-9_]$", "", super().so_far(text))

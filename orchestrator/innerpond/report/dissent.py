@@ -56,7 +56,7 @@ def _with_ruling(frame: Frame, ruling: str) -> Frame:
 def _with_dissent(frame: Frame, context: DebateContext, panel: Panel, words: Words) -> Frame:
     transcript = context.transcript
     citations = Citations.of(context)
-    disputes = citations.apply(DISAGREEMENTS, _disputes(context, panel, words), is_open=False)
+    disputes = citations.apply(_disputes(context, panel, words))
     if not disputes:
         return frame
     carried: dict[str, Rows] = {}
@@ -74,7 +74,7 @@ def _with_dissent(frame: Frame, context: DebateContext, panel: Panel, words: Wor
             for finished in _last_turns(transcript, panel)
             if finished.turn.role != panel.adopt
         ]
-        carried[DISAGREEMENTS.key] = citations.apply(DISAGREEMENTS, objections, is_open=False)
+        carried[DISAGREEMENTS.key] = citations.apply(objections)
         if verdict and verdict.disputes:
             carried[DISAGREEMENTS.key] += disputes
         adopted = words["adopted"].format(_quote(proposal, most_sentences=99))
@@ -82,21 +82,22 @@ def _with_dissent(frame: Frame, context: DebateContext, panel: Panel, words: Wor
     elif is_deadlock and panel.on_deadlock == "escalate":
         escalation = " / ".join(point for point, _ in disputes)
         carried["recommendation"] = [[words["escalated"].format(escalation)]]
-    return _carrying(frame, panel, carried, escalation)
+    return replace(
+        frame,
+        wanted=[section for section in frame.wanted if section.key not in carried],
+        carried=carried,
+        steer=_steer(carried) if "recommendation" in carried else "",
+        escalation=escalation,
+        has_verdict=bool(verdict and verdict.disputes) or "recommendation" in carried,
+    )
 
 
-def _carrying(frame: Frame, panel: Panel, carried: Mapping[str, Rows], escalation: str) -> Frame:
-    """The summarizer may add to the disagreements, but never to a recommendation that a rule has made."""
-    closed = set(carried)
-    if panel.profile.writer_adds_dissent:
-        closed.discard(DISAGREEMENTS.key)
-    steer = []
-    if panel.profile.writer_adds_dissent or "recommendation" in carried:
-        for key, rows in carried.items():
-            text = " ".join(row[0] for row in rows)
-            steer.append(f"Already in the report as its {key}, so do not repeat it: {text}")
-    wanted = [section for section in frame.wanted if section.key not in closed]
-    return replace(frame, wanted=wanted, carried=carried, steer="\n".join(steer), escalation=escalation)
+def _steer(carried: Mapping[str, Rows]) -> str:
+    lines = []
+    for key, rows in carried.items():
+        text = " ".join(row[0] for row in rows)
+        lines.append(f"Already in the report as its {key}, so do not repeat it: {text}")
+    return "\n".join(lines)
 
 
 def _disputes(context: DebateContext, panel: Panel, words: Words) -> Rows:
@@ -130,8 +131,12 @@ def _proposal_to_adopt(transcript: Transcript, panel: Panel) -> TurnFinished | N
 
 def _last_turns(transcript: Transcript, panel: Panel) -> list[TurnFinished]:
     speakers = panel.with_duty("argue")
-    by_role = {finished.turn.role: finished for finished in transcript.spoken}
-    return [finished for role, finished in by_role.items() if role in speakers]
+    last = {}
+    for finished in transcript.spoken:
+        turn = finished.turn
+        if turn.role in speakers:
+            last[turn.role, turn.option, turn.model] = finished
+    return list(last.values())
 
 
 def _quote(finished: TurnFinished, most_sentences: int) -> str:

@@ -67,17 +67,17 @@ class ReportDraft:
         self._parsed = structured.read(self._reply, unfinished_strings=True) or self._parsed
         if not _in_order(self._parsed, self.wanted):
             return ""
-        self._merge_reply(is_whole=False)
+        self._merge_reply()
         if self.is_empty:
             return ""
         return self._send(self._render_so_far())
 
     def carry_dissent(self, rows: Rows) -> str:
-        """Puts the rows first among the disagreements, and sends what was held back to wait for them."""
+        """Puts any rows in place of the writer's disagreements, and sends what was held back for them."""
         self._awaits_dissent = False
         self.frame = replace(self.frame, carried={**self.frame.carried, DISAGREEMENTS.key: rows})
         for content in (self._kept, self._content):
-            content[DISAGREEMENTS.key] = _join(DISAGREEMENTS, rows, content.get(DISAGREEMENTS.key, []))
+            content[DISAGREEMENTS.key] = rows or content.get(DISAGREEMENTS.key, [])
         if self.is_prose or self.is_empty or not self._parsed:
             return ""
         return self.feed("")
@@ -96,7 +96,7 @@ class ReportDraft:
             self.wanted = ()
             return self._switch_to_prose()
 
-        self._merge_reply(is_whole=not interrupted)
+        self._merge_reply()
         written = [section for section in self.wanted if section.key in self._parsed]
         if interrupted:  # the last one may be cut short
             written = written[:-1]
@@ -132,14 +132,14 @@ class ReportDraft:
     def _is_last_parsed(self, section: Section) -> bool:
         return section.key == next(reversed(self._parsed))
 
-    def _merge_reply(self, is_whole: bool) -> None:
+    def _merge_reply(self) -> None:
         content = dict(self._kept)
         for section in self.wanted:
             if section.key not in self._parsed:
                 continue
-            is_open = not is_whole and self._is_last_parsed(section)
-            rows = rows_of(section, self._parsed[section.key])
-            rows = self._citations.apply(section, rows, is_open)
+            if section is DISAGREEMENTS and self.frame.carried.get(section.key):
+                continue  # the writer would only say the same again, in other words
+            rows = self._citations.apply(rows_of(section, self._parsed[section.key]))
             content[section.key] = _join(section, self._kept.get(section.key, []), rows)
         # A model that repeats a key would otherwise rewrite what the user has already read.
         if render(content, self.frame.layout, self._language).startswith(self.sent):

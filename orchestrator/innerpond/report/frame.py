@@ -16,3 +16,4 @@ class Frame:
     steer: str = ""  # tells the summarizer what is carried
     findings: tuple[Finding, ...] = ()
     escalation: str = ""
+    has_verdict: bool = False  # the disagreements are a moderator's, and not just the speakers' last words

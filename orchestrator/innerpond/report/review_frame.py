@@ -32,7 +32,7 @@ def review_frame(context: DebateContext, panel: Panel, words: Mapping[str, str])
 
     sections = panel.protocol.sections
     wanted = [section for section in sections if section.key not in carried or section.key == "next_steps"]
-    return Frame(layout=sections, wanted=wanted, carried=carried, findings=tuple(ranked))
+    return Frame(layout=sections, wanted=wanted, carried=carried, findings=tuple(ranked), has_verdict=True)
 
 
 def _disputed_ratings(view: DebateView, words: Mapping[str, str]) -> Rows:

@@ -11,6 +11,7 @@ from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan
 from innerpond.prompting import calls, context_window
 from innerpond.prompting.calls import ReportTask
+from innerpond.prompting.speakers import framing_of
 from innerpond.prompting.summarising import make_room
 from innerpond.protocols.spec import REPORT
 from innerpond.report.answer import ATTEMPTS, write_answer
@@ -19,7 +20,7 @@ from innerpond.report.citations import Citations
 from innerpond.report.dissent import frame_for
 from innerpond.report.draft import ReportDraft
 from innerpond.report.frame import Frame
-from innerpond.report_schema import DISAGREEMENTS, Report
+from innerpond.report_schema import DISAGREEMENTS, Report, WeighedOption
 from innerpond.runtime.affordability import Option, first_affordable
 from innerpond.runtime.context import DebateContext
 from innerpond.runtime.view import DebateView
@@ -121,7 +122,10 @@ class _ReportTurn:
             context.degrade("The report was cut short by the deadline.")
         elif self._is_cut:
             context.degrade("The report was cut short.")
-        finished = TurnFinished(self._turn, draft.sent, report=draft.report, is_cut=self._is_cut)
+        framing = framing_of(context.view())
+        options = tuple(WeighedOption(option, verdict="") for option in framing.options)
+        report = replace(draft.report, options=options, missing_facts=framing.missing_facts)
+        finished = TurnFinished(self._turn, draft.sent, report=report, is_cut=self._is_cut)
         context.record(finished)
         return finished
 

@@ -18,7 +18,7 @@ from innerpond.model import (
     Reply,
     Reservation,
 )
-from innerpond.protocols.spec import SUMMARY
+from innerpond.protocols.spec import RECORD, SUMMARY
 from innerpond.request import Request
 from innerpond.runtime.speculation import OnRestart, OnText, SpeculativeCall
 from innerpond.runtime.view import DebateView
@@ -75,9 +75,11 @@ class DebateContext:
         if note not in self.transcript.degraded:
             self.record(events.Degraded(note))
 
-    def open_turn(self, role: str, stage: str, round: int, step: int = -1) -> events.Turn:
-        letter = "S" if stage == SUMMARY else "T"
-        turn = events.Turn(self.next_turn_id(letter), role, stage, round, step)
+    def open_turn(
+        self, role: str, stage: str, round: int, step: int = -1, option: str = "", model: str = ""
+    ) -> events.Turn:
+        letter = "S" if stage in (SUMMARY, RECORD) else "T"
+        turn = events.Turn(self.next_turn_id(letter), role, stage, round, step, option, model)
         self.record(events.TurnStarted(turn))
         return turn
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 from innerpond.events import RoundJudged, Turn, TurnFinished
-from innerpond.model import TIERS, Model, Tier
+from innerpond.model import TIERS, Model, Prefer, Tier
 from innerpond.request import Request
 from innerpond.transcript import Transcript
 
@@ -22,6 +22,8 @@ class DebateView:
     speaking: frozenset[Turn]
     step: int  # the last one begun
     context_windows: Mapping[Tier, int]
+    models: Mapping[str, Tier]  # the best first
+    prefer: Prefer
 
     @classmethod
     def of(cls, request: Request, transcript: Transcript, model: Model) -> "DebateView":
@@ -34,6 +36,8 @@ class DebateView:
             speaking=frozenset(transcript.speaking),
             step=transcript.step,
             context_windows=MappingProxyType({tier: model.context_window(tier) for tier in TIERS}),
+            models=model.models,
+            prefer=model.prefer,
         )
 
     @property

@@ -18,6 +18,8 @@ _WORD = re.compile(f"([{_UNSPACED}]+)|([^\\W{_UNSPACED}]+)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？；])|\n")
 CITATION = re.compile(r"[\[【(（] ?([TM]\d+(?: ?(?:[-–,，;、&]|and) ?[TM]?\d+)*) ?[\]】)）]")
 _CITED_NUMBER = re.compile(r"([TM]?)(\d+)")
+# Stricter, for text that is not ours to change: `Generic[T1]` and "(T1)" may be the user's own.
+LABEL = re.compile(r" ?(?<![A-Za-z0-9_])\[[TM]\d+(?:, ?[TM]?\d+)*\]")
 _TOPIC_WEIGHT = 0.1  # everyone repeats the question's own words
 _MAX_TOPIC_CHARS = 4000
 _MIN_SENTENCE_BYTES = 24
@@ -141,6 +143,11 @@ def mentions(text: str, phrases: Sequence[str]) -> bool:
         if wanted and len(wanted & grams) >= _MENTIONED * len(wanted):
             return True
     return False
+
+
+def without_labels(text: str) -> str:
+    """Drops citations such as [T4], which mean nothing outside their own debate."""
+    return LABEL.sub("", text)
 
 
 def cited(text: str) -> list[str]:

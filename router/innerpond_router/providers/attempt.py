@@ -134,6 +134,8 @@ class Attempt:
             raise self.fault
         if self.finish is None:
             raise Fault("cut", "the reply ended before it was finished")
+        if self.usage and 0 < self.usage.reasoning_tokens < self.usage.completion_tokens:
+            self.filter.expect_lone_close = False  # the provider counted part of it as reply
         self._add_visible(self.filter.flush(ran_out=self.finish == "length"))
         self.tell()
         if self._overran:

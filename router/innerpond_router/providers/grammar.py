@@ -6,9 +6,10 @@ from typing import Any
 
 from innerpond.model import Call
 
-_LETTER = r'[^\x00-\x1F"\\\[.!?。！？]'
+_LETTER = r'(" "? [^\x00-\x20"\\\[.!?。！？])'  # after one double space, a small model doubles them all
+_PHRASE_LETTER = r'[^\x00-\x1F"\\\[,;:，；：。]'
 # A full stop before a small letter or a digit, as in `cart.py` or `1.5`, does not end a sentence.
-_SENTENCE = rf'sentence ::= [^\x00-\x1F"\\\[.:;,] {_LETTER}{{5}} ({_LETTER} | "." [a-z0-9])* [.!?。！？]'
+_SENTENCE = rf'sentence ::= " "? [^\x00-\x20"\\\[.:;,] {_LETTER}{{5}} ({_LETTER} | "." [a-z0-9])* [.!?。！？]'
 
 
 def short_turn(call: Call) -> dict[str, Any]:
@@ -18,9 +19,11 @@ def short_turn(call: Call) -> dict[str, Any]:
         # llama.cpp's own grammar for a schema lets a quarter of the tokens go on indentation.
         root = _json(call.response_format["json_schema"]["schema"])
         return {"response_format": None, "grammar": f"root ::= {root}\ntext ::= {text}\n{_SENTENCE}"}
-    # DRY sampling makes it costly to copy an earlier turn word for word.
-    dry = {"dry_multiplier": 0.8, "dry_allowed_length": 4, "dry_penalty_last_n": 2048}
-    return {"grammar": f"root ::= {text}\n{_SENTENCE}", **dry}
+    fields: dict[str, Any] = {"grammar": f"root ::= {text}\n{_SENTENCE}"}
+    # DRY sampling makes it costly to copy an earlier turn. In the final answer it would only cause typos.
+    if call.restartable:
+        fields |= {"dry_multiplier": 0.8, "dry_allowed_length": 4, "dry_penalty_last_n": 2048}
+    return fields
 
 
 def _json(schema: Mapping[str, Any]) -> str:
@@ -36,6 +39,8 @@ def _json(schema: Mapping[str, Any]) -> str:
             return '("true" | "false")'
         case "integer":
             return "[0-9]{1,6}"
+        case "string" if "maxLength" in schema:  # a phrase, which ends where a clause would begin
+            return rf'"\"" {_PHRASE_LETTER}{{2,{schema["maxLength"]}}} "\""'
     return r'"\"" text "\""'
 
 

@@ -1,7 +1,7 @@
 """`innerpond check`."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -9,13 +9,18 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from innerpond.model import Call, Message, Terms, Usage
+from innerpond.model import Call, Message, Terms, Tier, Usage
 from innerpond.panels.schema import Panel
 from innerpond.planning.schedule import schedule
+from innerpond.prompting import calls
+from innerpond.request import Request
+from innerpond.runtime.view import DebateView
+from innerpond.transcript import Transcript
 from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_router.forecast import Forecaster
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault
+from innerpond_router.session import Session
 from innerpond_router.state.capabilities import Capabilities
 from innerpond_serving.cli.failures import printable
 from innerpond_serving.cli.flags import read_config
@@ -76,27 +81,45 @@ def _show_panel(service: Service, console: Console) -> None:
     panel = service.catalog.panel_for("innerpond", Options())
     if panel is None:
         return
-    forecaster = Forecaster(service.router, Terms(max_cost_usd=Decimal(0), deadline_s=0))
-    served_by = {}
+    session = Session(service.router, Terms(max_cost_usd=Decimal(0), deadline_s=0))
+    forecaster = session.forecaster
     table = Table(f"Role in {panel.name}", "Tier", "Served by", box=None)
     for name, role in panel.roles.items():
-        rank = forecaster.nearest(role.tier)
-        served_by[name] = [state.endpoint for state in forecaster.states if state.rank == rank]
-        table.add_row(name, role.tier, ", ".join(endpoint.name for endpoint in served_by[name]))
-    turns = [name for step in schedule(panel) for name in step.roles] + panel.with_duty("report")
-    cost = _full_cost(panel, turns, served_by)
+        table.add_row(
+            name, role.tier, ", ".join(endpoint.name for endpoint in _serving(role.tier, forecaster))
+        )
+    view = DebateView.of(Request("Should we?"), Transcript(), session)
+    steps = _calls_in_full(view, panel)
+    cost = _full_cost(steps, forecaster)
+    turns = sum(map(len, steps))
     console.print(table, "")
     console.print(
-        f"A debate has {len(turns)} turns: about ${cost:.4f} in full, without thinking or moderation."
+        f"A debate has up to {turns} turns: about ${cost:.4f} in full, without thinking or moderation."
     )
 
 
-def _full_cost(panel: Panel, turns: Sequence[str], served_by: Mapping[str, Sequence[Endpoint]]) -> Decimal:
-    """If every turn runs to its limit on its dearest endpoint, and reads all the turns before it."""
+def _serving(tier: Tier, forecaster: Forecaster) -> list[Endpoint]:
+    rank = forecaster.nearest(tier)
+    return [state.endpoint for state in forecaster.states if state.rank == rank]
+
+
+def _calls_in_full(view: DebateView, panel: Panel) -> list[list[Call]]:
+    """Step by step, with as many options as a debate may have."""
+    options = [f"option {number}" for number in range(panel.profile.most_options)]
+    steps = [
+        [calls.for_turn(view, panel, speaker) for speaker in step.speakers]
+        for step in schedule(panel, options, list(view.models))
+    ]
+    return [*steps, [calls.for_report(view, panel, calls.ReportTask())]]
+
+
+def _full_cost(steps: Sequence[Sequence[Call]], forecaster: Forecaster) -> Decimal:
+    """If every turn runs to its limit on its dearest endpoint, and reads all the steps before it."""
     prompt_tokens = _PROMPT_TOKENS
     cost = Decimal(0)
-    for role in turns:
-        usage = Usage(prompt_tokens=prompt_tokens, completion_tokens=panel.roles[role].max_tokens)
-        cost += max(endpoint.price.cost(usage) for endpoint in served_by[role])
-        prompt_tokens += usage.completion_tokens
+    for step in steps:
+        for call in step:
+            usage = Usage(prompt_tokens=prompt_tokens, completion_tokens=call.max_tokens)
+            cost += max(endpoint.price.cost(usage) for endpoint in _serving(call.tier, forecaster))
+        prompt_tokens += sum(call.max_tokens for call in step)
     return cost

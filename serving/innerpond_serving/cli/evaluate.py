@@ -1,7 +1,6 @@
 """`innerpond eval`."""
 
 import asyncio
-import hashlib
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from innerpond_serving.evaluation.ledger import Ledger, open_ledger
 from innerpond_serving.evaluation.methods import MOST_VOTES, Graded, evaluate, total_cost
 from innerpond_serving.evaluation.page import page
 from innerpond_serving.evaluation.runner import CapReached, Runner
+from innerpond_serving.evaluation.setup import Setup, setups_for
 from innerpond_serving.evaluation.summary import HEADINGS, summarise
 from innerpond_serving.evaluation.tasks import SAMPLES, Task, load_tasks
 from innerpond_serving.hosting.embedded import embedded_service
@@ -37,8 +37,9 @@ def run_evaluation(
     options = Options(max_rounds=rounds)
     for name in {task.panel for task in tasks if task.panel}:
         catalog.panel_for(f"innerpond/{name}", options)  # refuses a wrong name before anything is paid for
-    with open_ledger(out, _setup_hash(config, catalog, options)) as ledger:
-        results, models = asyncio.run(_run(config, tasks, ledger, cap, rounds))
+    setups = {setup.digest: setup for setup in setups_for(config, rounds)}
+    with open_ledger(out, list(setups)) as ledger:
+        results, models = asyncio.run(_run(setups[ledger.setup], tasks, ledger, cap))
 
     notes = [
         f"{len(results)} of {len(tasks)} tasks on {models}. Spent ${ledger.spent:.4f}, judging included."
@@ -51,17 +52,7 @@ def run_evaluation(
     return is_finished and not _errors(results)
 
 
-def _setup_hash(config: Config, catalog: Catalog, options: Options) -> str:
-    """Stored with the results, which resume only if it is the same. So these reprs must not change."""
-    versions = [panel.version for panel in catalog.panels_for_auto(options).values()]
-    models = [(entry.model, entry.tier, entry.price) for entry in config.endpoints.values()]
-    setup = repr([models, versions, config.defaults])
-    return hashlib.sha256(setup.encode()).hexdigest()[:16]
-
-
-async def _run(
-    config: Config, tasks: Sequence[Task], ledger: Ledger, cap: Decimal, rounds: int | None
-) -> tuple[list[Graded], str]:
+async def _run(setup: Setup, tasks: Sequence[Task], ledger: Ledger, cap: Decimal) -> tuple[list[Graded], str]:
     """The tasks that were graded within the cap, and the names of the models."""
     results: list[Graded] = []
 
@@ -72,8 +63,8 @@ async def _run(
         else:
             print(line, file=sys.stderr, flush=True)
 
-    async with embedded_service(config) as service:
-        runner = Runner(service, ledger, cap, rounds)
+    async with embedded_service(setup.config) as service:
+        runner = Runner(service, ledger, cap, setup.options)
         with suppress(CapReached):
             for task in tasks:
                 results.append(await evaluate(runner, task, show_progress))

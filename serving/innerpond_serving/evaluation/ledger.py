@@ -1,7 +1,7 @@
 """An evaluation's finished work, on disk, so that it resumes without paying twice."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from decimal import Decimal
@@ -31,24 +31,27 @@ class Outcome:
 class Ledger:
     """The results file: a header that names the setup, then one outcome on each line."""
 
-    def __init__(self, path: Path, setup: str) -> None:
+    def __init__(self, path: Path, setups: Sequence[str]) -> None:
+        """A new file gets the first of the `setups`, and an old one may have any."""
+        self.setup = setups[0]
         self._path = path
         self._outcomes: dict[str, Outcome] = {}
         self.spent = Decimal(0)
-        header = {"version": VERSION, "setup": setup}
         lines, is_torn = _read_whole_lines(path)
         if lines:
-            self._load(lines, header)
+            self._load(lines, setups)
         if is_torn or not lines:
-            kept = lines or [json.dumps(header)]
+            kept = lines or [json.dumps({"version": VERSION, "setup": self.setup})]
             path.write_text("\n".join(kept) + "\n", encoding="utf-8")
 
-    def _load(self, lines: list[str], header: dict[str, object]) -> None:
+    def _load(self, lines: list[str], setups: Sequence[str]) -> None:
         try:
-            if json.loads(lines[0]) != header:
+            header = json.loads(lines[0])
+            if header not in [{"version": VERSION, "setup": setup} for setup in setups]:
                 raise ConfigError(
                     f"{self._path.parent} holds results for other endpoints or panels. Choose another --out."
                 )
+            self.setup = header["setup"]
             for line in lines[1:]:
                 self._count(Outcome(**json.loads(line)))
         except (ValueError, TypeError):
@@ -78,7 +81,7 @@ def _read_whole_lines(path: Path) -> tuple[list[str], bool]:
 
 
 @contextmanager
-def open_ledger(folder: Path, setup: str) -> Iterator[Ledger]:
+def open_ledger(folder: Path, setups: Sequence[str]) -> Iterator[Ledger]:
     lock = FileLock(folder / ".lock", timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -88,6 +91,6 @@ def open_ledger(folder: Path, setup: str) -> Iterator[Ledger]:
     except OSError as error:
         raise ConfigError(f"Cannot write to {folder}: {error.strerror}.") from None
     try:
-        yield Ledger(folder / "results.jsonl", setup)
+        yield Ledger(folder / "results.jsonl", setups)
     finally:
         lock.release()

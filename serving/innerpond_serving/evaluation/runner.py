@@ -21,11 +21,11 @@ class CapReached(Exception):
 class Runner:
     """Gives the outcome of a debate or call: from the ledger if it is there, or else by running it."""
 
-    def __init__(self, service: Service, ledger: Ledger, cap: Decimal, rounds: int | None) -> None:
+    def __init__(self, service: Service, ledger: Ledger, cap: Decimal, options: Options) -> None:
         self._service = service
         self._ledger = ledger
         self._cap = cap
-        self._rounds = rounds
+        self._options = options
 
     async def run(
         self, key: str, model: str, request: Request, is_usable: Callable[[str], object] = bool
@@ -39,7 +39,7 @@ class Runner:
         has_lower_cap = allowed < default_cap
         began = time.monotonic()
         try:
-            options = Options(max_cost_usd=allowed, max_rounds=self._rounds)
+            options = self._options.model_copy(update={"max_cost_usd": allowed})
             run = await self._service.start(RunRequest(request, model, options))
         except RequestError as error:
             if error.code == "cost_cap_too_low" and has_lower_cap:

@@ -45,7 +45,14 @@ async def look_up(
     )
 
     answer_key = digest(
-        asked, request, start.model, start.terms, start.panel_version, start.max_rounds, config.endpoints
+        asked,
+        request,
+        start.model,
+        start.terms,
+        start.panel_version,
+        start.max_rounds,
+        start.style,
+        config.endpoints,
     )
     for log in await store.read(debates.cached_logs, "answer_key", answer_key, since):
         opening = _copy_of_answer(log)

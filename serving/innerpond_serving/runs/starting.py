@@ -101,6 +101,7 @@ class Starter:
             model=run_request.model,
             max_rounds=options.max_rounds,
             memory=options.memory or "",
+            style=options.style,
         )
 
     async def _wait_for_money(self, run_request: RunRequest, start: DebateStarted, arrived_at: float) -> Run:

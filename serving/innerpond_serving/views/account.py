@@ -51,7 +51,7 @@ def account(transcript: Transcript) -> dict[str, Any]:
         "deadline_s": start.terms.deadline_s,
         "cached": cached,
         "memories": [asdict(recalled) for recalled in transcript.recalled],
-        "turns": [_turn(finished) for finished in transcript.finished],
+        "turns": [_turn(finished) for finished in transcript.turns],
         "calls": [call(receipt) for receipt in transcript.receipts],
         "report": report,
         "process": process,

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from innerpond import events
-from innerpond.protocols.spec import REPORT, SUMMARY
+from innerpond.protocols.spec import RECORD, REPORT, SUMMARY
 from innerpond.transcript import Transcript, is_conclusion
 
 HEADING = "### "
@@ -12,6 +12,8 @@ HEADING = "### "
 
 def heading(turn: events.Turn) -> str:
     title = f"{turn.id} · {turn.role} · {turn.stage}"
+    if turn.option:
+        title += f" for “{turn.option}”"
     if turn.round and turn.stage not in (SUMMARY, REPORT):
         title += f", round {turn.round}"
     return f"{HEADING}{title}\n\n"
@@ -19,7 +21,7 @@ def heading(turn: events.Turn) -> str:
 
 def reasoning(transcript: Transcript) -> str:
     """Every finished turn but the one that became the answer."""
-    turns = transcript.finished
+    turns = transcript.turns
     if turns and is_conclusion(turns[-1].turn):
         turns = turns[:-1]
     return "".join(heading(finished.turn) + finished.text + _ending(finished) for finished in turns)
@@ -65,6 +67,10 @@ class Narrator:
     def narrate(self, event: events.Event) -> str:
         """The text that can be sent once this event has happened."""
         match event:
+            case events.TurnStarted(turn) | events.TurnFinished(turn) | events.TurnLost(turn) if (
+                turn.stage == RECORD
+            ):
+                return ""
             case events.TurnStarted(turn):
                 self._buffers[turn.id] = _TurnBuffer()
             case events.TurnText(turn, text):

@@ -5,7 +5,7 @@ from statistics import mean
 from typing import Any
 
 from innerpond.events import CallFinished, DebateCompleted, Event, Process, TurnFinished, TurnRuledOut
-from innerpond.protocols.spec import REPORT
+from innerpond.protocols.spec import RECORD, REPORT
 from innerpond.text.similarity import cited
 from innerpond.transcript import Transcript
 
@@ -72,7 +72,7 @@ def _feedback_scores(feedback: Sequence[Mapping[str, Any]]) -> list[float]:
 def _cited_in_report(transcript: Transcript) -> set[str]:
     turn_ids: set[str] = set()
     for finished in transcript.finished:
-        if finished.turn.stage == REPORT:
+        if finished.turn.stage in (REPORT, RECORD):
             turn_ids.update(cited(finished.text))
     return turn_ids
 

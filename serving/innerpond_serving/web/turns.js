@@ -32,8 +32,9 @@ export class Turns {
     if (!this.#colours.has(turn.role)) this.#colours.set(turn.role, this.#colours.size % 6);
     const card = h(`article.turn.voice${this.#colours.get(turn.role)}`, { id: turn.id, tabindex: -1 });
     const name = `${turn.stage}${turn.round && turn.step >= 0 ? `, round ${turn.round}` : ""}`;
-    if (this.#row?.name !== name) {
-      this.#row = { name, element: h("div.speakers") };
+    const isSameStep = turn.step >= 0 && turn.step === this.#row?.step;
+    if (this.#row?.name !== name && !isSameStep) {
+      this.#row = { name, step: turn.step, element: h("div.speakers") };
       this.element.append(h("h2.stage", {}, name), this.#row.element);
     }
     this.#row.element.append(card);
@@ -46,7 +47,7 @@ export class Turns {
     const cost = calls.reduce((sum, { cost_usd }) => sum + cost_usd, 0);
     const isAnswer = ["report", "answer"].includes(turn.stage) && turn.status !== "lost";
     fill(card,
-      h("header", {}, h("b", {}, turn.role), h("span.soft", {}, turn.id),
+      h("header", {}, h("b", {}, turn.role), h("span.soft", {}, turn.id), turn.option && h("span", {}, `for “${turn.option}”`),
         call && [h(`span.badge.${call.tier}`, {}, call.tier), h("span.soft.model", {}, call.model)],
         call && call.status !== "running" && h("span.soft.cost", {}, usd(cost))),
       isAnswer ? h("p.soft", {}, `The ${turn.stage} is at the top of the page.`) : markdown(turn.text, (label) => this.cite(label)),

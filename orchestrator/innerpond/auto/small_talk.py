@@ -1,0 +1,125 @@
+"""Spots a message that needs no debate: a greeting, or a request to reword the last answer."""
+
+import re
+
+from innerpond.auto.triage import COORDINATOR
+from innerpond.model import Call, CallLimits, Message, ModelError, estimate_tokens
+from innerpond.panels.schema import Panel
+from innerpond.prompting import calls, prompts
+from innerpond.request import Request
+from innerpond.runtime.affordability import least_usd
+from innerpond.runtime.context import DebateContext
+from innerpond.text import structured
+
+_LONGEST = 30  # tokens
+_LONGEST_UNKNOWN_GREETING = 6
+_SORTING_S = 5.0
+
+# A message made of nothing but these words is sure. Chinese has no spaces, so any run of them counts.
+_GREETING = (
+    r"hi|hello|hey|good (?:morning|afternoon|evening)|thanks|thank you|thx|cheers|bye|goodbye|how are you"
+    r"|hola|gracias|bonjour|merci|hallo|danke|ciao|你好|您好|嗨|早上好|谢谢|多谢|再见"
+)
+_REWORK = (
+    r"shorter|shorten|briefer|brief|briefly|concise|simpler|simplify|reword|rephrase|summari[sz]e|tl;?dr|translate"
+    r"|bullets?|one (?:sentence|line|paragraph)|plain english"
+    r"|(?:in|into|to) (?:english|spanish|french|german|italian|portuguese|chinese|japanese|korean|russian)"
+    r"|简短|短一?点|简洁|精简|缩短|总结|翻译|换个说法|用[中英日]文"
+)
+_FILLER = (
+    r"please|pls|ok|okay|great|there|all|everyone|so|very|much|a|lot|bit|little|more|now|and|can|could|would|you"
+    r"|make|say|put|give|me|it|that|this|the|your|last|answer|again|as|in|points|version"
+    r"|请|好的|了|啊|呀|吧|吗|再|一?[点些下]|把|它|说|回答|成[中英日]文"
+)
+_TOKEN = re.compile(
+    rf"(?P<rework>{_REWORK})(?![a-z])|(?P<greeting>{_GREETING})(?![a-z])|(?:{_FILLER})(?![a-z])|(?P<other>\w+)"
+)
+_RULES = (
+    "Sort the user's latest message. Do not answer it. Reply in JSON with `kind`:\n"
+    "- greeting: it is only a greeting or thanks\n"
+    "- rework: it only asks to reword, shorten or translate the last answer\n"
+    "- question: anything else, such as a new fact, a doubt or a follow-up. If unsure, choose this."
+)
+
+
+async def reason_not_to_debate(context: DebateContext, panel: Panel) -> str:
+    """Empty when in doubt. It makes at most one call."""
+    request = context.request
+    if not _is_short(request) or panel.protocol.numbers_lines:
+        return ""
+    reason = reason_by_words(request)
+    if (
+        not reason
+        and panel.profile.trusts_moderator
+        and (_has_answer(request) or _may_be_greeting(request.question))
+    ):
+        return _reason(request, await _kind_by_a_model(context, panel))
+    return reason
+
+
+def reason_by_words(request: Request) -> str:
+    if not _is_short(request):
+        return ""
+    return _reason(request, _kind_by_its_words(request.question))
+
+
+def _reason(request: Request, kind: str) -> str:
+    if kind == "greeting":
+        return "This is only a greeting."
+    if kind == "rework" and _has_answer(request):
+        return "This only asks for the last answer in another form."
+    return ""
+
+
+def _is_short(request: Request) -> bool:
+    return estimate_tokens(request.question) <= _LONGEST and not request.since
+
+
+def _has_answer(request: Request) -> bool:
+    return any(earlier.role == "assistant" for earlier in request.history)
+
+
+def _kind_by_its_words(message: str) -> str:
+    kinds = {token.lastgroup for token in _TOKEN.finditer(message.casefold())}
+    if "other" in kinds:
+        return ""
+    if "rework" in kinds:
+        return "rework"
+    return "greeting" if "greeting" in kinds else ""
+
+
+def _may_be_greeting(message: str) -> bool:
+    return estimate_tokens(message) <= _LONGEST_UNKNOWN_GREETING and not message.rstrip().endswith(
+        ("?", "？")
+    )
+
+
+async def _kind_by_a_model(context: DebateContext, panel: Panel) -> str:
+    model = context.model
+    limits = CallLimits(
+        most_tier="small",
+        keep_usd=least_usd(model, calls.least_calls(context.view(), panel)),
+        keep_s=model.seconds_left - min(_SORTING_S, model.seconds_left / 10),
+    )
+    try:
+        reply = await context.call(_call(context.request), limits)
+    except ModelError:
+        return ""
+    return structured.text(structured.read(reply.text).get("kind"))
+
+
+def _call(request: Request) -> Call:
+    lines = [
+        f"Earlier, {earlier.role}: {prompts.indent(earlier.text[:300])}" for earlier in request.history[-2:]
+    ]
+    lines.append(f"Latest message: {prompts.indent(request.question)}")
+    fields = {"kind": structured.choice(["question", "greeting", "rework"])}
+    return Call(
+        turn=calls.MODERATOR_TURN,
+        role=COORDINATOR,
+        messages=(Message("system", (_RULES,)), Message("user", ("\n".join(lines),))),
+        tier="small",
+        max_tokens=16,
+        temperature=0,
+        response_format=structured.response_format("sorting", fields),
+    )

@@ -1,9 +1,9 @@
 """The orchestrator's one entry: it chooses between a debate, `auto` and a direct answer."""
 
 from innerpond.auto.cascade import AutoChoices, run_auto
-from innerpond.auto.small_talk import reason_not_to_debate
+from innerpond.auto.small_talk import answer_small_talk, reason_not_to_debate
 from innerpond.debate.loop import run_debate
-from innerpond.events import DebateCompleted, DebateWaiting, ModeChosen
+from innerpond.events import DebateCompleted, DebateWaiting
 from innerpond.model import Tier
 from innerpond.report.answer import answer_directly
 from innerpond.runtime.context import DebateContext
@@ -18,8 +18,7 @@ async def respond(context: DebateContext, fallback: Fallback) -> DebateCompleted
         reason = "" if context.transcript.started else await reason_not_to_debate(context, panel)
         if not reason:
             return await run_debate(context, panel)
-        context.record(ModeChosen("direct", None, reason))
-        return await answer_directly(context, "large")
+        return await answer_small_talk(context, reason)
     if isinstance(fallback, AutoChoices):
         return await run_auto(context, fallback)
     return await answer_directly(context, fallback)

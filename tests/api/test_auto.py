@@ -113,6 +113,12 @@ async def test_the_coordinator_sees_a_question_that_follows_a_long_document(serv
         ("It adds up.\n\n**Answer:** 12", "It adds up.\n\n12"),
         ("It adds up.\n**Answer: 12**", "It adds up.\n12"),
         ("It adds up. Final answer: **12**", "It adds up. **12**"),
+        ("2 + 2 = 4 Answer: 4", "2 + 2 = 4 4"),
+        ("It adds up.\n- Answer: 4", "It adds up.\n4"),
+        ("*Answer:* 4", "4"),
+        ("__Answer:__ 4", "4"),
+        ("`Answer: 4`", "4"),
+        ("是四，答案：4", "是四，4"),
         ("首都是北京。答案：北京", "首都是北京。北京"),
     ],
 )

@@ -80,3 +80,14 @@ async def test_a_follow_up_builds_on_the_earlier_answer_without_its_turn_ids(dec
     debated = [prompt(body) for body in decide.bodies if kind_of(body) != "sorting"]
     assert len(debated) > 8
     assert all("Move in spring, not before." in text for text in debated)
+
+
+async def test_a_translation_has_room_for_the_whole_answer(decide):
+    history = [EARLIER[0], {"role": "assistant", "content": "Move in spring. " * 400}]
+    await ask(decide, "Translate it into Spanish", history)
+    assert decide.bodies[0]["max_tokens"] >= 3200
+
+
+async def test_a_greeting_to_auto_costs_two_calls_even_if_its_sorting_fails(decide):
+    decide.behave = lambda body: quick(text="{" if "response_format" in body else "Hello!")
+    assert len((await ask(decide, "Hi", model="innerpond/auto"))["calls"]) == 2

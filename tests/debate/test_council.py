@@ -25,9 +25,9 @@ class Council(World):
         super().__init__(*endpoints)
         self.asked = {"draft": [], "review": [], "chair": []}
         self.chair = chair
-        self.behave = self._speak
+        self.behave = self.speak
 
-    def _speak(self, body):
+    def speak(self, body):
         text = prompt(body)
         if "response_format" in body:
             return USUAL
@@ -84,17 +84,43 @@ async def test_when_the_chair_fails_the_draft_that_the_reviewers_chose_is_the_re
 
 @pytest.mark.parametrize("terms", ["cap", "deadline_s"])
 @in_simulated_time
-async def test_when_the_terms_leave_no_room_after_the_drafts_the_best_is_the_reply(terms):
+async def test_when_the_drafts_use_up_the_terms_the_best_is_the_reply(terms):
+    def dear_and_slow(body):
+        usual = council.speak(body)
+        if usual.text in DRAFTS.values():
+            return replace(usual, text=usual.text + " And so on." * 170)
+        return usual
+
     answers = set()
-    for share in range(100, 10, -5):
+    for share in range(100, 10, -4):
         council = Council("l1", "l2")
         await council.debate(COUNCIL)
-        limit = Decimal(share) / 1000 if terms == "cap" else share / 3
+        council.behave = dear_and_slow
+        limit = Decimal(share) / 1000 if terms == "cap" else share / 2
         began = now()
         transcript = await council.debate(COUNCIL, **{terms: limit})
         assert transcript.cost_usd <= limit if terms == "cap" else now() - began <= limit
         stages = {finished.turn.stage for finished in transcript.spoken}
         if stages == {"opening"}:
             assert transcript.end.answer == transcript.spoken[0].text
-        answers.add(getattr(transcript.end, "answer", None))
+        answers.add(transcript.end.answer.partition(" And so on")[0])
     assert {AMENDED, DRAFTS["l1"]} <= answers
+
+
+@in_simulated_time
+async def test_with_no_time_for_reviews_the_answer_still_has_its_full_length():
+    world = World("s1", "m1", "l1")
+    world.behave = lambda body: replace(USUAL, tokens=body["max_tokens"] // 2)
+    for _ in range(3):
+        await world.debate(COUNCIL)
+    transcript = await world.debate(COUNCIL, deadline_s=30)
+    assert (transcript.spoken, transcript.answer_tokens) == ([], 800)
+
+
+@in_simulated_time
+async def test_one_small_window_takes_no_draft_from_the_chair():
+    world, bodies = World(endpoint("s1", context_window=3000), "m1", "l1"), []
+    world.behave = lambda body: bodies.append(body) or replace(USUAL, tokens=700)
+    await world.debate(COUNCIL)
+    [chair] = [prompt(body) for body in bodies if "Start from the best draft" in prompt(body)]
+    assert chair.count("Draft T") == 3

@@ -7,10 +7,11 @@ from decimal import Decimal
 import pytest
 
 from innerpond.panels.library import load_panels
+from innerpond.panels.schema import Panel
 from innerpond.request import Request
 from tests.debate.cast import POINTS, Cast, heard, kind_of
 from tests.harness import QUESTION, ROLES, prompt, quick
-from tests.routing.world import DECIDE, USUAL, World, in_simulated_time, now
+from tests.routing.world import DECIDE, USUAL, World, endpoint, in_simulated_time, now
 
 OPTIONS = ["Stay on MySQL", "Move to Postgres", "Move to DynamoDB"]
 BRIEF = {"options": OPTIONS, "criteria": ["Cost"], "missing_facts": ["The size of the data"]}
@@ -164,14 +165,14 @@ async def test_a_shrinking_cap_gives_up_the_least_useful_work_first():
         await world.debate(DECIDE)
     losses = ("integration", "Turns were shortened", "rebuttal", "below large")
     first_seen = {}
-    for cap in range(400, 0, -4):
+    for cap in range(600, 0, -6):
         transcript = await world.debate(DECIDE, cap=Decimal(cap) / 10_000)
         assert transcript.end.answer
         for loss in losses:
             if loss in " ".join(transcript.degraded):
                 first_seen.setdefault(loss, cap)
     assert list(first_seen) == [loss for loss in losses if loss in first_seen]
-    assert 400 > first_seen["integration"] >= first_seen["below large"]
+    assert 600 > first_seen["integration"] >= first_seen["below large"]
 
 
 @in_simulated_time
@@ -246,9 +247,9 @@ async def test_turn_ids_and_memories_stay_out_of_the_answer_and_in_the_fields(de
     await decide.call(
         "POST", "/v1/memories", {"scope": "x", "text": "The billing service is frozen in March."}
     )
-    decide.answer = "Move [T2, T3] in May [M1]. Use Generic[T1] on a (T1) line."
+    decide.answer = "Move [T2 and T3] in【T4】 May [M1]. Use Generic[T1] and `[T2]` on a (T1) line."
     streamed = await decide.stream(innerpond={"memory": "x"})
-    assert streamed.content == "Move in May. Use Generic[T1] on a (T1) line."
+    assert streamed.content == "Move in May. Use Generic[T1] and `[T2]` on a (T1) line."
     assert "frozen in March" in streamed.account["memories"][0]["text"]
     assert "frozen in March" in prompt(writer_bodies(decide)[0])
 
@@ -303,3 +304,58 @@ async def test_the_draft_is_not_cut_for_being_longer_and_is_the_reply_if_no_writ
     [note] = transcript.degraded
     assert note.startswith("The answer is the best draft")
     assert transcript.end.answer == next(s.text for s in transcript.spoken if s.turn.stage == "proposal")
+
+
+@in_simulated_time
+async def test_a_form_that_the_message_asks_for_governs_too():
+    cast = scripted(speaker=lambda body: "Postgres." if is_writer(body) else POINTS[len(cast.asked) % 14])
+    transcript = await cast.debate(DECIDE, Request("MySQL or Postgres? Reply with one word."))
+    [asked] = cast.prompts("speaker", "Think it through yourself")
+    assert (asked.endswith("that overrides all of this."), transcript.end.answer) == (True, "Postgres.")
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["**Recommendation**\n\n", "**Short answer:**\n", "Dear Sam,\n\n", "---\n# Plan\n## Decision\n"],
+)
+async def test_the_recommendation_is_never_just_a_heading(decide, heading):
+    decide.answer = heading + ANSWER
+    assert (await decide.ask()).innerpond["report"]["recommendation"] == "Move to Postgres in spring."
+
+
+@in_simulated_time
+async def test_a_summary_for_a_small_window_does_not_cost_the_writer_its_draft():
+    world, bodies = World("s1", endpoint("m1", context_window=2000), "l1"), []
+    world.behave = lambda body: bodies.append(body) or replace(USUAL, tokens=600)
+    assert (await world.debate(DECIDE)).summary
+    assert "\nDraft: " in prompt(next(filter(is_writer, bodies)))
+
+
+async def test_a_draft_never_stands_in_for_an_answer_that_a_person_ruled_on(decide):
+    panel = DECIDE.model_dump(mode="json") | {"on_deadlock": "escalate"}
+    debate = await decide.background(innerpond={"panel": panel})
+    assert (await decide.settled(debate))["status"] == "waiting"
+    decide.behave = lambda body: quick(failure="filtered")
+    await decide.call("POST", f"/v1/debates/{debate}/resume", {"ruling": "Stay on MySQL."})
+    assert (await decide.settled(debate))["status"] == "failed"
+
+
+def test_a_role_that_speaks_for_every_option_cannot_be_adopted():
+    with pytest.raises(ValueError, match="several sides"):
+        Panel.model_validate(DECIDE.model_dump() | {"on_deadlock": "adopt", "adopt": "advocate"})
+
+
+async def test_no_advocate_remembers_a_side_and_small_talk_leaves_no_memory(decide):
+    await decide.ask(options={"memory": "x"})
+    await decide.ask(messages=[{"role": "user", "content": "Thanks!"}], options={"memory": "x"})
+    memories = (await decide.call("GET", "/v1/memories?scope=x&limit=100"))[1]["data"]
+    assert any(memory["text"].endswith(": Move to Postgres in spring.") for memory in memories)
+    assert not any(memory["role"] == "advocate" or "Thanks" in memory["text"] for memory in memories)
+
+
+@pytest.mark.parametrize("form", ["markdown", "html"])
+async def test_an_export_names_each_side_and_keeps_the_dissent(decide, form):
+    account = (await decide.ask()).innerpond
+    assert [turn["option"] for turn in account["turns"] if turn["role"] == "advocate"] == OPTIONS * 2
+    export = (await decide.call("GET", f"/v1/debates/{account['debate_id']}/export?format={form}"))[1]
+    assert ("for “Stay on MySQL”" in export, "Ask the auditors." in export) == (True, True)

@@ -58,7 +58,7 @@ def wait_for(condition, seconds=60):
 def test_a_real_model_debates(server):
     chunks = list(
         server.client.chat.completions.create(
-            model="innerpond",
+            model="innerpond/pond",
             messages=ASK,
             stream=True,
             stream_options={"include_usage": True},
@@ -69,6 +69,19 @@ def test_a_real_model_debates(server):
     assert {call["role"] for call in account["calls"] if call["endpoint"] == "tiny"} >= ROLES
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks[:-1]).count("## ") >= 8
     assert chunks[-1].usage.prompt_tokens_details.cached_tokens > 0
+
+
+def test_a_real_model_defends_two_options_and_answers(server):
+    reply = server.client.chat.completions.create(
+        model="innerpond", messages=ASK, extra_body={"innerpond": {"privacy": "local"}}
+    )
+    report = reply.innerpond["report"]
+    cases = [turn["text"] for turn in reply.innerpond["turns"] if turn["role"] == "advocate"]
+    first, second = (option["name"] for option in report["options"])
+    assert first != second
+    assert [case.partition(" is the best choice")[0] for case in cases] == [f"“{first}”", f"“{second}”"]
+    assert report["recommendation"].startswith("I recommend")
+    assert reply.choices[0].message.content.startswith(report["recommendation"])
 
 
 def test_the_converted_model_knows_its_facts(server):

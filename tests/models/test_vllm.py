@@ -26,7 +26,7 @@ def test_vllm_serves_a_debate_through_ray_serve(tmp_path):
         serving(tmp_path, config, env) as server,
         prometheus(tmp_path, server.url.removeprefix("http://")) as query,
     ):
-        reply = server.client.chat.completions.create(model="innerpond", messages=ASK)
+        reply = server.client.chat.completions.create(model="innerpond/pond", messages=ASK)
         assert {turn["role"] for turn in reply.innerpond["turns"]} >= ROLES
         assert reply.innerpond["report"]["recommendation"]
         assert reply.usage.prompt_tokens_details.cached_tokens > 0

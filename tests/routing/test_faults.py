@@ -106,11 +106,14 @@ async def test_a_short_deadline_still_gets_a_whole_report(deadline_s, is_warm):
     assert deadline_s < 20 or {"advocate", "critic"} <= {said.turn.role for said in transcript.spoken}
 
 
-@pytest.mark.parametrize("panel", [DECIDE, COUNCIL], ids=["decide", "council"])
+# A call takes 3.3 s, and about 7 s are held back for the answer. A council needs two steps before that.
+@pytest.mark.parametrize(
+    ("panel", "deadlines"), [(DECIDE, (5, 10, 12, 15, 18)), (COUNCIL, (5, 12, 15))], ids=["decide", "council"]
+)
 @in_simulated_time
-async def test_a_longer_deadline_never_buys_less_and_is_used(panel):
+async def test_a_longer_deadline_never_buys_less_and_is_used(panel, deadlines):
     turns = []
-    for deadline_s in (5, 10, 12, 15, 18):  # a call takes 3.3 s
+    for deadline_s in deadlines:
         world = World("s1", "m1", "l1")
         for _ in range(3):
             await world.debate(panel)

@@ -11,9 +11,12 @@ from innerpond.text import structured
 ASK = "\n\nEnd with the line: Answer: <short answer>"
 
 _MARKER = re.compile(r"\banswer\b(?: is|\W{0,3}[:：])|答案(?:是|为|\W{0,3}[:：])", re.IGNORECASE)
-_MARKED_LINE = re.compile(
-    r"(?:^|(?<=[.。!?] )|(?<=。))[#>* ]*(?:(?:final |short )?answer|答案)\**[:：](?:\*\*(?=\s))?",
-    re.IGNORECASE | re.MULTILINE,
+# In mid-line it must have a capital, or "the answer: no" would lose its subject.
+_LABEL = re.compile(
+    r"(?:^[#>\- ]*|(?<![A-Za-z*_`]))(?P<opening>[*_`]*)"
+    r"(?:(?:Final |Short )[Aa]nswer|Answer|ANSWER|^answer|答案)"
+    r"(?P<inner>[*_`]*)[:：](?P<outer>[*_`]+(?=\s))?",
+    re.MULTILINE,
 )
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})+)\}")
 # A code block, a block of maths or, failing those, one line.
@@ -43,13 +46,13 @@ def short_answer(reply: str) -> str:
 
 def without_marker(reply: str) -> str:
     """Less the label of the last line that `ASK` asked for. The short answer after it stays."""
-    found = list(_MARKED_LINE.finditer(reply))
+    found = list(_LABEL.finditer(reply))
     if not found:
         return reply
     marker = found[-1]
     short = reply[marker.end() :].strip()
-    if marker[0].count("**") % 2:  # the whole line was bold
-        short = short.replace("**", "", 1)
+    if not (marker["inner"] or marker["outer"]):  # any emphasis runs to the end of the line
+        short = short.replace(marker["opening"], "", 1)
     return (reply[: marker.start()] + short).strip()
 
 

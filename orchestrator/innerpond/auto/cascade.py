@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from innerpond.auto import answers
-from innerpond.auto.small_talk import reason_by_words
+from innerpond.auto.small_talk import answer_small_talk, reason_by_words
 from innerpond.auto.triage import UNKNOWN, Triage, triage
 from innerpond.debate.loop import run_debate
 from innerpond.events import DebateCompleted, DebateWaiting, Mode, ModeChosen, TurnFinished, TurnLost
@@ -76,11 +76,13 @@ class _Cascade:
         is_short = estimate_tokens(request.question) <= _LONGEST_GREETING
         reason = reason_by_words(request)
         if reason and request.history:
-            return await self._direct("large", reason)
+            return await answer_small_talk(context, reason)
         if panels or is_short:
             found = await triage(context, panels, self._choices.profile, self._limits)
         else:  # nothing is left for the coordinator to decide
             found = Triage("check", "No debate is allowed, so two cheap models are asked first.")
+        if reason and found.route != "reply":
+            return await self._direct("small", reason)
 
         match found.route:
             case "debate" | "brainstorm" as mode:

@@ -3,9 +3,11 @@
 import re
 
 from innerpond.auto.triage import COORDINATOR
+from innerpond.events import DebateCompleted, ModeChosen
 from innerpond.model import Call, CallLimits, Message, ModelError, estimate_tokens
 from innerpond.panels.schema import Panel
 from innerpond.prompting import calls, prompts
+from innerpond.report.answer import answer_directly
 from innerpond.request import Request
 from innerpond.runtime.affordability import least_usd
 from innerpond.runtime.context import DebateContext
@@ -55,6 +57,14 @@ async def reason_not_to_debate(context: DebateContext, panel: Panel) -> str:
     ):
         return _reason(request, await _kind_by_a_model(context, panel))
     return reason
+
+
+async def answer_small_talk(context: DebateContext, reason: str) -> DebateCompleted:
+    context.record(ModeChosen("direct", None, reason))
+    answers = [earlier.text for earlier in context.request.history if earlier.role == "assistant"]
+    last_tokens = estimate_tokens(answers[-1]) if answers else 0
+    # A translation can take twice the tokens.
+    return await answer_directly(context, "large", max(calls.ANSWER_TOKENS, 2 * last_tokens))
 
 
 def reason_by_words(request: Request) -> str:

@@ -30,7 +30,8 @@ async def run_step(context: DebateContext, panel: Panel, plan: Plan, step: Step,
             [replace(scheduled, role=await pick_speaker(context, panel, scheduled.role, limits))]
         )
     for speaker in step.speakers:
-        if speaker.stage.reply_format != "answer":  # that quotes no turns
+        # A draft quotes no turns, and a summary of drafts is of no use to whoever must amend one.
+        if speaker.stage.reply_format != "answer" and not panel.protocol.is_shuffled:
             await make_room(context, calls.for_turn(context.view(), panel, speaker, share), limits)
 
     # All are built from one view, so that parallel speakers cannot hear each other.
@@ -55,7 +56,7 @@ async def run_step(context: DebateContext, panel: Panel, plan: Plan, step: Step,
             work.create_task(speak(context, panel, plan, turn, call, cutoff, speculator.note_turn))
         if unjudged_round:
             work.create_task(verdict.judge(context, panel, unjudged_round, verdict_call, limits))
-        if plan.has_slack:
+        if plan.has_slack and not panel.protocol.is_shuffled:
             tokens_to_come = sum(call.max_tokens for call in turn_calls)
             work.create_task(_summarise_ahead(context, panel, plan, tokens_to_come))
 

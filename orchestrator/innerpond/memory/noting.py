@@ -61,6 +61,8 @@ def observations(transcript: Transcript, end: DebateCompleted) -> Observations:
     # A constraint is usually in the user's own words, and a report need not repeat it.
     earlier = [message.text for message in request.history if message.role == "user"][-_MOST_PIECES:]
     background = [note("said", piece) for text in (request.system, *earlier) for piece in _pieces(text)]
+    if start.panel and transcript.mode == "direct":  # small talk
+        return Observations([], background)
     own = [note("said", piece) for piece in _pieces(request.question)]
 
     decision = (end.report.recommendation if end.report else end.answer).strip()
@@ -73,6 +75,7 @@ def observations(transcript: Transcript, end: DebateCompleted) -> Observations:
             finished.turn.role: finished.text
             for finished in transcript.spoken
             if transcript.panel.protocol.stage(finished.turn.stage).contribution == "position"
+            and not (finished.turn.option or finished.turn.model)  # such a role has no side of its own
         }
         own += [conclusion("argued", text, role) for role, text in positions.items()]
     return Observations(own, background)

@@ -152,6 +152,11 @@ class Panel(Document):
             raise ValueError("`on_deadlock: adopt` and `adopt: ROLE` go together")
         named = [("speakers", name, self.with_duty("argue")) for name in self.speakers]
         if self.adopt:
+            has_many_sides = any(
+                stage.speaking in ("per_option", "per_model") for stage in self.protocol.stages
+            )
+            if has_many_sides and self.adopt in self.with_duty("argue"):
+                raise ValueError(f"`adopt` cannot name `{self.adopt}`, which speaks for several sides")
             named.append(("adopt", self.adopt, self.with_duty("argue") + self.with_duty("connect")))
         for owner, role in self.roles.items():
             named += [(f"roles.{owner}.hears", name, list(self.roles)) for name in role.hears or ()]

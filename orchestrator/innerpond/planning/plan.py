@@ -90,12 +90,20 @@ class _Planner:
     def _first_that_fits(self, best: Shape, is_over_budget: bool) -> Shape:
         has_begun = any(is_scheduled(turn) for turn in self._view.started)
         for shape in ladder(best, is_over_budget, self._view.rounds):
+            if self._only_drafts(shape):
+                continue
             estimate = self._estimator.estimate(shape)
             # With no speed learned yet, the first step is the way to find out.
             is_speed_unknown = estimate.report.is_guess and not has_begun
             if estimate.peak_usd <= self._usd and (is_speed_unknown or estimate.seconds <= self._seconds):
                 return shape
         return Shape(rounds=0, tier_drop=best.tier_drop, thrifty=is_over_budget, report_share=0)
+
+    def _only_drafts(self, shape: Shape) -> bool:
+        """Drafts that nobody will check are worth less than giving their time and money to the writer."""
+        is_cut_down = shape.rounds < self._panel.rounds
+        speakers = [speaker for step in shape.kept(self._steps, self._view) for speaker in step.speakers]
+        return is_cut_down and {speaker.stage.reply_format for speaker in speakers} == {"answer"}
 
     def _turn_limits(self, shape: Shape, estimate: Estimate, steps_left: int) -> CallLimits:
         # The next step may always start, but its retries may not eat into the report's money.

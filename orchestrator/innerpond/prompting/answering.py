@@ -1,5 +1,6 @@
 """The prompt for a reply in the writer's own prose: the user's conversation, the panel's notes and a task."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -35,6 +36,13 @@ and short paragraphs, with a few headings or a list where they help. Drop minor 
 compress many."""
 _SHORT_FORM = "Choose one course of action, and tell the user which and why. Do not mention the notes."
 _SYSTEM_RULES = "Where the system message sets a language, a form or a length, it overrides all of this."
+_USER_RULES = "Where the user sets a language, a form or a length, that overrides all of this."
+_ASKS_FOR_A_FORM = re.compile(
+    r"(?:^|[.?!:] +|please )(?:answer|reply|respond)\b|\bjson\b|\byes or no\b"
+    r"|\b(?:one|two|three|single|\d+)[ -](?:word|line|sentence|paragraph|bullet)|用.{1,8}回答|一[句段]话",
+    re.IGNORECASE | re.MULTILINE,
+)
+_ENDS = 500  # characters at each end of a message; between them may lie a document
 # Left free, a small model lists every side and takes none.
 _LEAD_INS = {
     "en": ("I recommend", "The main reason is that", "Start by", "The strongest objection is that"),
@@ -67,7 +75,14 @@ def task(request: Request, panel: Panel, role: Role, max_tokens: int, steer: Seq
         lines.append("Reply in JSON.")
     if request.system:
         lines.append(_SYSTEM_RULES)
+    elif may_set_the_form(request):
+        lines.append(_USER_RULES)
     return "\n".join(lines)
+
+
+def may_set_the_form(request: Request) -> bool:
+    ends = (request.question[:_ENDS], request.question[-_ENDS:])
+    return bool(request.system) or any(_ASKS_FOR_A_FORM.search(text) for text in ends)
 
 
 def on_using_notes(panel: Panel) -> list[str]:
@@ -78,7 +93,7 @@ def on_using_notes(panel: Panel) -> list[str]:
 
 def lead_ins(request: Request, panel: Panel) -> tuple[str, ...]:
     """None where the caller has set the answer's form."""
-    if not panel.profile.short_sentences or request.system or request.response_format:
+    if not panel.profile.short_sentences or may_set_the_form(request) or request.response_format:
         return ()
     return _LEAD_INS.get(language_of(request.question), ())
 

@@ -96,8 +96,8 @@ def for_answer(view: DebateView, panel: Panel, report: str) -> Call:
     return replace(call, least_tier=role.least_tier)
 
 
-def for_direct_answer(view: DebateView, tier: Tier) -> Call:
-    call = _answer_call(view, DIRECT_ROLE, prompts.conversation(view.request), tier)
+def for_direct_answer(view: DebateView, tier: Tier, default_tokens: int = ANSWER_TOKENS) -> Call:
+    call = _answer_call(view, DIRECT_ROLE, prompts.conversation(view.request), tier, default_tokens)
     return replace(call, tools=view.request.tools)
 
 
@@ -204,7 +204,13 @@ def _prose_answer_call(
     )
 
 
-def _answer_call(view: DebateView, name: str, messages: tuple[Message, ...], tier: Tier) -> Call:
+def _answer_call(
+    view: DebateView,
+    name: str,
+    messages: tuple[Message, ...],
+    tier: Tier,
+    default_tokens: int = ANSWER_TOKENS,
+) -> Call:
     request = view.request
     taken = prompt_tokens(messages) + tool_tokens(request.tools)
     room = view.context_windows[tier] - taken
@@ -215,7 +221,7 @@ def _answer_call(view: DebateView, name: str, messages: tuple[Message, ...], tie
         role=name,
         messages=messages,
         tier=tier,
-        max_tokens=min(request.max_tokens or ANSWER_TOKENS, room),
+        max_tokens=min(request.max_tokens or default_tokens, room),
         temperature=request.temperature,
         stop=request.stop,
         response_format=request.response_format,

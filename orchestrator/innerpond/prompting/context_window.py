@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from innerpond.events import TurnFinished
 from innerpond.model import Call, Tier, estimate_tokens, prompt_tokens
@@ -69,6 +70,10 @@ def that_fit(
     """The newest. Leaving any out is the last resort, when summarising failed or was not enough."""
     turns = visible_to(view, panel, name, role.hears)
     tokens = room(view, role.tier, task, max_tokens)
+    if view.summary and role.duty == "report" and panel.style == "answer":
+        whole = visible_to(replace(view, summary=None), panel, name, role.hears)
+        if size(whole) <= tokens:  # the summary was for a smaller window, and has lost the draft
+            return whole
     while turns and size(turns) > tokens:
         turns = turns[1:]
     return turns

@@ -100,8 +100,9 @@ AUDIT = StageSpec(
         "Then say what matters to this asker that nobody has covered."
     ),
     on_draft=(
-        "{id} is a draft of the answer, so check it first, as a demanding expert would: its errors of fact, "
-        "arithmetic or judgement, and what it leaves out, each with the correction. Give no praise."
+        "{id} is a draft of the answer, so check that, as a leading expert in this field would. Spend most "
+        "of your words on what it leaves out or dismisses too quickly: established remedies, precedents, "
+        "evidence, and what else the asker stands to gain or lose. Be concrete, and skip quibbles and praise."
     ),
     lead_ins={
         "en": LeadIns("The weakest evidence is for the claim that", "Nobody has covered"),
@@ -110,15 +111,18 @@ AUDIT = StageSpec(
     give_up="first",
 )
 
-# Left alone, a writer packs in every note and copies their terseness, and the answer is hard to read.
+# Left alone, a writer keeps to the draft, packs in every caveat, and copies the notes' terseness.
 _WRITER_TASK = """\
-If the notes hold a draft, keep its decision unless they show it to be wrong, and mend its errors. The draft \
-and the notes are dense shorthand, so do not write like them. Your reply will be read once, by someone who \
-is busy, and must be easier to follow than the draft as well as more right. Where numbers decide it, build \
-the case on one simple calculation from inputs that the user can replace, in a small table if it has several \
-parts or compares options, and leave out side calculations. Begin each reason with its point. Give every \
-option that the user named a fair hearing. Keep each step to one action and its purpose. From the notes, add \
-only the three or four points that would most change what this user does, and explain each."""
+First decide what you would say with no notes, including the established remedies, precedents and evidence \
+that a leading expert would be sure to bring. Lose none of that. If the notes hold a draft, it is only a \
+first try: keep what is good in it, mend its errors and fill its gaps. From the other notes, add the three \
+or four points that would most change what this user does. Prefer one that gains them something or averts a \
+real harm to one that only refines a test or adds a caveat.
+The notes are dense shorthand, so do not write like them. Your reply will be read once, by someone who is \
+busy. Where numbers decide it, build the case on one simple calculation from inputs that the user can \
+replace, in a small table if it has several parts or compares options, and leave out side calculations. \
+Begin each reason with its point. Give every real option a fair hearing, and use what is good in a losing \
+one. Make each step concrete, and say when to take it."""
 
 DECIDE = ProtocolSpec(
     stages=(FRAMING, CASE, CRITIQUE, FIRST_DRAFT, REBUTTAL, SYNTHESIS, AUDIT),

@@ -26,8 +26,11 @@ class _Outcome:
     endpoint: str = ""
 
 
-async def answer_directly(context: DebateContext, tier: Tier) -> DebateCompleted:
-    answer = await write_answer(context, calls.for_direct_answer(context.view(), tier), NO_LIMITS)
+async def answer_directly(
+    context: DebateContext, tier: Tier, default_tokens: int = calls.ANSWER_TOKENS
+) -> DebateCompleted:
+    call = calls.for_direct_answer(context.view(), tier, default_tokens)
+    answer = await write_answer(context, call, NO_LIMITS)
     return DebateCompleted(
         answer=answer.text,
         report=None,

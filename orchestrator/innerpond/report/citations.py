@@ -65,4 +65,4 @@ class NoLabels(Citations):
 
     def so_far(self, text: str) -> str:
         """The last letter waits too, since it tells the user's `Generic[T1]` from a citation."""
-        return re.sub(r"[A-Za-z0-9_]$", "", super().so_far(text))
+        return re.sub(r"[A-Za-z0-9_`]$", "", super().so_far(text))

@@ -9,7 +9,7 @@ from innerpond.model import Call, ModelError
 from innerpond.moderation import verdict
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan
-from innerpond.prompting import calls, context_window
+from innerpond.prompting import answering, calls, context_window
 from innerpond.prompting.calls import ReportTask
 from innerpond.prompting.lengths import LEAST_ANSWER_TOKENS
 from innerpond.prompting.summarising import make_room
@@ -50,7 +50,8 @@ async def _judge(context: DebateContext, panel: Panel, plan: Plan, round: int) -
 
 async def _answer(context: DebateContext, panel: Panel, plan: Plan, frame: Frame) -> TurnFinished:
     task = ReportTask(share=plan.shape.report_share, steer=_steer(frame))
-    draft = drafts.best(context, panel)
+    is_decided = "recommendation" in frame.carried  # since the drafts were written
+    draft = None if is_decided else drafts.best(context, panel)
     if ANSWER not in context.transcript.concluded:
         if draft and drafts.beats_the_writer(context, panel, plan, draft):
             return _adopt(context, panel, draft, "there was not the money or the time to amend it.")
@@ -68,7 +69,7 @@ async def _answer(context: DebateContext, panel: Panel, plan: Plan, frame: Frame
 
 
 def _wants_prose(request: Request) -> bool:
-    has_own_form = request.system or request.stop or "json" in request.question.casefold()
+    has_own_form = answering.may_set_the_form(request) or request.stop
     return not has_own_form and (request.max_tokens or LEAST_ANSWER_TOKENS) >= LEAST_ANSWER_TOKENS
 
 

@@ -1,7 +1,9 @@
 """The structured report of a debate that ended in prose. It is written after the answer is sent."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import dropwhile
 from typing import Any
 
 from innerpond.events import Turn, TurnFinished
@@ -37,6 +39,8 @@ _MOST_TOKENS = 900
 _LONGEST_WAIT_S = 60.0  # the reply is not complete without it
 _LONGEST_EXCERPT = 600  # characters
 _LONGEST_QUOTED_ANSWER = 6000
+# A blank line, a rule, a heading, a short label in bold, or a salutation.
+_LABEL_LINE = re.compile(r"\W*|#+ .*|\*\*[^.。!]{1,20}\*\*|.{1,30}[:：,，]\**")
 _VERDICTS = Section("verdicts", "the answer's verdict on each of these options, in order: {}")
 
 
@@ -113,10 +117,9 @@ def _options_defended(view: DebateView) -> list[str]:
 
 def _opening_of(text: str) -> str:
     """Its first paragraph that is more than a heading, in whole sentences."""
-    paragraphs = [paragraph.strip() for paragraph in text.split("\n\n") if paragraph.strip()]
-    while len(paragraphs) > 1 and paragraphs[0].startswith("#") and "\n" not in paragraphs[0]:
-        del paragraphs[0]
-    opening = paragraphs[0] if paragraphs else ""
+    lines = text.strip().splitlines()
+    body = "\n".join(dropwhile(lambda line: _LABEL_LINE.fullmatch(line.strip()), lines))
+    opening = (body or text).strip().partition("\n\n")[0].strip()
     if len(opening) <= _LONGEST_EXCERPT:
         return opening
     last_sentence = sentences(opening[:_LONGEST_EXCERPT])[-1]

@@ -19,7 +19,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？；])|\n")
 CITATION = re.compile(r"[\[【(（] ?([TM]\d+(?: ?(?:[-–,，;、&]|and) ?[TM]?\d+)*) ?[\]】)）]")
 _CITED_NUMBER = re.compile(r"([TM]?)(\d+)")
 # Stricter, for text that is not ours to change: `Generic[T1]` and "(T1)" may be the user's own.
-LABEL = re.compile(r" ?(?<![A-Za-z0-9_])\[[TM]\d+(?:, ?[TM]?\d+)*\]")
+LABEL = re.compile(r" ?(?:(?<![A-Za-z0-9_`])\[|【)[TM]\d+(?: ?(?:[-–,，、]|and) ?[TM]?\d+)*[\]】]")
 _TOPIC_WEIGHT = 0.1  # everyone repeats the question's own words
 _MAX_TOPIC_CHARS = 4000
 _MIN_SENTENCE_BYTES = 24

@@ -115,4 +115,7 @@ def _stop_reason(transcript: Transcript) -> str | None:
 
 def _turn(finished: TurnFinished) -> dict[str, Any]:
     turn = finished.turn
-    return {"id": turn.id, "role": turn.role, "round": turn.round, "text": finished.text}
+    fields = {"id": turn.id, "role": turn.role, "round": turn.round, "text": finished.text}
+    if turn.option:
+        fields["option"] = turn.option
+    return fields

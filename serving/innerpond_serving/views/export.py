@@ -7,6 +7,7 @@ import orjson
 
 from innerpond.events import UNKNOWN_EVENT, DebateCompleted, DebateFailed, Event
 from innerpond.model import Receipt
+from innerpond.protocols.spec import RECORD
 from innerpond.transcript import Transcript
 from innerpond_serving.store import codec
 from innerpond_serving.views import narration
@@ -23,10 +24,12 @@ def as_json(log: Sequence[Event]) -> dict[str, Any]:
 def as_markdown(log: Sequence[Event]) -> str:
     transcript = Transcript(log)
     assert transcript.start is not None
+    record = transcript.concluded.get(RECORD)
     sections = {
         "Question": transcript.start.request.question,
         "Debate": narration.reasoning(transcript).strip(),
         "Answer": outcome(transcript),
+        "Record": record.text if record else "",
         "Degraded": "\n".join(f"- {note}" for note in transcript.degraded),
         "Receipt": receipt_table(transcript),
     }

@@ -55,9 +55,10 @@ def as_html(log: Sequence[Event]) -> str:
 
 def _turn_card(finished: TurnFinished, turn_ids: set[str]) -> str:
     turn = finished.turn
+    side = f" for “{escape(turn.option)}”" if turn.option else ""
     return (
         f'<article class="turn" id="{escape(turn.id)}">'
-        f"<header><b>{escape(turn.role)}</b> {escape(turn.id)} · {turn.stage}</header>"
+        f"<header><b>{escape(turn.role)}</b> {escape(turn.id)} · {turn.stage}{side}</header>"
         f"{_render(finished.text, turn_ids)}</article>"
     )
 

@@ -66,7 +66,7 @@ function list(lines, cite) {
   for (const [, indent, marker, text] of lines.map((line) => line.match(ITEM))) {
     while (open.length > 1 && indent.length < open.at(-1).depth) open.pop();
     if (!open.length || indent.length > open.at(-1).depth) {
-      const element = h(/\d/.test(marker) ? "ol" : "ul");
+      const element = /\d/.test(marker) ? h("ol", { start: parseInt(marker, 10) }) : h("ul");
       open.at(-1)?.element.lastChild.append(element);
       open.push({ depth: indent.length, element });
     }

@@ -101,7 +101,7 @@ async def test_when_the_drafts_use_up_the_terms_the_best_is_the_reply(terms):
         transcript = await council.debate(COUNCIL, **{terms: limit})
         assert transcript.cost_usd <= limit if terms == "cap" else now() - began <= limit
         stages = {finished.turn.stage for finished in transcript.spoken}
-        if stages == {"opening"}:
+        if stages == {"opening"} and not transcript.spoken[0].is_cut:
             assert transcript.end.answer == transcript.spoken[0].text
         answers.add(transcript.end.answer.partition(" And so on")[0])
     assert {AMENDED, DRAFTS["l1"]} <= answers

@@ -10,7 +10,7 @@ from innerpond.panels.library import load_panels
 from innerpond.panels.schema import Panel
 from innerpond.request import Request
 from tests.debate.cast import POINTS, Cast, heard, kind_of
-from tests.harness import QUESTION, ROLES, prompt, quick
+from tests.harness import QUESTION, ROLES, innerpond, prompt, quick
 from tests.routing.world import DECIDE, USUAL, World, endpoint, in_simulated_time, now
 
 OPTIONS = ["Stay on MySQL", "Move to Postgres", "Move to DynamoDB"]
@@ -359,3 +359,16 @@ async def test_an_export_names_each_side_and_keeps_the_dissent(decide, form):
     assert [turn["option"] for turn in account["turns"] if turn["role"] == "advocate"] == OPTIONS * 2
     export = (await decide.call("GET", f"/v1/debates/{account['debate_id']}/export?format={form}"))[1]
     assert ("for “Stay on MySQL”" in export, "Ask the auditors." in export) == (True, True)
+
+
+async def test_a_point_is_still_new_if_only_the_unseen_draft_made_it(decide):
+    def behave(body):
+        if is_drafter(body):
+            return quick(text=" ".join(POINTS))
+        return usual(body) if "response_format" in body else quick(text=next(fresh))
+
+    usual, fresh, decide.behave = decide.behave, iter(POINTS), behave
+    account = (await decide.ask()).innerpond
+    assert (account["stop_reason"], account["process"]["novelty_by_round"]) == ("max_rounds", [1, 1])
+    done = await innerpond("debates", "export", "all", "--format", "rewards", "--config", decide.config)
+    assert {"advocate", "critic"} <= {json.loads(line)["role"] for line in done.out.splitlines()}

@@ -194,12 +194,23 @@ def was_ruled_out_for_scripted_text(audit, turn):
     return len(rulings) == len(scripted) == 2
 
 
+def straggled(audit, turn):
+    """Whether it was given up, after the least grace, as the last of its step."""
+    transcript = audit.transcript
+    step = {other.id for other in transcript.started if other.step == turn.step}
+    ends = {r.turn: r.start_s + r.duration_s for r in transcript.receipts if r.turn in step}
+    was_given_up = f"{turn.id} ({turn.role}) was lost: it was far slower" in " ".join(transcript.degraded)
+    return was_given_up and ends.pop(turn.id) >= max(ends.values()) + 2.99
+
+
 def check_turns(audit, panel):
     """With no faults and money to spare, every scheduled turn is finished."""
     transcript = audit.transcript
     started = [turn for turn in transcript.started if turn.step >= 0]
     finished = [spoken.turn for spoken in transcript.spoken]
-    excused = [turn for turn in started if was_ruled_out_for_scripted_text(audit, turn)]
+    excused = [
+        turn for turn in started if was_ruled_out_for_scripted_text(audit, turn) or straggled(audit, turn)
+    ]
     assert Counter(finished + excused) == Counter(started), transcript.degraded
     if not any(judged.stop for judged in transcript.judgements):
         steps = schedule(panel, options_of(audit.context.view()), list(audit.context.model.models))

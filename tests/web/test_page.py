@@ -162,3 +162,13 @@ async def test_a_scopes_memories_tree_and_plan(served, page):
     await expect(page.locator("ol.tree li")).to_have_count(5)
     await page.get_by_role("button", name="Refine").first.click()
     await expect(page.locator("ol.tree ol.tree li")).to_have_count(2)
+
+
+async def test_each_side_is_named_without_widening_the_page_and_steps_keep_their_numbers(served, page):
+    options = ["Move the billing service to Postgres before the audit in March", "Stay"]
+    script(served, brief={"options": options}, speaker="Do this now.\n\n1. Copy it.\n\n2. Switch over.")
+    debate = (await served.ask("innerpond/decide")).innerpond["debate_id"]
+    await page.goto(f"{served.url}/#/debates/{debate}")
+    await expect(page.locator("#T2")).to_contain_text(f"For “{options[0]}”")
+    await expect(page.locator(".report ol").last).to_have_attribute("start", "2")
+    assert await page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]

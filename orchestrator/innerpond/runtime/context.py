@@ -68,7 +68,7 @@ class DebateContext:
         self.transcript.apply(event)
         if isinstance(event, events.MemoryRecalled):
             self.request = replace(self.request, recalled=event.memories)
-        if isinstance(event, events.TurnFinished) and is_scheduled(event.turn):
+        if isinstance(event, events.TurnFinished) and self._makes_points(event.turn):
             self.points.add(event.turn.id, event.turn.role, event.turn.round, event.text)
 
     def degrade(self, note: str) -> None:
@@ -117,6 +117,13 @@ class DebateContext:
 
     def settle(self, reservation: Reservation, charge: Charge) -> None:
         self.model.settle(reservation, charge)
+
+    def _makes_points(self, turn: events.Turn) -> bool:
+        """A draft for the writer does not, or speakers who never saw it would seem to repeat it."""
+        if not is_scheduled(turn):
+            return False
+        panel = self.transcript.panel
+        return not (panel and panel.protocol.stage(turn.stage).drafts_for_writer)
 
     async def _complete(
         self, call: Call, limits: CallLimits, on_text: OnText, on_restart: OnRestart

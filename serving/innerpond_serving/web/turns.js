@@ -47,9 +47,11 @@ export class Turns {
     const cost = calls.reduce((sum, { cost_usd }) => sum + cost_usd, 0);
     const isAnswer = ["report", "answer"].includes(turn.stage) && turn.status !== "lost";
     fill(card,
-      h("header", {}, h("b", {}, turn.role), h("span.soft", {}, turn.id), turn.option && h("span", {}, `for “${turn.option}”`),
+      h("header", {}, h("b", {}, turn.role), h("span.soft", {}, turn.id),
         call && [h(`span.badge.${call.tier}`, {}, call.tier), h("span.soft.model", {}, call.model)],
         call && call.status !== "running" && h("span.soft.cost", {}, usd(cost))),
+      turn.option && h("p", {}, h("b", {}, `For “${turn.option}”`)),
+      turn.stage === "proposal" && h("p", {}, h("b", {}, "A draft of the answer")),
       isAnswer ? h("p.soft", {}, `The ${turn.stage} is at the top of the page.`) : markdown(turn.text, (label) => this.cite(label)),
       turn.remarks.map((remark) => h("p.notice", {}, remark)),
       call && h("footer", {}, `${call.endpoint}: ${call.reason}`));

@@ -58,6 +58,10 @@ class Catalog:
         return panel.model_copy(update={"rounds": rounds, "style": options.style or panel.style})
 
     def panels_for_auto(self, options: Options) -> dict[str, Panel]:
+        left_out = _ONLY_BY_NAME - {self.default}
+        return {name: panel for name, panel in self.all_panels(options).items() if name not in left_out}
+
+    def all_panels(self, options: Options) -> dict[str, Panel]:
         panels = {name: self.panel_for(f"innerpond/{name}", options) for name in self._panels}
         return {name: panel for name, panel in panels.items() if panel}
 
@@ -66,8 +70,6 @@ class Catalog:
         if start.model != AUTO:
             return direct_tier(start.model)
         panels = self.panels_for_auto(Options(max_rounds=start.max_rounds, style=start.style))
-        for name in _ONLY_BY_NAME - {self.default}:
-            panels.pop(name, None)
         return AutoChoices(panels, self.default, self.profile)
 
     def label(self, start: DebateStarted) -> str:

@@ -26,7 +26,7 @@ class Setup:
 def setups_for(config: Config, rounds: int | None) -> list[Setup]:
     """Today's, and then the one in which a folder that was begun before `decide` existed goes on."""
     options = Options(max_rounds=rounds)
-    panels = Catalog(config).panels_for_auto(options)
+    panels = Catalog(config).all_panels(options)
     return [Setup(config, options, _digest(config, panels.values())), _before_decide(config, rounds)]
 
 

@@ -125,3 +125,13 @@ async def test_the_coordinator_sees_a_question_that_follows_a_long_document(serv
 async def test_the_marker_is_not_left_in_the_reply(served, draft, reply):
     script(served, {"kind": "lookup"}, small=draft, medium=draft)
     assert (await served.stream(model="innerpond/auto")).content == reply
+
+
+@pytest.mark.parametrize(
+    ("message", "panel"), [("Should we sell?", "pond"), ("Merge?\nx = eval(y)", "code-review")]
+)
+async def test_only_a_message_with_lines_is_reviewed_as_code(served, message, panel):
+    script(served, {"kind": "decision", "stakes": "high", "reversible": False, "panel": "code-review"})
+    assert (await served.ask("innerpond/auto", [{"role": "user", "content": message}])).innerpond[
+        "panel"
+    ] == panel

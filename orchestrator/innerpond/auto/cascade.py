@@ -87,6 +87,8 @@ class _Cascade:
         match found.route:
             case "debate" | "brainstorm" as mode:
                 panel = panels.get(found.panel, default)
+                if panel and panel.protocol.numbers_lines and "\n" not in request.question.strip():
+                    panel = default  # a small coordinator sends even plain questions to a review
                 if panel and self._can_debate(panel):
                     return await self._debate(panel, mode, found.reason)
                 return await self._direct(

@@ -1,20 +1,23 @@
 """`innerpond init`: proposes a configuration from the keys and servers at hand."""
 
 import ipaddress
-import json
 import os
 import textwrap
-import urllib.request
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import yaml
 
-from innerpond.validation import ConfigError
-from innerpond_router.endpoints.presets import PRESETS, RELAYED_BY_OLLAMA
+from innerpond.validation import ConfigError, validate
+from innerpond_router.endpoints.presets import PRESETS
 from innerpond_router.endpoints.prices import listed_price
+from innerpond_serving.cli.failures import printable
+from innerpond_serving.cli.model_sizes import tier_for
+from innerpond_serving.cli.own_servers import ServedModel, base_url, models_at
+from innerpond_serving.config import EndpointConfig
 
 _HEAD = """\
 # InnerPond's configuration. Try it with `innerpond check`.
@@ -57,8 +60,17 @@ serve:
 """
 
 
-def write_config(path: Path, servers: Mapping[str, str | None]) -> None:
-    entries = [_own_server(provider, url) for provider, url in servers.items() if url]
+@dataclass(frozen=True, slots=True)
+class _Proposal:
+    """What is written for one of a server's models, and what the summary says of it."""
+
+    entry: str
+    summary: str
+
+
+def write_config(path: Path, servers: Mapping[str, Sequence[str]]) -> None:
+    proposals = [proposal for provider, urls in servers.items() for proposal in _own_servers(provider, urls)]
+    entries = [proposal.entry for proposal in proposals if proposal.entry]
     if not entries:
         entries.append(_ENGINE)
     with_keys = [name for name, preset in PRESETS.items() if os.environ.get(preset.key_variable or "")]
@@ -73,6 +85,8 @@ def write_config(path: Path, servers: Mapping[str, str | None]) -> None:
         ) from None
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
+    for proposal in proposals:
+        print(printable(proposal.summary))
     summary = f"Wrote {path}"
     if with_keys:
         summary += f", using your keys for {', '.join(with_keys)}"
@@ -89,42 +103,61 @@ def _vendor(provider: str) -> str:
             fields["base_url"] = "https://YOUR-RESOURCE.openai.azure.com"
         entry = _entry(f"{provider}-{tier}", fields)
         if not (preset.price_list and listed_price(preset.price_list, model)):
-            entry = _commented_out_for_its_price(entry)
+            unpriced = entry + "    price: {input: FILL-IN, output: FILL-IN}"
+            entry = _commented_out(unpriced, "Its price is not listed. Fill it in, then uncomment.")
         entries.append(entry)
     return "".join(entries)
 
 
-def _commented_out_for_its_price(entry: str) -> str:
-    text = "  # Its price is not listed. Fill it in, then uncomment.\n"
-    for line in [*entry.splitlines(), "    price: {input: FILL-IN, output: FILL-IN}"]:
+def _commented_out(entry: str, reason: str) -> str:
+    text = f"  # {reason}\n"
+    for line in entry.splitlines():
         text += f"  # {line.removeprefix('  ')}\n"
     return text
 
 
-def _own_server(provider: str, url: str) -> str:
-    if "://" not in url:
-        url = f"http://{url}"
-    url = PRESETS[provider].url(url)
-    try:
-        with urllib.request.urlopen(f"{url}/models", timeout=10) as reply:
-            models = [model for model in json.load(reply)["data"] if _is_own_chat_model(model["id"])]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise ConfigError(f"Cannot list the models at {url} ({error}). Check --{provider}.") from None
-    if not models:
-        raise ConfigError(f"{url} serves no chat model yet. Load one, and run this again.")
+def _own_servers(provider: str, given: Sequence[str]) -> list[_Proposal]:
+    proposals = []
+    count = 0
+    for url in dict.fromkeys(base_url(provider, url) for url in given if url):
+        models = models_at(provider, url)
+        if not any(model.is_own_chat_model for model in models):
+            raise ConfigError(f"{url} serves no chat model yet. Load one, and run this again.")
+        tiers = set()
+        for model in models:
+            if not model.is_own_chat_model:
+                proposals.append(
+                    _Proposal("", f"Left out {model.name} at {url}: not a chat model that runs there.")
+                )
+                continue
+            count += 1
+            name = provider if count == 1 else f"{provider}-{count}"
+            tier = tier_for(model.billions)
+            # Models of one tier take turns at its calls, and Ollama would keep swapping them in and out.
+            proposals.append(_own_model(name, provider, url, model, is_spare=tier in tiers))
+            tiers.add(tier)
+    return proposals
+
+
+def _own_model(name: str, provider: str, url: str, model: ServedModel, is_spare: bool) -> _Proposal:
+    tier = tier_for(model.billions)
     fields = {
         "provider": provider,
         "base_url": url,
-        "model": models[0]["id"],
-        "tier": "small",
+        "model": model.name,
+        "tier": tier,
         "local": _is_private_host(urlsplit(url).hostname or ""),
-        "context_window": models[0].get("max_model_len"),
+        "context_window": model.context_window,
     }
-    return _entry(provider, fields)
-
-
-def _is_own_chat_model(name: str) -> bool:
-    return "embed" not in name and not name.endswith(RELAYED_BY_OLLAMA)
+    validate(EndpointConfig, fields, lambda _: f"--{provider}: ")  # or the file would not load
+    entry = _entry(name, fields)
+    summary = f"{name}: {model.name} at {url} is {tier}."
+    if model.billions is None:
+        summary += " Its size is unknown, so check its `tier`."
+    if is_spare:
+        entry = _commented_out(entry, f"This server has another {tier} model. Uncomment to use both.")
+        summary += f" It is commented out, since that server has another {tier} model."
+    return _Proposal(entry, summary)
 
 
 def _is_private_host(host: str) -> bool:

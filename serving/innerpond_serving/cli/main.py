@@ -78,13 +78,17 @@ def serve(
 @app.command()
 def init(
     config: Annotated[Path, typer.Option(help="The file to write.")] = Path("innerpond.yaml"),
-    ollama: Annotated[str | None, typer.Option(metavar="URL", help="Use this running Ollama.")] = None,
-    vllm: Annotated[str | None, typer.Option(metavar="URL", help="Use this running vLLM.")] = None,
+    ollama: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="Use this running Ollama. May be repeated.")
+    ] = None,
+    vllm: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="Use this running vLLM. May be repeated.")
+    ] = None,
 ) -> None:
     """Write a commented configuration, from the provider keys in the environment."""
     from innerpond_serving.cli.init import write_config
 
-    write_config(config, {"ollama": ollama, "vllm": vllm})
+    write_config(config, {"ollama": ollama or [], "vllm": vllm or []})
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
 from innerpond.model import Finish, Message, Receipt, Terms, ToolCall
 from innerpond.panels.schema import Panel, Style
@@ -81,6 +81,7 @@ class DebateStarted:
     asked_usd: Decimal | None = None  # the cap, before a key's limit lowered it
     type: Literal["debate.started"] = "debate.started"
     style: Style | None = None  # as the request gave it
+    echoed: dict[str, Any] | None = None  # the request's fields that a Responses reply repeats
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints, field_validator
 
@@ -77,6 +77,7 @@ class RunRequest:
     is_background: bool = False
     idempotency_key: str = ""
     traceparent: str = ""
+    echoed: dict[str, Any] | None = None  # stored, so that any replica can repeat it
 
     @property
     def idempotency(self) -> str | None:

@@ -77,6 +77,17 @@ class Service:
         except Repeated as repeated:
             return self._join(repeated.row, run_request)
 
+    async def start_in_background(self, run_request: RunRequest) -> str:
+        """Gives the debate's id. Nobody waits on it, so a repeat of one that failed resumes it here."""
+        run = await self.start_once(run_request)
+        if isinstance(run, JoinedRun) and run.had_failed:
+            try:
+                await self.resume(run.id, run_request.caller, "", is_background=True)
+            except RequestError as error:
+                if error.code != "not_resumable":  # as when another repeat got there first
+                    raise
+        return run.id
+
     async def resume(self, debate_id: str, caller: Caller, ruling: str, is_background: bool) -> Run:
         row = await self.store.read(debates.find, debate_id, caller.sees)
         if row.status == "running":
@@ -106,6 +117,10 @@ class Service:
             if debate_id in self.replica.runs:
                 self.replica.runs[debate_id].stop(CANCELLED)
             await asyncio.sleep(_CANCEL_POLL_S)
+
+    async def delete(self, debate_id: str, caller: Caller) -> None:
+        await self.cancel(debate_id, caller)  # which also refuses another tenant's debate
+        await self.store.write(debates.delete, debate_id)
 
     async def drain(self) -> None:
         await self.replica.drain(self.config.serve.drain_s)

@@ -71,6 +71,11 @@ async def test_a_failure_in_mid_stream_is_raised(served):
         ({"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, 400, "not images"),
         ({"input": [{"type": "computer_call"}]}, 400, "computer_call"),
         ({"previous_response_id": "resp_0"}, 404, "no debate"),
+        ({"conversation": "conv_1"}, 400, "`previous_response_id`"),
+        ({"prompt": {"id": "pmpt_1"}}, 400, "`instructions`"),
+        ({"moderation": {"model": "m"}}, 400, "`moderation`"),
+        ({"prompt_cache_options": {"prewarm": True}}, 400, "`prewarm`"),
+        ({"input": [{"type": "item_reference", "id": "ws_1"}, *ASK]}, 400, "ws_1"),
         (
             {"text": {"format": {"type": "json_schema", "name": "a", "schema": {"type": "word"}}}},
             400,
@@ -90,6 +95,41 @@ async def test_refusals(served, fields, status, cause):
         "POST", "/v1/responses", {"model": "innerpond", "input": QUESTION} | fields
     )
     assert (found, cause in reply["error"]["message"], served.bodies) == (status, True, [])
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"store": False}, "`store: false`"),
+        ({"truncation": "auto"}, "`truncation`"),
+        ({"include": ["message.output_text.logprobs"]}, "Log probabilities"),
+        ({"text": {"verbosity": "low"}, "service_tier": "flex"}, "`service_tier`, `text.verbosity`"),
+        ({"not_yet_invented": 1}, "`not_yet_invented`"),
+    ],
+)
+async def test_a_field_that_is_not_applied_is_named(served, fields, said):
+    _, reply = await served.call("POST", "/v1/responses", {"model": "tier/small", "input": QUESTION} | fields)
+    [note] = reply["innerpond"]["degraded"]
+    assert (reply["status"], said in note) == ("completed", True)
+
+
+async def test_the_defaults_that_clients_send_pass_without_remark(served):
+    reply = await served.client.responses.create(
+        model="tier/small",
+        input=[{"type": "item_reference", "id": "rs_1"}, *ASK],
+        conversation=None,
+        prompt=None,
+        include=["reasoning.encrypted_content"],
+        store=True,
+        truncation="disabled",
+        top_logprobs=0,
+        service_tier="auto",
+        text={"verbosity": "medium"},
+        prompt_cache_key="thread",
+        user="ann",
+        extra_body={"client_metadata": {"window": "1"}},
+    )
+    assert (reply.status, reply.innerpond["degraded"]) == ("completed", [])
 
 
 async def test_parse_works_on_both_routes_though_the_model_first_gets_it_wrong(served):

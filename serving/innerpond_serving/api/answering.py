@@ -1,6 +1,6 @@
 """Runs a debate for a client who waits for it, in whichever protocol the client speaks."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any, Protocol
 
 from starlette.responses import Response
@@ -52,5 +52,16 @@ def answer(gateway: Gateway, run_request: RunRequest, dialect: Dialect, stream: 
             await error_response(error, headers)(scope, receive, send)
         finally:
             run.cancel()
+
+    return WhileConnected(respond)
+
+
+def stream_of(
+    debate_id: str, blocks: AsyncIterator[bytes], on_failure: Callable[[RequestError], bytes]
+) -> Response:
+    """For a client who only watches. The debate goes on if it leaves."""
+
+    async def respond(scope: Scope, receive: Receive, send: Send) -> None:
+        await EventStream(send, {ID_HEADER: debate_id}).send_all(blocks, on_failure)
 
     return WhileConnected(respond)

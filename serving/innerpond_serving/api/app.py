@@ -11,7 +11,7 @@ from starlette.middleware.cors import CORSMiddleware
 
 from innerpond.validation import ConfigError
 from innerpond_router.providers.http import HttpTransport
-from innerpond_serving.api import chat, debates, memories, operations, page, responses
+from innerpond_serving.api import chat, debates, memories, operations, page, responses, stored_responses
 from innerpond_serving.api.access import RequireKey
 from innerpond_serving.api.answering import ID_HEADER
 from innerpond_serving.api.gateway import Gateway, Site, gateway_of
@@ -65,7 +65,7 @@ def build_app(
             await service.drain()  # no connection keeps a background debate's replica alive
 
     app = FastAPI(title="InnerPond", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
-    for module in (chat, responses, debates, memories, operations, page):
+    for module in (chat, responses, stored_responses, debates, memories, operations, page):
         app.include_router(module.routes)
     app.add_middleware(RequireKey)
     if config.serve.cors_origins:

@@ -7,19 +7,17 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import StringConstraints
-from starlette.types import Receive, Scope, Send
 
 from innerpond import events
 from innerpond.validation import Document
-from innerpond_serving.api.answering import ID_HEADER
+from innerpond_serving.api.answering import ID_HEADER, stream_of
 from innerpond_serving.api.body import read_document, read_json
 from innerpond_serving.api.chat import run_request_of
 from innerpond_serving.api.chat_request import ChatBody, parse_chat
 from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.openapi import takes
-from innerpond_serving.api.replies import EventStream, WhileConnected, data_line, json_response
+from innerpond_serving.api.replies import data_line, json_response
 from innerpond_serving.errors import RequestError, error_body
-from innerpond_serving.runs.idempotency import JoinedRun
 from innerpond_serving.runs.subscription import NumberedEvent
 from innerpond_serving.store import codec, debates
 from innerpond_serving.store.feedback import Feedback, add_feedback
@@ -39,15 +37,8 @@ class Resumption(Document):
 @routes.post("", status_code=202, openapi_extra=takes(ChatBody))
 async def start_debate(request: Request) -> Response:
     run_request = run_request_of(request, parse_chat(await read_json(request)), is_background=True)
-    service = gateway_of(request).service
-    run = await service.start_once(run_request)
-    if isinstance(run, JoinedRun) and run.had_failed:
-        try:
-            await service.resume(run.id, run_request.caller, "", is_background=True)
-        except RequestError as error:
-            if error.code != "not_resumable":  # as when another repeat got there first
-                raise
-    return await _state(request, run.id, 202)
+    debate_id = await gateway_of(request).service.start_in_background(run_request)
+    return await _state(request, debate_id, 202)
 
 
 @routes.get("")
@@ -68,9 +59,7 @@ async def get_debate(request: Request, debate_id: str) -> Response:
 
 @routes.delete("/{debate_id}")
 async def delete_debate(request: Request, debate_id: str) -> Response:
-    service = gateway_of(request).service
-    await service.cancel(debate_id, caller_of(request))
-    await service.store.write(debates.delete, debate_id)
+    await gateway_of(request).service.delete(debate_id, caller_of(request))
     return json_response({"id": debate_id, "object": "debate", "deleted": True})
 
 
@@ -89,11 +78,7 @@ async def debate_events(
             if text:
                 yield text
 
-    async def respond(scope: Scope, receive: Receive, send: Send) -> None:
-        stream = EventStream(send, {ID_HEADER: debate_id})
-        await stream.send_all(blocks(), lambda error: b"event: error\n" + data_line(error_body(error)))
-
-    return WhileConnected(respond)
+    return stream_of(debate_id, blocks(), lambda error: b"event: error\n" + data_line(error_body(error)))
 
 
 @routes.get("/{debate_id}/export")

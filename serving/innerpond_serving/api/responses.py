@@ -1,5 +1,6 @@
 """OpenAI's Responses route. A request is translated into the chat request that means the same."""
 
+import time
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -16,11 +17,13 @@ from innerpond_serving.api.chat import run_request_of
 from innerpond_serving.api.chat_request import MOST_MESSAGES, Chat, Lenient, parse, parse_chat
 from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.openapi import takes
+from innerpond_serving.api.response_fields import unapplied
+from innerpond_serving.api.stored_responses import stored_response
 from innerpond_serving.errors import RequestError
 from innerpond_serving.request import Options
 from innerpond_serving.store import debates
 from innerpond_serving.store.database import Store
-from innerpond_serving.views.response import Responses
+from innerpond_serving.views.response_stream import LiveResponse
 
 routes = APIRouter()
 Item = dict[str, Any]
@@ -56,17 +59,25 @@ class ResponsesBody(Lenient):
 @routes.post("/v1/responses", openapi_extra=takes(ResponsesBody))
 async def create_response(request: Request) -> Response:
     gateway = gateway_of(request)
-    body = parse(ResponsesBody, await read_json(request))
-    if body.background:
-        message = "For a debate in the background, use POST /v1/debates."
-        raise RequestError(400, "invalid_value", message, "background")
+    data = await read_json(request)
+    body = parse(ResponsesBody, data)
+    notes = unapplied(data, ResponsesBody.model_fields, gateway.service.config.retention.text)
     earlier = _EarlierResponses(gateway.service.store, caller_of(request).sees)
     chat = _as_chat(body, await _conversation(body, earlier))
-    if earlier.any_is_local():  # what was message in private must not leave in a follow-up
+    if earlier.any_is_local():  # what was said in private must not leave in a follow-up
         chat = replace(chat, options=chat.options.model_copy(update={"privacy": "local"}))
+    run_request = run_request_of(request, chat, body.background)
+    run_request = replace(run_request, notes=(*chat.notes, *notes), echoed=_echoed(body))
+    if not body.background:
+        return answer(gateway, run_request, LiveResponse(), body.stream)
+    debate_id = await gateway.service.start_in_background(run_request)
+    return await stored_response(request, debate_id, body.stream)
+
+
+def _echoed(body: ResponsesBody) -> Item:
     echoed = body.model_dump(exclude={"input", "stream", "innerpond"})
     echoed |= {name: echoed[name] or None for name in ("instructions", "previous_response_id")}
-    return answer(gateway, run_request_of(request, chat), Responses(echoed), body.stream)
+    return echoed | {"created_at": int(time.time())}
 
 
 class _EarlierResponses:
@@ -131,6 +142,9 @@ async def _conversation(body: ResponsesBody, earlier: _EarlierResponses) -> list
             calls = _reply(await earlier.load(name)).tool_calls
             wanted = tuple(call for number, call in enumerate(calls) if name.endswith(f"_{number}"))
             messages.append(_as_message(Earlier("assistant", "", wanted)))
+        elif not name.startswith("rs_"):  # reasoning is kept out of prompts
+            message = f"There is no item `{name[:64]}`. Send its content in place of a reference."
+            raise RequestError(400, "invalid_value", message, "input")
     return messages
 
 

@@ -102,6 +102,7 @@ class Starter:
             max_rounds=options.max_rounds,
             memory=options.memory or "",
             style=options.style,
+            echoed=run_request.echoed,
         )
 
     async def _wait_for_money(self, run_request: RunRequest, start: DebateStarted, arrived_at: float) -> Run:

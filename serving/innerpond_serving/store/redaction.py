@@ -10,7 +10,7 @@ def without_text(event: events.Event) -> events.Event | None:
     """An allow-list, so that a new kind of event is left out until someone has looked at it."""
     match event:
         case events.DebateStarted():
-            return replace(event, request=Request(""), panel=None)
+            return replace(event, request=Request(""), panel=None, echoed=None)
         case events.CallStarted() | events.DebateCancelled():
             return event
         case events.CallFinished():

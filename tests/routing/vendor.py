@@ -42,11 +42,14 @@ class Vendor:
         self.url = f"http://127.0.0.1:{port}"
         return self
 
+    async def answer(self, request, body):
+        return self.reply(body)
+
     async def _handle(self, request):
         self.requests.append(request)
         self.times.append(asyncio.get_running_loop().time())
         self.bodies.append(await request.json() if request.can_read_body else None)
-        reply = self.reply(self.bodies[-1])
+        reply = await self.answer(request, self.bodies[-1])
         if isinstance(reply, web.Response):
             return reply
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})

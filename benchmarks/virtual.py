@@ -12,7 +12,7 @@ from innerpond.panels.schema import Panel
 from innerpond.request import Request
 from innerpond.runtime.context import DebateContext
 from innerpond.transcript import Transcript
-from innerpond_router.providers import chat, faults
+from innerpond_router.providers import chat, chat_reply, faults
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.session import Session
 from innerpond_router.simulator.provider import SimulatedProvider, reported_usage
@@ -63,12 +63,14 @@ class DirectTransport:
         attempt.billed = "yes"
         try:
             async for text in self._provider.generate(body, entry, behaviour, tokens_per_chunk=20):
-                chat.read({"choices": [{"delta": {"content": text}}]}, attempt)
+                chat_reply.read({"choices": [{"delta": {"content": text}}]}, attempt)
                 attempt.tell()
         finally:
             self._provider.settle(entry)
         if entry.finish:
-            chat.read({"choices": [{"finish_reason": entry.finish}], "usage": reported_usage(entry)}, attempt)
+            chat_reply.read(
+                {"choices": [{"finish_reason": entry.finish}], "usage": reported_usage(entry)}, attempt
+            )
 
 
 async def debate(session: Session, request: Request, panel: Panel) -> Transcript:

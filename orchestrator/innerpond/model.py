@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal, Protocol
@@ -13,6 +13,7 @@ TIERS: tuple[Tier, ...] = ("small", "medium", "large")
 
 _TOKENS_PER_MESSAGE = 8  # for its role and the chat template's marks
 
+Effort = Literal["none", "low", "medium", "high"]  # how much a model thinks before it replies
 Finish = Literal["stop", "length"]
 Prefer = Literal["cost", "latency", "quality", "balanced"]
 Privacy = Literal["any", "local"]
@@ -88,8 +89,14 @@ class Call:
     max_tokens: int
     least_tier: Tier = "small"
     temperature: float | None = None
+    sampling: Mapping[str, Any] = field(default_factory=dict)  # the caller's own, by OpenAI's names
+    effort: Effort | None = None  # where the caller or the role set one
+    is_routine: bool = False  # bookkeeping, which thinks as little as it can whatever its endpoint's effort
+    thinks_by_default: bool = True  # False: only where an effort is set
+    is_one_off: bool = False  # no later call begins as it does, so caching its prompt would be a loss
     stop: tuple[str, ...] = ()
     response_format: Mapping[str, Any] | None = None
+    is_callers_format: bool = False
     tools: Tools | None = None
     # How each sentence of a short turn begins (in JSON, of each string). Engines with grammars enforce it.
     lead_ins: tuple[str, ...] = ()

@@ -1,10 +1,10 @@
 """What the user asked, in the user's own words."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from innerpond.model import ToolCall, Tools
+from innerpond.model import Effort, ToolCall, Tools
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ class Request:
     question: str
     system: str = ""
     history: tuple[Earlier, ...] = ()
-    since: tuple[Earlier, ...] = ()  # tool calls and their results, after the question
+    since: tuple[Earlier, ...] = ()  # after the question: tool calls and results, or a reply to continue
     tools: Tools | None = None
     recalled: tuple[Recalled, ...] = ()
     # These govern the final answer only.
@@ -48,3 +48,21 @@ class Request:
     stop: tuple[str, ...] = ()
     response_format: Mapping[str, Any] | None = None
     temperature: float | None = None
+    # Not in the repr, whose digest is stored with idempotency keys. `later_settings` stands in for them.
+    sampling: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    effort: Effort | None = field(default=None, repr=False)
+
+    @property
+    def later_settings(self) -> list[tuple[str, Any]]:
+        """Those that are set and that the repr leaves out."""
+        settings = sorted(self.sampling.items())
+        if self.effort:
+            settings.append(("effort", self.effort))
+        return settings
+
+    @property
+    def begun_reply(self) -> str:
+        """The text to continue, if the conversation ends with the assistant's own."""
+        if self.since and self.since[-1].role == "assistant":
+            return self.since[-1].text
+        return ""

@@ -14,6 +14,8 @@ Fallback = AutoChoices | Tier  # for a request that has no panel: let `auto` cho
 async def respond(context: DebateContext, fallback: Fallback) -> DebateCompleted | DebateWaiting:
     """Raises `ModelError`. The transcript's panel is the one requested, or that `auto` chose earlier."""
     panel = context.transcript.panel
+    if context.request.begun_reply and (panel or isinstance(fallback, AutoChoices)):
+        return await answer_small_talk(context, "This only asks for the last answer to be continued.")
     if panel:
         reason = "" if context.transcript.started else await reason_not_to_debate(context, panel)
         if not reason:

@@ -1,15 +1,15 @@
 """Opens and closes one debate's attempts: their money, their endpoints' load and the prompt cache."""
 
-from collections import Counter
 from dataclasses import dataclass
 
-from innerpond.model import Call, Charge, Purchase, Receipt, Recorder, Reservation, Usage
+from innerpond.model import Charge, Purchase, Receipt, Recorder, Reservation, Usage
 from innerpond_router.forecast import Forecaster, MeasuredCall
 from innerpond_router.meter import Meter
 from innerpond_router.policy import Decision
+from innerpond_router.prompt_cache import CachePlan, PromptCache
 from innerpond_router.providers.affinity import SessionAffinity
 from innerpond_router.providers.attempt import Attempt
-from innerpond_router.providers.thinking import ThinkingFilter
+from innerpond_router.providers.options import Options
 from innerpond_router.state.endpoint_state import EndpointState
 
 
@@ -22,6 +22,7 @@ class OpenAttempt:
     measured: MeasuredCall
     reservation: Reservation
     reusable_tokens: int  # of its prompt, that the endpoint could have in its cache
+    cache: CachePlan
 
     @property
     def state(self) -> EndpointState:
@@ -40,53 +41,51 @@ class AttemptTracker:
         self.meter = meter
         self.was_limited_by_cap = False  # an endpoint was passed over for its price
         self._affinity = affinity
-        self._cached_parts: dict[EndpointState, int] = {}
-        self._unanswered: Counter[EndpointState] = Counter()
+        self._cache = PromptCache(may_wait=forecaster.terms.prefer != "latency")
 
     def open(self, decision: Decision, measured: MeasuredCall, recorder: Recorder) -> OpenAttempt:
         call = measured.call
-        state = decision.candidate.state
+        candidate = decision.candidate
+        state = candidate.state
         reservation = self.meter.reserve(_purchase(decision, measured), recorder)
+        cache = CachePlan()
+        if "cache_marks" not in candidate.waived:
+            cache = self._cache.plan(measured, state, candidate.thinking)
         attempt = Attempt(
             endpoint=state.endpoint,
             call=call,
-            thinking_tokens=decision.candidate.thinking_tokens,
-            omits=state.capabilities.omits,
-            cache_parts=self._parts_to_cache(call, state),
-            filter=ThinkingFilter(state.capabilities.lone_close),
+            thinking=candidate.thinking,
+            options=Options(candidate.waived),
+            cache_marks=cache.marks,
+            schema_in_prompt=cache.schema_in_prompt,
+            earlier_tool_contexts=candidate.tool_contexts,
             affinity=self._affinity,
         )
         state.load += 1
-        self._unanswered[state] += 1
         self.forecaster.models[call.side or call.role] = state.endpoint.model
         reusable_tokens = min(measured.shared_tokens, self.forecaster.warm_tokens.get(state, 0))
-        return OpenAttempt(attempt, decision, measured, reservation, reusable_tokens)
+        return OpenAttempt(attempt, decision, measured, reservation, reusable_tokens, cache)
 
     def note_first_token(self, opened: OpenAttempt) -> None:
         """The endpoint has read the prompt, so later calls can find it in its cache."""
-        self._unanswered[opened.state] -= 1
-        self._cached_parts[opened.state] = opened.attempt.cache_parts
+        self._cache.settle(opened.cache, was_read=True)
         self.forecaster.warm_tokens[opened.state] = opened.measured.shared_tokens
 
     def close(self, opened: OpenAttempt, status: str) -> Receipt:
         opened.state.load -= 1
-        if opened.attempt.first_token_at is None:
-            self._unanswered[opened.state] -= 1
+        self._cache.settle(opened.cache, was_read=False)
+        if opened.attempt.price_tier:
+            opened.state.note_price_tier(opened.attempt.price_tier)
         return self.meter.settle(opened.reservation, self._charge(opened, status), opened.attempt.text)
-
-    def _parts_to_cache(self, call: Call, state: EndpointState) -> int:
-        shared_parts = len(call.messages[-1].parts) - 1
-        if self._unanswered[state]:
-            # A cache entry cannot be read until its writer's reply starts, so parallel calls write only one.
-            return min(shared_parts, self._cached_parts.get(state, 0))
-        return shared_parts
 
     def _charge(self, opened: OpenAttempt, status: str) -> Charge:
         attempt = opened.attempt
         usage = attempt.best_usage()
         cost_usd = attempt.cost_usd
         if cost_usd is None:
-            cost_usd = attempt.endpoint.price.cost(usage)
+            endpoint = attempt.endpoint
+            price_tier = attempt.price_tier or endpoint.price_tier
+            cost_usd = endpoint.price.cost(usage) * endpoint.price_rate(price_tier)
         ttft_s = None
         if attempt.first_token_at is not None:
             ttft_s = attempt.first_token_at - opened.opened_at

@@ -9,12 +9,13 @@ from collections import Counter
 from dataclasses import replace
 
 from innerpond.model import TIERS, Listener, ModelError, Receipt, Reply
-from innerpond_router import feedback, hedging
+from innerpond_router import feedback, hedging, shortfalls
 from innerpond_router.attempts import AttemptTracker, OpenAttempt
 from innerpond_router.forecast import MOST_STRIKES, MeasuredCall
 from innerpond_router.policy import Decision
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import REQUEST_FAULTS, Fault
+from innerpond_router.state.capabilities import Retries
 from innerpond_router.state.endpoint_state import EndpointState
 
 _MOST_ATTEMPTS = 8
@@ -41,6 +42,8 @@ class Dispatch:
         self._live: dict[Sending, OpenAttempt] = {}
         self._strikes: Counter[EndpointState] = Counter()
         self._faults: dict[EndpointState, Fault] = {}
+        self._retries: dict[EndpointState, Retries] = {}
+        self._refuser: EndpointState | None = None  # to be asked again, for less
         self._attempts = 0
         self._hedge_at = math.inf
 
@@ -71,12 +74,17 @@ class Dispatch:
         usd = self._tracker.meter.available(self._call.limits.keep_usd)
         # An endpoint that is still silent is a worse bet than one that failed once.
         strikes = self._strikes + Counter({opened.state: 2 for opened in self._live.values()})
-        able = self._forecaster.candidates(self._measured, self._now(), seconds, strikes)
+        able = self._forecaster.candidates(self._measured, self._now(), seconds, strikes, self._retries, usd)
         affordable = [candidate for candidate in able if candidate.most_usd <= usd]
         if len(affordable) < len(able):
             self._tracker.was_limited_by_cap = True
         if not affordable:
             return None
+        for candidate in affordable:
+            if candidate.state is self._refuser:
+                return Decision(
+                    candidate, "It refused the request, so it is asked without what may be the cause."
+                )
         need = self._forecaster.need(self._call, seconds)
         if strikes:
             need = replace(need, may_explore=False)
@@ -91,14 +99,16 @@ class Dispatch:
         self._launch(decision)
 
     def _launch(self, decision: Decision) -> None:
-        self._attempts += 1
+        if decision.candidate.state is not self._refuser:
+            self._attempts += 1
+        self._refuser = None
         opened = self._tracker.open(decision, self._measured, self._listener)
         opened.attempt.on_first_token = self._select_winner
         opened.attempt.on_text = self._listener.text
         opened.attempt.on_restart = self._listener.restart
         self._live[asyncio.create_task(self._send(opened))] = opened
         now = self._now()
-        self._hedge_at = now + hedging.patience_s(decision, self._ends_at - now)
+        self._hedge_at = now + opened.cache.wait_s + hedging.patience_s(decision, self._ends_at - now)
 
     async def _send(self, opened: OpenAttempt) -> None:
         state = opened.state
@@ -107,6 +117,7 @@ class Dispatch:
         pause_s = max(state.health.ready_at - self._now(), _RETRY_PAUSE_S * self._strikes[state])
         if pause_s > 0:
             await asyncio.sleep(pause_s)
+        await opened.cache.wait_for_writer()
         began_at = self._tracker.meter.began_at
         due_at = self._router.urgency(self._call, began_at, self._ends_at, state.latency.call_s)
         async with state.slots.place(due_at):
@@ -120,6 +131,8 @@ class Dispatch:
         for task, opened in list(self._live.items()):
             if opened.attempt is winner:
                 self._tracker.note_first_token(opened)
+                if opened.state in self._retries:
+                    opened.state.capabilities.learn(self._call, self._retries[opened.state], self._now())
             elif task.done():
                 self._conclude(task)
             else:
@@ -146,8 +159,11 @@ class Dispatch:
         if opened.state.rank < min(TIERS.index(call.tier), self._forecaster.nearest(call.tier)):
             note = f"The role {call.role} ran on the {endpoint.tier} tier, below {call.tier}."
             self._listener.degraded(note)
-        for state, lockout in self._lockouts().items():
-            self._listener.degraded(f"Not in use: {state.endpoint.describe(lockout)}.")
+        for note in shortfalls.of(opened):
+            self._listener.degraded(note)
+        for state, cause in self._out_of_use().items():
+            if state is not opened.state:
+                self._listener.degraded(f"Not in use: {state.endpoint.describe(cause)}.")
         return Reply(attempt.text, attempt.finish or "stop", endpoint.name, endpoint.tier, attempt.tool_calls)
 
     def _fail(self, task: Sending, fault: Fault) -> None:
@@ -155,7 +171,9 @@ class Dispatch:
         state = opened.state
         self._faults[state] = fault
         was_our_mistake = self._close_and_learn(task, fault.kind, fault)
-        if not was_our_mistake:
+        if self._can_ask_for_less(opened, fault):
+            self._refuser = state
+        elif not was_our_mistake:
             self._strikes[state] += MOST_STRIKES if fault.kind in REQUEST_FAULTS else 1
         if opened.attempt.text.strip() and not self._call.restartable:
             raise ModelError(f"{state.endpoint.describe(fault)}.", "cut", state.endpoint.name)
@@ -163,15 +181,24 @@ class Dispatch:
             self._listener.restart()
         self._hedge_at = self._now()  # if an earlier attempt is still silent, it needs another hedge
 
+    def _can_ask_for_less(self, opened: OpenAttempt, fault: Fault) -> bool:
+        sent = opened.attempt.options
+        is_wrong_route = fault.kind == "denied" and "chat" in sent.blamed_by(str(fault))
+        if opened.attempt.first_token_at is not None or not (fault.kind == "rejected" or is_wrong_route):
+            return False
+        return self._retries.setdefault(opened.state, Retries()).give_up_more(sent, str(fault))
+
     def _drop(self, task: Sending, status: str) -> None:
         """Ends an attempt that has not failed. It is held against the endpoint only if it was overdue."""
         opened = self._live[task]
         attempt = opened.attempt
+        candidate = opened.decision.candidate
         if attempt.first_token_at is not None:
             receipt = self._close(task, status)
             feedback.learn_latency(opened, receipt.usage, None, self._now())
         elif (
-            attempt.sent_at is not None and self._now() - attempt.sent_at >= opened.decision.candidate.tail_s
+            attempt.sent_at is not None
+            and self._now() - attempt.sent_at >= candidate.tail_s + candidate.silence_s
         ):
             self._strikes[opened.state] += 1
             self._close_and_learn(task, status, Fault("stalled", "no first token came"))
@@ -195,7 +222,10 @@ class Dispatch:
     def _pause_allowed_s(self, opened: OpenAttempt) -> float:
         pause_s = opened.state.latency.longest_pause_s()
         if len(self._forecaster.states) == 1:  # there is nowhere else to go
-            return pause_s * 5
+            pause_s *= 5
+        attempt = opened.attempt
+        if attempt.thinks_unseen:
+            pause_s += opened.state.latency.thinking_s(attempt.thinking.tokens or self._call.max_tokens)
         return pause_s
 
     def _next_check(self) -> float:
@@ -261,6 +291,11 @@ class Dispatch:
                 lockouts[state] = state.health.lockout
         return lockouts
 
+    def _out_of_use(self) -> dict[EndpointState, Fault]:
+        """What only the operator can mend."""
+        denials = {state: fault for state, fault in self._faults.items() if fault.kind == "denied"}
+        return denials | self._lockouts()
+
     def _failure(self) -> ModelError:
         """Why no endpoint answered, with the cause for each."""
         now = self._now()
@@ -285,7 +320,7 @@ class Dispatch:
         elif not causes or "context_overflow" in kinds:
             code = "context_length_exceeded"
             causes.insert(0, "the prompt is too long")
-        elif kinds and kinds <= REQUEST_FAULTS:
+        elif kinds and kinds <= REQUEST_FAULTS - {"denied"}:
             code = "rejected"
         last_tried = list(faults)[-1].endpoint.name if faults else ""
         return ModelError("; ".join(causes) + ".", code, last_tried)

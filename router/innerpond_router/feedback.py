@@ -16,15 +16,14 @@ def learn(forecaster: Forecaster, opened: OpenAttempt, usage: Usage, fault: Faul
     """True if the fault came of a wrong guess of ours, now corrected, and not of the endpoint."""
     attempt = opened.attempt
     state = opened.state
-    thinking_tokens = usage.reasoning_tokens
-    if not thinking_tokens and (attempt.thought_apart or attempt.filter.thought):
-        thinking_tokens = max(0, usage.completion_tokens - estimate_tokens(attempt.text))
     learn_latency(opened, usage, fault, now)
-    if attempt.finish and state.capabilities.observe(attempt, thinking_tokens):
+    if attempt.finish and state.thinking.observe(attempt, forecaster.tenant):
         return True
     if fault is None:
         state.health.succeed(now)
-        visible_tokens = max(1, usage.completion_tokens - thinking_tokens)
+        if attempt.tool_calls:
+            state.tool_contexts.keep(attempt, forecaster.tenant, now)
+        visible_tokens = max(1, usage.completion_tokens - attempt.thinking_tokens)
         forecaster.router.lengths.observe(attempt.call.role, attempt.call.max_tokens, visible_tokens)
         return False
     if fault.kind == "context_overflow":
@@ -32,8 +31,9 @@ def learn(forecaster: Forecaster, opened: OpenAttempt, usage: Usage, fault: Faul
         forecaster.windows[state] = min(forecaster.windows[state], smaller_window)
     elif fault.kind in FINAL:
         log.error("%s", state.endpoint.describe(fault))
-    state.health.fail(fault, now)
-    return fault.kind == "rejected" and state.capabilities.observe_refusal(attempt, fault)
+    if not attempt.is_starved:  # any caller can ask for more thought than fits
+        state.health.fail(fault, now)
+    return False
 
 
 def learn_latency(opened: OpenAttempt, usage: Usage, fault: Fault | None, now: float) -> None:
@@ -49,15 +49,20 @@ def learn_latency(opened: OpenAttempt, usage: Usage, fault: Fault | None, now: f
         return
 
     idle_s = now - latency.seen_at
-    latency.observe_wait(attempt.first_token_at - attempt.sent_at, fresh_tokens, now)
+    wait_s = attempt.first_token_at - attempt.sent_at
+    tokens: float = usage.completion_tokens
+    if not (attempt.thought_apart or attempt.filter.thought):  # any thinking came before the first token
+        tokens -= usage.reasoning_tokens
+        wait_s = max(wait_s - usage.reasoning_tokens * latency.token_s, min(wait_s, latency.first_token_s))
+    latency.observe_wait(wait_s, fresh_tokens, now)
     if fault is None or fault.kind == "too_slow":
-        tokens: float = usage.completion_tokens
         if not attempt.is_exact:
             tokens *= latency.token_scale
         latency.observe_speed(now - attempt.first_token_at, tokens, idle_s)
     if fault is None and attempt.is_exact:
-        scale = (usage.completion_tokens - usage.reasoning_tokens) / estimate_tokens(attempt.text)
-        latency.token_scale = blend(latency.token_scale, scale, 0)
+        if not attempt.tool_calls:
+            scale = (usage.completion_tokens - attempt.thinking_tokens) / estimate_tokens(attempt.text)
+            latency.token_scale = blend(latency.token_scale, scale, 0)
         latency.call_s = blend(latency.call_s, now - attempt.sent_at, idle_s)
         if opened.reusable_tokens > _LEAST_REUSABLE_TOKENS:
             cache_share = min(1.0, usage.cached_tokens / opened.reusable_tokens)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 
 from innerpond.model import (
     TIERS,
@@ -15,12 +16,15 @@ from innerpond.model import (
     tool_tokens,
 )
 from innerpond_router.policy import WEIGHTS, Candidate, Need
+from innerpond_router.providers import responses
 from innerpond_router.router import Router
+from innerpond_router.state.capabilities import Retries
 from innerpond_router.state.endpoint_state import EndpointState
 
 MOST_STRIKES = 3  # failures within one call, after which an endpoint is not tried again for it
 _AVOIDED_STRIKES = 10  # scores worse than a demotion, but is not ruled out
 _LONGEST_WAIT_S = 60.0
+_ANY_USD = Decimal("Infinity")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +46,9 @@ class MeasuredCall:
 class Forecaster:
     """Says which endpoints could take one debate's call, and how long and dear it would be on each."""
 
-    def __init__(self, router: Router, terms: Terms) -> None:
+    def __init__(self, router: Router, terms: Terms, tenant: str = "") -> None:
         self.router = router
+        self.tenant = tenant
         self.terms = terms
         # The one place where privacy is enforced: nothing else ever sees the other endpoints.
         self.states = router.states_for(terms.privacy)
@@ -79,7 +84,10 @@ class Forecaster:
         now: float,
         seconds: float = math.inf,
         strikes: Mapping[EndpointState, int] | None = None,
+        retries: Mapping[EndpointState, Retries] | None = None,
+        usd: Decimal = _ANY_USD,
     ) -> list[Candidate]:
+        """One that would cost more than `usd` goes without the thinking that nobody asked for."""
         call = measured.call
         least_rank = 0 if call.least_tier == "small" else self.nearest(call.least_tier)
         candidates = []
@@ -92,26 +100,50 @@ class Forecaster:
                 continue
             if now < health.locked_until or health.ready_at - now > min(seconds, _LONGEST_WAIT_S):
                 continue
-            candidates.append(self._forecast(measured, state, now, strike_count))
+            waived = state.capabilities.waived(call, now)
+            if retries and state in retries:
+                waived |= retries[state].waived
+            candidate = self._forecast(measured, state, now, strike_count, waived, is_sparing=False)
+            if candidate.thinking.tokens and (candidate.most_usd > usd or call.limits.thrifty):
+                sparing = self._forecast(measured, state, now, strike_count, waived, is_sparing=True)
+                if sparing.most_usd < candidate.most_usd:
+                    candidate = replace(sparing, spares_thinking=True)
+            candidates.append(candidate)
         return candidates
 
     def _spare_tokens(self, measured: MeasuredCall, state: EndpointState) -> int:
         return self.windows[state] - measured.prompt_tokens - measured.call.max_tokens
 
-    def _forecast(self, measured: MeasuredCall, state: EndpointState, now: float, strikes: int) -> Candidate:
+    def _forecast(
+        self,
+        measured: MeasuredCall,
+        state: EndpointState,
+        now: float,
+        strikes: int,
+        waived: frozenset[str],
+        is_sparing: bool,
+    ) -> Candidate:
         call = measured.call
         endpoint = state.endpoint
         latency = state.latency
 
-        thinking_tokens = min(state.capabilities.allowance, self._spare_tokens(measured, state))
-        most_usd = state.worst_in * measured.most_prompt_tokens
-        most_usd += state.worst_out * (call.max_tokens + thinking_tokens)
+        thinking = state.thinking.plan(call, self.tenant, waived, is_sparing)
+        spare_tokens = self._spare_tokens(measured, state)
+        if thinking.tokens >= spare_tokens:
+            thinking = replace(thinking, tokens=spare_tokens, can_grow=False)
+        tool_contexts, context_tokens = state.tool_contexts.find(call, self.tenant, now)
+        most_output = call.max_tokens + thinking.tokens
+        if endpoint.preset.has_responses:
+            most_output = max(most_output, responses.LEAST_TOKENS)
+        most_usd = state.worst_in * (measured.most_prompt_tokens + context_tokens)
+        most_usd += state.worst_out * most_output
         most_usd += endpoint.price.per_call
 
         cached = min(measured.shared_tokens, self.warm_tokens.get(state, 0)) * latency.cache_share
         fresh = measured.prompt_tokens - cached
-        output = self.router.lengths.usual(call.role, call.max_tokens) + state.capabilities.usual_thinking
+        output = self.router.lengths.usual(call.role, call.max_tokens) + thinking.usual_tokens
         prompt_size = latency.size(fresh)
+        silence_s = latency.thinking_s(thinking.tokens) if state.thinking.is_hidden else 0.0
         if endpoint.name in call.avoid or _is_other_model(call, endpoint.model):
             strikes += _AVOIDED_STRIKES
         return Candidate(
@@ -119,9 +151,12 @@ class Forecaster:
             wait_s=state.wait_s(now),
             run_s=latency.first_token_s * prompt_size + latency.token_s * output,
             tail_s=latency.tail_s * prompt_size,
+            silence_s=silence_s,
             usd=fresh * state.usd_in + cached * state.usd_cached + output * state.usd_out,
             most_usd=most_usd,
-            thinking_tokens=thinking_tokens,
+            thinking=thinking,
+            waived=waived,
+            tool_contexts=tool_contexts,
             fresh_tokens=fresh,
             failure_rate=state.health.failure_rate(now),
             misfit=state.role_quality.misfit(call.role, now),

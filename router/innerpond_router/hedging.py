@@ -18,7 +18,7 @@ def patience_s(decision: Decision, seconds_left: float) -> float:
     if not decision.may_hedge:
         return _NEVER
     candidate = decision.candidate
-    return min(candidate.wait_s * 2 + candidate.tail_s, max(1.0, seconds_left / 3))
+    return min(candidate.wait_s * 2 + candidate.tail_s + candidate.silence_s, max(1.0, seconds_left / 3))
 
 
 def hedge_time(waiting: Sequence[OpenAttempt], backup: Candidate, ends_at: float) -> float:
@@ -32,7 +32,7 @@ def hedge_time(waiting: Sequence[OpenAttempt], backup: Candidate, ends_at: float
         return _AT_ONCE
     # A poor second is worth calling only once the first looks lost, or time is running out.
     forecast = newest.decision.candidate
-    lost_at = newest.opened_at + forecast.wait_s + 3 * forecast.tail_s
+    lost_at = newest.opened_at + forecast.wait_s + 3 * forecast.tail_s + forecast.silence_s
     backup_must_start_at = ends_at - 2 * (backup.wait_s + backup.run_s)
     a_third_gone_at = (2 * first.opened_at + ends_at) / 3
     return min(lost_at, max(backup_must_start_at, a_third_gone_at))
@@ -41,7 +41,7 @@ def hedge_time(waiting: Sequence[OpenAttempt], backup: Candidate, ends_at: float
 def unwritten(opened: OpenAttempt, usual_tokens: float, now: float) -> tuple[float, float] | None:
     """The share of a reply that is still to come, and the seconds it will take, if that can be told."""
     attempt = opened.attempt
-    elapsed_s = now - (attempt.first_token_at or now)
+    elapsed_s = now - (attempt.first_text_at or now)
     written = max(1, estimate_tokens(attempt.text) * opened.state.latency.token_scale)
     share = 1 - written / min(usual_tokens * _LENGTH_MARGIN, attempt.call.max_tokens)
     if elapsed_s < _LEAST_WRITING_S or not attempt.text or share <= 0:

@@ -5,12 +5,13 @@ Everything is scored in seconds. Dollars are turned into seconds at a rate that 
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
 from innerpond.model import TIERS, Prefer
+from innerpond_router.providers.attempt import Thinking, ToolContext
 from innerpond_router.state.endpoint_state import EndpointState
 
 Choice = Literal["best", "explore", "diversity", "promotion", "demotion", "last_resort", "failover", "hedge"]
@@ -54,9 +55,12 @@ class Candidate:
     wait_s: float  # queued, or rate-limited
     run_s: float
     tail_s: float  # its first token is late after this
+    silence_s: float  # and after this much more, since it shows nothing while it thinks
     usd: float  # the expected cost
     most_usd: Decimal  # the worst case, which is reserved
-    thinking_tokens: int
+    thinking: Thinking
+    waived: frozenset[str]  # the options that it would be asked without
+    tool_contexts: Mapping[int, ToolContext]
     fresh_tokens: float  # of the prompt, not expected to be cached
     failure_rate: float
     misfit: float  # the share of its turns in this role that were ruled out
@@ -64,6 +68,7 @@ class Candidate:
     strikes: int  # failures in this call
     is_broken: bool  # its circuit breaker is open
     is_rivals: bool  # an opposing role uses its model
+    spares_thinking: bool = False  # it would have thought, but for the cap
 
 
 @dataclass(frozen=True, slots=True)

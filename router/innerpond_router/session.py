@@ -44,7 +44,7 @@ class Session:
         if began_at is None:
             began_at = self._now()
         self._ends_at = began_at + terms.deadline_s - min(_REPLY_S, terms.deadline_s / 50)
-        self.forecaster = Forecaster(router, terms)
+        self.forecaster = Forecaster(router, terms, tenant=cache_salt)
         self.budget = Budget(terms.max_cost_usd)
         self.affinity = SessionAffinity(cache_salt)
         self._meter = Meter(self.budget, began_at)
@@ -95,11 +95,12 @@ class Session:
                 state.role_quality.observe(role, is_good, self._now())
 
     def least_usd(self, call: Call) -> Decimal:
-        candidates = self.forecaster.candidates(MeasuredCall.of(call), self._now())
+        candidates = self.forecaster.candidates(MeasuredCall.of(call), self._now(), usd=Decimal(0))
         return min((candidate.most_usd for candidate in candidates), default=Decimal(0))
 
     def quote(self, call: Call) -> Quote | None:
-        candidates = self.forecaster.candidates(MeasuredCall.of(call), self._now())
+        usd = self._meter.available(call.limits.keep_usd)
+        candidates = self.forecaster.candidates(MeasuredCall.of(call), self._now(), usd=usd)
         if not candidates:
             return None
         scores = score(self.forecaster.need(call, math.inf), candidates)

@@ -8,9 +8,17 @@ from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
-from innerpond.model import Prefer, Privacy, Tier
+from innerpond.model import Effort, Prefer, Privacy, Tier
 from innerpond.panels.schema import Name
 from innerpond.protocols.spec import MOST_ROUNDS
 from innerpond.validation import Document, load_yaml, read_text, suggest, validate
@@ -20,7 +28,12 @@ DEFAULT_FILE = "innerpond.yaml"
 STORE_VARIABLE = "INNERPOND_STORE"
 _POSTGRES_URL = re.compile(r"postgres(ql)?(\+psycopg)?://([^/@]*@)?(\[[^]]+]|[^/:@?]*)(:\d+)?([/?]\S*)?")
 _ENGINE_KEYS = ("threads", "gpus", "tensor_parallel", "extra_args", "replicas")
-_PROVIDER_KEYS = ("base_url", "api_key_env")
+_PROVIDER_KEYS = ("base_url", "api_key_env", "headers")
+_LIMIT_FIELDS = {"max_tokens", "max_completion_tokens"}
+_NEEDED_FIELDS = {"model", "messages", "input", "stream", "tools", "max_output_tokens"}
+# With any of these a call could cost more than was reserved for it.
+_COSTLY_FIELDS = {"n", "best_of", "n_predict", "max_new_tokens", "models", "speed", *_LIMIT_FIELDS}
+_OWN_HEADERS = ("content-length", "content-type", "transfer-encoding")
 _SQLITE_PREFIX = "sqlite:///"
 
 
@@ -53,6 +66,11 @@ def _variable(name: str) -> str:
     return name
 
 
+def _as_list(names: object) -> object:
+    return [names] if isinstance(names, str) else names
+
+
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]+$")]
 Argument = Annotated[str, BeforeValidator(_number_as_text)]
 Url = Annotated[str, AfterValidator(_plain_url)]
 Variable = Annotated[str, AfterValidator(_variable)]
@@ -81,11 +99,41 @@ class EndpointConfig(Document):
     context_window: int | None = Field(None, ge=256)
     max_concurrency: int | None = Field(None, ge=1)
     reasoning_tokens: int | None = Field(None, ge=0)
+    reasoning_effort: Effort | None = None
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
+    headers: dict[HeaderName, Argument] = Field(default_factory=dict, repr=False)
+    omit: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
     threads: int | None = Field(None, ge=1)
     gpus: int | None = Field(None, ge=0)
     tensor_parallel: int = Field(1, ge=1)
     extra_args: tuple[Argument, ...] = ()
     replicas: int = Field(1, ge=1)  # on a cluster
+
+    @field_validator("extra_body")
+    @classmethod
+    def _leaves_the_cap_whole(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in fields:
+            if name in _NEEDED_FIELDS | _COSTLY_FIELDS:
+                raise ValueError(f"`{name}` cannot be set here, or the cost cap could not hold")
+        return fields
+
+    @field_validator("omit")
+    @classmethod
+    def _leaves_a_request(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if name in _NEEDED_FIELDS:
+                raise ValueError(f"no request can do without `{name}`")
+        if set(names) >= _LIMIT_FIELDS:
+            raise ValueError("the cost cap needs `max_tokens` or `max_completion_tokens`")
+        return names
+
+    @field_validator("headers")
+    @classmethod
+    def _are_not_ours(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name in headers:
+            if name.lower() in _OWN_HEADERS:
+                raise ValueError(f"`{name}` is set by InnerPond")
+        return headers
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -101,6 +149,8 @@ class EndpointConfig(Document):
             raise ValueError("`model` is required")
         if self.provider and not (self.base_url or PRESETS[self.provider].base_url):
             raise ValueError("`base_url` is required")
+        if self.provider == "anthropic" and "max_tokens" in self.omit:
+            raise ValueError("the cost cap needs `max_tokens`")
         if self.provider == "ollama" and self.local and self.model.endswith(RELAYED_BY_OLLAMA):
             raise ValueError("Ollama sends this model's prompts to its cloud, so it cannot be `local`")
         return self

@@ -87,7 +87,7 @@ class RunRequest:
     def fingerprint(self) -> str:
         """What a repeat must have in common with the first request."""
         options = self.options.model_dump_json(exclude_none=True)
-        return digest(self.request, self.model, options, self.is_background)
+        return digest(self.request, self.model, options, self.is_background, *self.request.later_settings)
 
 
 def digest(*parts: object) -> str:

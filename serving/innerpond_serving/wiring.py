@@ -1,16 +1,20 @@
 """Turns a configuration into the endpoints that a service runs on."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from innerpond.validation import ConfigError
 from innerpond_router.endpoints.endpoint import Endpoint
+from innerpond_router.endpoints.known_models import preset_for
 from innerpond_router.endpoints.presets import PRESETS, Preset
-from innerpond_router.endpoints.prices import Price, listed_price
+from innerpond_router.endpoints.prices import Price, listed_price, listed_rates
 from innerpond_serving.catalog import Catalog
 from innerpond_serving.config import Config, EndpointConfig
 from innerpond_serving.engines.plan import EnginePlan
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}|\$([A-Z_][A-Z0-9_]*)\b")
 
 
 def check_wiring(config: Config) -> None:
@@ -45,6 +49,9 @@ def _local(entry: EndpointConfig, engine: EnginePlan) -> Endpoint:
         price=Price(**dict(entry.price or ())),
         preset=PRESETS[engine.kind],
         reasoning_tokens=entry.reasoning_tokens,
+        reasoning_effort=entry.reasoning_effort,
+        extra_body=entry.extra_body,
+        omit=frozenset(entry.omit),
         socket=engine.socket or None,
         local=True,
         takes_priority=engine.kind == "vllm" and not overrides_scheduling,
@@ -54,7 +61,7 @@ def _local(entry: EndpointConfig, engine: EnginePlan) -> Endpoint:
 
 
 def _hosted(name: str, entry: EndpointConfig) -> Endpoint:
-    preset = PRESETS[entry.provider or ""]
+    preset = preset_for(entry.provider or "", entry.model)
     listed = None
     if preset.price_list:
         listed = listed_price(preset.price_list, entry.model)
@@ -68,6 +75,11 @@ def _hosted(name: str, entry: EndpointConfig) -> Endpoint:
         price = Price(**dict(entry.price))
         if price.cache_write is None and preset.cache_write_rate:
             price = replace(price, cache_write=price.input * preset.cache_write_rate)
+    tiers = preset.price_tiers
+    if listed and tiers:
+        rates = listed_rates(preset.price_list or "", entry.model, tiers)
+        preset = replace(preset, price_tiers=replace(tiers, rates=rates))
+    headers, secrets = _headers(name, entry.headers)
     return Endpoint(
         name=name,
         tier=entry.tier,
@@ -80,7 +92,30 @@ def _hosted(name: str, entry: EndpointConfig) -> Endpoint:
         context_window=entry.context_window or window or preset.context_window,
         max_concurrency=entry.max_concurrency or preset.max_concurrency,
         reasoning_tokens=entry.reasoning_tokens,
+        reasoning_effort=entry.reasoning_effort,
+        extra_body=entry.extra_body,
+        omit=frozenset(entry.omit),
+        headers=headers,
+        secrets=secrets,
     )
+
+
+def _headers(endpoint: str, given: Mapping[str, str]) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The headers with their variables filled in, and the parts of them that no message may show."""
+    secrets = []
+
+    def value_of(variable: re.Match[str]) -> str:
+        secrets.append(api_key(endpoint, variable[1] or variable[2]))
+        return secrets[-1]
+
+    headers = {}
+    for name, written in given.items():
+        headers[name] = _VARIABLE.sub(value_of, written.strip())
+        if not headers[name].isprintable():
+            raise ConfigError(f"The header `{name}` of endpoint `{endpoint}` must be one line of text.")
+        if re.search("auth|key|token|secret", name, re.IGNORECASE):
+            secrets += headers[name].split()[-1:]
+    return headers, tuple(secrets)
 
 
 def _usual_variable(preset: Preset, entry: EndpointConfig) -> str | None:

@@ -131,5 +131,6 @@ def _call(request: Request) -> Call:
         tier="small",
         max_tokens=16,
         temperature=0,
+        is_routine=True,
         response_format=structured.response_format("sorting", fields),
     )

@@ -102,6 +102,7 @@ def _call(request: Request, panels: Mapping[str, Panel], profile: Profile) -> Ca
         tier="small",
         max_tokens=120,
         temperature=0,
+        is_routine=True,
         response_format=structured.response_format("triage", fields),
         lead_ins=profile.json_lead_ins,
     )

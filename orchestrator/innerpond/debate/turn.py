@@ -110,18 +110,12 @@ class _TurnTaker:
         """The turn, and the endpoint that gave it."""
         asks = {"findings": self._ask_for_findings, "framing": self._ask_for_framing}
         ask = asks.get(self._stage.reply_format, self._ask_for_text)
-        try:
-            return await ask(call)
-        except ModelError as error:
-            is_our_schema = call.response_format and self._stage.reply_format != "answer"
-            if error.code != "rejected" or not is_our_schema:
-                raise
-        # The endpoints refuse the schema, but the prompt describes the JSON too.
-        return await ask(replace(call, response_format=None, lead_ins=()))
+        return await ask(call)
 
     async def _ask_for_findings(self, call: Call) -> tuple[TurnFinished, str]:
         context = self._context
         reply = await context.call(call, self._limits)
+        context.note_if_cut(self._turn, reply)
         review = findings.read(context.view(), self._stage, reply.text)
         if review.has_rejects:
             context.degrade("A finding was left out, since it named no line under review or was incomplete.")
@@ -131,6 +125,7 @@ class _TurnTaker:
         """A reply that is of no use is not asked for again, since the debate has sides without it."""
         context = self._context
         reply = await context.call(call, self._limits)
+        context.note_if_cut(self._turn, reply)
         found = framing.read(reply.text, self._panel.profile)
         finished = TurnFinished(self._turn, "", framing=found)
         options = options_of(context.view().supposing([finished]))
@@ -159,6 +154,7 @@ class _TurnTaker:
                 raise
             context.degrade(f"{turn.id} ({turn.role}) was cut short {_WHY_CUT[error.code]}.")
             return TurnFinished(turn, text, note, is_cut=is_answer), ""
+        context.note_if_cut(turn, reply)
         is_cut = reply.finish == "length"
         text, note = stream.finish(cut=is_cut)
         if is_answer:

@@ -58,6 +58,8 @@ class MemoryPrompter:
             tier=tier,
             max_tokens=max_tokens,
             temperature=0.2,
+            is_routine=True,
+            is_one_off=True,
             response_format=structured.response_format(name, fields),
             lead_ins=self.profile.json_lead_ins if in_sentences else (),
         )

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from innerpond.model import TIERS, Tier
+from innerpond.model import TIERS, Effort, Tier
 from innerpond.profiles import COMPACT, FULL, Profile
 from innerpond.protocols.library import PROTOCOLS, stage_names
 from innerpond.protocols.spec import MOST_ROUNDS, Duty, ProtocolSpec
@@ -78,6 +78,8 @@ class Role(Document):
     least_tier: Tier = "small"
     temperature: float = Field(0.7, ge=0, le=2)
     max_tokens: int = Field(300, ge=16, le=32_000)
+    # Left out of dumps while unset, so that the versions of panels without it stay as they are stored.
+    reasoning_effort: Effort | None = Field(None, exclude_if=lambda effort: effort is None)
 
     @model_validator(mode="after")
     def _tiers_in_order(self) -> Self:

@@ -37,7 +37,10 @@ class ReportTask:
 def for_turn(view: DebateView, panel: Panel, speaker: Speaker, share: float = 1) -> Call:
     call = _turn_call(view, panel, speaker, share)
     if speaker.model:
-        return replace(call, model=speaker.model, tier=view.models.get(speaker.model, call.tier))
+        # Each model reads a prompt of its own, and only the best one's answer is followed by the chair's.
+        is_chairs_draft = speaker.stage.reply_format == "answer" and speaker.model in list(view.models)[:1]
+        tier = view.models.get(speaker.model, call.tier)
+        return replace(call, model=speaker.model, tier=tier, is_one_off=not is_chairs_draft)
     if speaker.option or panel.roles[speaker.role].duty == "challenge":
         side = speaker.option or speaker.role
         rivals = tuple(other for other in (*options_of(view), *panel.with_duty("challenge")) if other != side)
@@ -53,7 +56,9 @@ def for_moderator(
     view: DebateView, panel: Panel, task: str, form: Mapping[str, Any], max_tokens: int
 ) -> Call:
     call = _debate_call(view, panel, MODERATOR, _MODERATOR_ROLE, task, max_tokens)
-    return replace(call, turn=MODERATOR_TURN, response_format=form, lead_ins=panel.profile.json_lead_ins)
+    return replace(
+        call, turn=MODERATOR_TURN, response_format=form, lead_ins=panel.profile.json_lead_ins, is_routine=True
+    )
 
 
 def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
@@ -67,7 +72,8 @@ def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
     if wanted.as_prose:
         task = prompts.prose_report_task(role, max_tokens)
         call = _debate_call(view, panel, name, role, task, max_tokens, wanted.turns)
-        return replace(call, messages=call.messages + prompts.continuation(wanted.written), restartable=False)
+        messages = call.messages + prompts.continuation(wanted.written)
+        return replace(call, messages=messages, restartable=False, is_one_off=True)
 
     sections = wanted.sections or [section for section in panel.protocol.sections if section is not FINDINGS]
     task = prompts.report_task(role, panel.profile, sections, wanted.written, max_tokens, wanted.steer)
@@ -76,6 +82,7 @@ def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
         response_format=response_format(sections, panel.profile.section_items),
         lead_ins=panel.profile.json_lead_ins,
         restartable=False,
+        is_one_off=True,
     )
 
 
@@ -93,7 +100,7 @@ def for_answer(view: DebateView, panel: Panel, report: str) -> Call:
     name, role = panel.reporter
     task = prompts.answer_task(report, request.max_tokens, as_json=request.response_format is not None)
     call = _answer_call(view, name, prompts.messages(request, [], task), role.tier)
-    return replace(call, least_tier=role.least_tier)
+    return replace(call, least_tier=role.least_tier, is_one_off=True)
 
 
 def for_direct_answer(view: DebateView, tier: Tier, default_tokens: int = ANSWER_TOKENS) -> Call:
@@ -127,10 +134,18 @@ def _turn_call(view: DebateView, panel: Panel, speaker: Speaker, share: float) -
         max_tokens = lengths.of_answer(view, role, share)
         if stage.drafts_for_writer:
             _, writer = panel.reporter
-            role = writer.model_copy(update={"tier": role.tier, "least_tier": role.least_tier})
+            own = role.model_dump(include={"tier", "least_tier"}) | {
+                "reasoning_effort": role.reasoning_effort
+            }
+            role = writer.model_copy(update=own)
             max_tokens = lengths.of_draft(view, role, share)
         call = _prose_answer_call(view, panel, name, role, max_tokens, steer=[task], turns=[])
-        return replace(call, restartable=True)
+        return replace(
+            call,
+            restartable=True,
+            effort=role.reasoning_effort,
+            thinks_by_default=not stage.drafts_for_writer,
+        )
 
     max_tokens = lengths.of_turn(view, panel, speaker, share)
     form: Mapping[str, Any] | None
@@ -146,7 +161,14 @@ def _turn_call(view: DebateView, panel: Panel, speaker: Speaker, share: float) -
         form = steer.response_format
         lead_ins = prompts.lead_ins(view.request, panel, speaker)
     call = _debate_call(view, panel, name, role, task, max_tokens, reader=speaker.model)
-    return replace(call, response_format=form, lead_ins=lead_ins)
+    return replace(
+        call,
+        response_format=form,
+        lead_ins=lead_ins,
+        is_routine=stage.duty == "brief",
+        # A debate is itself the thinking. Only a search for faults in code is worth the wait for more.
+        thinks_by_default=stage.reply_format == "findings",
+    )
 
 
 def _debate_call(
@@ -171,6 +193,7 @@ def _debate_call(
         max_tokens=max_tokens,
         least_tier=role.least_tier,
         temperature=role.temperature,
+        effort=role.reasoning_effort,
     )
 
 
@@ -196,9 +219,13 @@ def _prose_answer_call(
         tier=role.tier,
         max_tokens=max_tokens,
         least_tier=role.least_tier,
-        temperature=role.temperature if request.temperature is None else request.temperature,
+        temperature=role.temperature,
+        sampling=_sampling(request),
+        effort=request.effort or role.reasoning_effort,
+        is_one_off=True,
         stop=request.stop,
         response_format=request.response_format,
+        is_callers_format=True,
         lead_ins=answering.lead_ins(request, panel),
         restartable=False,
     )
@@ -222,8 +249,16 @@ def _answer_call(
         messages=messages,
         tier=tier,
         max_tokens=min(request.max_tokens or default_tokens, room),
-        temperature=request.temperature,
+        sampling=_sampling(request),
+        effort=request.effort,
         stop=request.stop,
         response_format=request.response_format,
+        is_callers_format=True,
         restartable=False,
     )
+
+
+def _sampling(request: Request) -> Mapping[str, Any]:
+    if request.temperature is None:
+        return request.sampling
+    return {**request.sampling, "temperature": request.temperature}

@@ -27,6 +27,7 @@ _RULES = (
     "You are one member of a panel that debates a question. Speak only in your own role, "
     "in the language of the question. Be specific, and never repeat an earlier turn."
 )
+_GO_ON = "Your reply was cut off. Go on from the exact character where it stopped, and repeat nothing."
 
 
 def messages(
@@ -182,6 +183,8 @@ def conversation(request: Request) -> tuple[Message, ...]:
         elif message.role == "assistant" and not any(turn.role == "user" for turn in turns):
             turns.append(Message("user", ("Hello.",)))
         turns.append(message)
+    if request.begun_reply:  # newer models refuse a prompt that ends with their own words
+        turns.append(Message("user", (_GO_ON,)))
     return tuple(turns)
 
 
@@ -194,8 +197,7 @@ def correction(written: str, fault: str, response_format: Mapping[str, Any]) -> 
 def continuation(written: str) -> tuple[Message, ...]:
     if not written:
         return ()
-    request = "Your reply was cut off. Go on from the exact character where it stopped, and repeat nothing."
-    return Message("assistant", (written,)), Message("user", (request,))
+    return Message("assistant", (written,)), Message("user", (_GO_ON,))
 
 
 def without_old_labels(history: Sequence[Earlier]) -> tuple[Earlier, ...]:

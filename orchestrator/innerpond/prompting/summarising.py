@@ -51,12 +51,15 @@ async def _summarise(
 ) -> bool:
     turn = context.open_turn(RECORDER, SUMMARY, context.transcript.rounds)
     messages = prompts.messages(context.request, turns, prompts.summary_task(max_tokens))
-    call = Call(turn.id, RECORDER, messages, "small", max_tokens, temperature=0.2)
+    call = Call(
+        turn.id, RECORDER, messages, "small", max_tokens, temperature=0.2, is_routine=True, is_one_off=True
+    )
     try:
         reply = await context.call(call, limits)
     except ModelError as error:
         context.record(TurnLost(turn, str(error)))
         return False
+    context.note_if_cut(turn, reply)
     covers = sum(finished.covers or 1 for finished in turns)
     context.record(TurnFinished(turn, reply.text.strip(), covers=covers))
     return True

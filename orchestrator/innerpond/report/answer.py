@@ -125,7 +125,7 @@ async def _write_streamed(
     """What was sent cannot be taken back, so an answer that is cut is continued and never restarted."""
     call = first
     for _ in range(ATTEMPTS):
-        continuation = Continuation(stream)
+        continuation = Continuation(stream, context.request.begun_reply)
         try:
             reply = await context.call(call, limits, continuation.write)
         except ModelError as error:

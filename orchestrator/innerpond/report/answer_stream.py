@@ -72,9 +72,9 @@ class AnswerStream:
 class Continuation:
     """Adds to an answer, less the repeat when a model that was asked to go on backs up or starts again."""
 
-    def __init__(self, answer: AnswerStream) -> None:
+    def __init__(self, answer: AnswerStream, begun: str = "") -> None:
         self._answer = answer
-        self._before = answer.written
+        self._before = begun + answer.written
         self._opening = ""  # held while it could still be a repeat
         self._is_holding = bool(self._before)
 

@@ -145,8 +145,12 @@ async def _ask(
     # It is not worth a dearer tier, and has only the money and the time that are left over.
     limits = CallLimits(most_tier="small", keep_s=max(context.model.seconds_left - _LONGEST_WAIT_S, 0))
     try:
-        reply = await context.call(replace(call, turn=turn.id, role=RECORDER), limits)
+        reply = await context.call(replace(call, turn=turn.id, role=RECORDER, is_one_off=True), limits)
     except ModelError as error:
         context.degrade(f"`report` holds only what code could fill in: {error}")
         return {}
+    if reply.finish == "length":
+        context.degrade(
+            "The record was cut short at its token limit, so code filled in the rest of `report`."
+        )
     return structured.read(reply.text)

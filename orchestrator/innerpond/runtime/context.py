@@ -75,6 +75,10 @@ class DebateContext:
         if note not in self.transcript.degraded:
             self.record(events.Degraded(note))
 
+    def note_if_cut(self, turn: events.Turn, reply: Reply) -> None:
+        if reply.finish == "length":
+            self.degrade(f"{turn.id} ({turn.role}) was cut short at its token limit.")
+
     def open_turn(
         self, role: str, stage: str, round: int, step: int = -1, option: str = "", model: str = ""
     ) -> events.Turn:

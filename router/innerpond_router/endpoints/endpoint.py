@@ -1,12 +1,18 @@
 """One model at one address."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
 
-from innerpond.model import Tier
+from innerpond.model import Effort, Tier
 from innerpond_router.endpoints.presets import Preset
 from innerpond_router.endpoints.prices import Price
 
-_MOST_DETAIL_CHARS = 300
+_MOST_DETAIL_CHARS = 400
+_LEAST_SECRET_CHARS = 4
+_MASKED_KEY = re.compile(r"[\w-]*\*{3,}[\w-]*")  # providers quote a refused key with its middle hidden
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +32,33 @@ class Endpoint:
     max_concurrency: int = 256
     takes_priority: bool = False  # vLLM refuses `priority` unless started with priority scheduling
     reasoning_tokens: int | None = None  # room for thinking in each call; None learns it
+    reasoning_effort: Effort | None = None
+    extra_body: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    omit: frozenset[str] = frozenset()
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # besides its key: what its headers hold
+
+    @property
+    def price_tier(self) -> str:
+        """The tier that its requests ask for or, where they ask for none, the dearest that they may get."""
+        tiers = self.preset.price_tiers
+        if tiers is None:
+            return ""
+        if tiers.field in self.omit or self.extra_body.get(tiers.field, "") in ("auto", None):
+            return tiers.unpinned
+        return str(self.extra_body.get(tiers.field, tiers.standard))
+
+    def price_rate(self, price_tier: str) -> Decimal:
+        """What a call in this tier costs, as a multiple of `price`."""
+        tiers = self.preset.price_tiers
+        if tiers is None:
+            return Decimal(1)
+        return tiers.rates.get(price_tier, Decimal(1))
 
     def describe(self, fault: Exception) -> str:
         detail = str(fault)
-        if self.api_key:
-            detail = detail.replace(self.api_key, "***")
-        return f"endpoint `{self.name}` failed ({detail[:_MOST_DETAIL_CHARS]})"
+        for secret in (self.api_key, *self.secrets):
+            if len(secret) >= _LEAST_SECRET_CHARS:
+                detail = detail.replace(secret, "***")
+        detail = _MASKED_KEY.sub("***", detail[:_MOST_DETAIL_CHARS])
+        return f"endpoint `{self.name}` failed ({detail})"

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from innerpond.model import Usage
+from innerpond_router.endpoints.presets import PriceTiers
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,3 +104,21 @@ def _rates(price: Any) -> list[Decimal]:
     if price is None or isinstance(price, Decimal):
         return [price or Decimal(0)]
     return [price.base, *(tier.price for tier in price.tiers)]
+
+
+def listed_rates(provider_id: str, model: str, tiers: PriceTiers) -> dict[str, Decimal]:
+    """What each price tier costs for a listed model, as a multiple of the standard one."""
+    import genai_prices
+
+    def cost(tier: str) -> Decimal:
+        usage = genai_prices.Usage(input_tokens=1000, output_tokens=1000)
+        context = {tiers.field: tier}
+        found = genai_prices.calc_price(usage, model, provider_id=provider_id, price_context=context)
+        return found.total_price
+
+    standard = cost(tiers.standard)
+    rates = dict(tiers.rates)
+    for tier in tiers.rates:
+        if cost(tier) != standard:
+            rates[tier] = cost(tier) / standard
+    return rates

@@ -7,62 +7,75 @@ from typing import Any
 import orjson
 
 from innerpond.model import Message, Tools, Usage
-from innerpond_router.providers.attempt import Attempt
+from innerpond_router.providers import request
+from innerpond_router.providers.attempt import Attempt, ToolContext
 from innerpond_router.providers.faults import Fault, FaultKind, from_error
 
 PATH = "/messages"
 HEADERS = {"anthropic-version": "2023-06-01"}
 
-_UNSUPPORTED_BOUNDS = {"maxItems", "minLength", "maxLength", "minimum", "maximum", "multipleOf"}
+_LEAST_BUDGET = 1024  # for thinking, on the models that are given one
 _TOOL_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _FAULT_OF_STOP_REASON: dict[str, FaultKind] = {"refusal": "filtered", "schema_enforcement_failed": "cut"}
 
 
 def body(attempt: Attempt) -> dict[str, Any]:
-    call = attempt.call
-    *earlier, last = [message for message in call.messages if message.role != "system"]
-    messages = [_message(message) for message in earlier]
-    last_blocks = _last_blocks(last, attempt.cache_parts)
+    prompt = request.prompt_of(attempt, has_json_mode=False)
+    messages = [
+        _message(message, context, attempt)
+        for message, context in zip(prompt.messages, prompt.tool_contexts, strict=True)
+        if message.role != "system"
+    ]
+    if prompt.messages[-1].role == "user":
+        messages[-1]["content"] = _blocks(prompt.messages[-1], request.cache_marks(attempt) or frozenset())
     fields: dict[str, Any] = {
         "model": attempt.endpoint.model,
-        "max_tokens": call.max_tokens + attempt.thinking_tokens,
+        "max_tokens": request.token_limit(attempt),
         "stream": True,
-        "messages": [*messages, {"role": "user", "content": last_blocks}],
+        "messages": messages,
+        **request.sampling_of(attempt),
+        **request.thinking_fields(attempt),
     }
-    if call.messages[0].role == "system":
-        fields["system"] = call.messages[0].text
-    if call.temperature is not None and "temperature" not in attempt.omits:
-        fields["temperature"] = min(call.temperature, 1)
-    if call.tools:
-        fields["tools"] = [_tool(function) for function in call.tools.functions]
-        fields["tool_choice"] = _tool_choice(call.tools)
-    if call.response_format:
-        json_schema = call.response_format.get("json_schema")
-        if json_schema:
-            schema = _supported(json_schema["schema"])
-            fields["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
-        else:
-            last_blocks.append(_text_block("\nReply with one JSON object and nothing else."))
-    return fields
+    if prompt.messages[0].role == "system":
+        fields["system"] = prompt.messages[0].text
+    if "temperature" in fields:
+        fields["temperature"] = min(fields["temperature"], 1)
+    if fields.get("thinking") == {"type": "enabled"}:
+        fields["thinking"] = {"type": "enabled", "budget_tokens": max(attempt.thinking.tokens, _LEAST_BUDGET)}
+    if prompt.tools:
+        fields["tools"] = [_tool(function) for function in prompt.tools.functions]
+        fields["tool_choice"] = _tool_choice(prompt.tools)
+    if prompt.response_format:
+        form = {"type": "json_schema", "schema": prompt.response_format["json_schema"]["schema"]}
+        fields = request.merged(fields, {"output_config": {"format": form}})
+    return request.finished(fields, attempt)
 
 
-def _last_blocks(message: Message, cache_parts: int) -> list[dict[str, Any]]:
-    if message.role == "tool":
-        return [_tool_result_block(message)]
-    # A cache entry is found only at the end of a block, so each turn of the debate is its own.
-    blocks = [_text_block(part) for part in message.parts]
-    if cache_parts:
-        blocks[cache_parts - 1]["cache_control"] = {"type": "ephemeral"}
+def _blocks(message: Message, marks: frozenset[int]) -> list[dict[str, Any]]:
+    """A cache entry is found only at the end of a block, so each turn of the debate is its own."""
+    blocks = []
+    blank = ""  # a block with nothing but white space is refused, so that joins the next
+    for index, part in enumerate(message.parts):
+        if not part.strip():
+            blank += part
+            continue
+        block = _text_block(blank + part)
+        blank = ""
+        if index in marks:
+            block["cache_control"] = {"type": "ephemeral"}
+        blocks.append(block)
     return blocks
 
 
-def _message(message: Message) -> dict[str, Any]:
+def _message(message: Message, context: ToolContext, attempt: Attempt) -> dict[str, Any]:
     """Results of parallel calls become consecutive user messages, which the API joins."""
     if message.role == "tool":
         return {"role": "user", "content": [_tool_result_block(message)]}
     if not message.tool_calls:
         return {"role": message.role, "content": message.text}
     blocks = []
+    if "thinking_blocks" in context and attempt.options.use("thinking_blocks"):
+        blocks += context["thinking_blocks"]
     if message.text.strip():
         blocks.append(_text_block(message.text))
     for call in message.tool_calls:
@@ -98,49 +111,48 @@ def _tool_choice(tools: Tools) -> dict[str, Any]:
     return choice
 
 
-def _supported(schema: Any) -> Any:
-    """The schema as Anthropic takes it: with closed objects, and without the bounds that it refuses."""
-    if isinstance(schema, list):
-        return [_supported(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    kept = {key: _supported(value) for key, value in schema.items() if not _is_refused_bound(key, value)}
-    if schema.get("type") == "object":
-        kept["additionalProperties"] = False
-    return kept
-
-
-def _is_refused_bound(key: str, value: Any) -> bool:
-    if not isinstance(value, int | float):  # a property may be named `maximum` too
-        return False
-    return key in _UNSUPPORTED_BOUNDS or (key == "minItems" and value > 1)
-
-
 def read(event: dict[str, Any], attempt: Attempt) -> None:
     match event.get("type"):
         case "content_block_delta":
-            delta = event["delta"]
-            if delta.get("text"):
-                attempt.add_text(str(delta["text"]))
-            elif delta.get("thinking"):
-                attempt.add_thinking(str(delta["thinking"]))
-            elif delta.get("partial_json"):
-                attempt.add_tool_call(event["index"], id="", name="", arguments=str(delta["partial_json"]))
+            _read_delta(event["delta"], event["index"], attempt)
         case "content_block_start":
-            block = event["content_block"]
-            if block.get("type") == "tool_use":
-                attempt.add_tool_call(
-                    event["index"], id=str(block["id"]), name=str(block["name"]), arguments=""
-                )
+            _read_block(event["content_block"], event["index"], attempt)
         case "message_start":
-            attempt.usage = _usage(event["message"]["usage"], Usage())
+            _read_usage(event["message"]["usage"], attempt)
         case "message_delta":
-            attempt.usage = _usage(event.get("usage") or {}, attempt.usage or Usage())
+            _read_usage(event.get("usage") or {}, attempt)
             reason = event["delta"].get("stop_reason")
             if reason:
                 _read_stop_reason(reason, attempt)
         case "error":
             raise from_error(attempt.endpoint.preset, event)
+
+
+def _read_block(block: Mapping[str, Any], index: object, attempt: Attempt) -> None:
+    if block.get("type") == "tool_use":
+        attempt.add_tool_call(index, id=str(block["id"]), name=str(block["name"]), arguments="")
+    elif block.get("type") in ("thinking", "redacted_thinking"):
+        attempt.add_thinking("")  # its text may be left out, and then this is the only sign of life
+        attempt.tool_context.setdefault("thinking_blocks", []).append(dict(block))
+
+
+def _read_delta(delta: Mapping[str, Any], index: object, attempt: Attempt) -> None:
+    if delta.get("text"):
+        attempt.add_text(str(delta["text"]))
+    elif delta.get("partial_json"):
+        attempt.add_tool_call(index, id="", name="", arguments=str(delta["partial_json"]))
+    elif delta.get("thinking"):
+        attempt.add_thinking(str(delta["thinking"]))
+    if attempt.call.tools and "thinking_blocks" in attempt.tool_context:
+        block = attempt.tool_context["thinking_blocks"][-1]
+        for key in ("thinking", "signature"):
+            if delta.get(key):
+                block[key] = block.get(key, "") + delta[key]
+
+
+def _read_usage(counts: Mapping[str, Any], attempt: Attempt) -> None:
+    attempt.usage = _usage(counts, attempt.usage or Usage())
+    attempt.price_tier = str(counts.get("inference_geo") or attempt.price_tier)
 
 
 def _read_stop_reason(reason: str, attempt: Attempt) -> None:

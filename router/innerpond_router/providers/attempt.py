@@ -1,32 +1,45 @@
 """One try at one endpoint. Filled in as the reply arrives, so that a cut call can still be charged."""
 
 import asyncio
-import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
-from innerpond.model import Call, Finish, ToolCall, Usage, estimate_tokens, prompt_tokens
+import orjson
+
+from innerpond.model import Call, Effort, Finish, ToolCall, Usage, estimate_tokens, prompt_tokens
 from innerpond_router.endpoints.endpoint import Endpoint
+from innerpond_router.endpoints.thinking_modes import ThinkingMode
 from innerpond_router.providers.affinity import SessionAffinity
 from innerpond_router.providers.faults import Fault
+from innerpond_router.providers.options import Options
 from innerpond_router.providers.thinking import ThinkingFilter
+from innerpond_router.providers.tool_calls import ToolCallCollector
+from innerpond_router.providers.written_tool_calls import WrittenToolCalls
 
 _MOST_CHARS_PER_TOKEN = 8
+_BEARABLE_LOSS = 0.25  # of a reply's tokens, to thinking that outgrew its room
+
+# What came with a model's tool calls and must go back with their results, such as a thought signature.
+ToolContext = Mapping[str, Any]
 
 
 def _ignore(*_: object) -> None:
     pass
 
 
-@dataclass(slots=True)
-class _PartialToolCall:
-    """Collects a tool call that arrives in pieces."""
+@dataclass(frozen=True, slots=True)
+class Thinking:
+    """How much one attempt is to think."""
 
-    id: str = ""
-    name: str = ""
-    arguments: str = ""
+    effort: Effort | None = None  # None leaves it to the model
+    mode: ThinkingMode | None = None  # how the effort is asked for, if it can be
+    tokens: int = 0  # allowed on top of the call's own cap
+    usual_tokens: float = 0
+    can_grow: bool = False  # another attempt could be allowed more
+    expects_lone_close: bool = False
 
 
 @dataclass(eq=False)
@@ -35,10 +48,12 @@ class Attempt:
 
     endpoint: Endpoint
     call: Call
-    thinking_tokens: int = 0  # allowed on top of the call's own cap
-    omits: frozenset[str] = frozenset()  # request fields that the endpoint refuses
-    cache_parts: int = 0  # how many parts of the last message to ask the provider to cache
-    filter: ThinkingFilter = field(default_factory=ThinkingFilter)
+    thinking: Thinking = field(default_factory=Thinking)
+    options: Options = field(default_factory=Options)
+    # The parts of the last message after which to read or write the cache. None leaves it to the provider.
+    cache_marks: frozenset[int] | None = None
+    schema_in_prompt: bool = False  # so that the prompt shares its cache with those that have no schema
+    earlier_tool_contexts: Mapping[int, ToolContext] = field(default_factory=dict)  # by message index
     affinity: SessionAffinity = field(default_factory=SessionAffinity)
     on_first_token: Callable[["Attempt"], None] = _ignore
     on_text: Callable[[str], None] = _ignore
@@ -47,26 +62,43 @@ class Attempt:
     billed: Literal["no", "maybe", "yes"] = "no"
     usage: Usage | None = None
     cost_usd: Decimal | None = None  # where the provider states it
+    price_tier: str = ""  # likewise
     finish: Finish | None = None
     fault: Fault | None = None  # found in mid-stream, and raised once the usage after it is read
+    tool_calls: tuple[ToolCall, ...] = ()  # once it has ended
+    tool_context: dict[str, Any] = field(default_factory=dict)
+    unapplied: list[str] = field(default_factory=list)  # the caller's settings that could not be sent
     due_in_s: float = 0.0  # its priority, for an engine that takes one
     sent_at: float | None = None
     first_token_at: float | None = None
+    first_text_at: float | None = None
     heard_at: float = 0.0  # when the latest token came
+    came_whole: bool = False  # and not as a stream
     thought_apart: bool = False  # thinking came in a field of its own
+    thinks_unseen: bool = False  # it has said that it is thinking, and will be silent until it is done
 
     def __post_init__(self) -> None:
         self._now = asyncio.get_running_loop().time
+        prompt = [part for message in self.call.messages for part in message.parts]
+        self.filter = ThinkingFilter(self.thinking.expects_lone_close, prompt)
         self._generated: list[str] = []  # every piece received: text, thinking and tool calls
+        self._thoughts: list[str] = []
         self._visible: list[str] = []  # the pieces of the reply's text
         self._visible_chars = 0
         self._delivered = 0  # how many visible pieces `on_text` has had
         self._overran = False  # the text went past the call's own limit, and the rest was dropped
-        self._tools: dict[object, _PartialToolCall] = {}
+        self._tools = ToolCallCollector()
+        self._written_tools: WrittenToolCalls | None = None
+        if self.call.tools and self.call.tools.choice != "none":
+            self._written_tools = WrittenToolCalls(self.call.tools)
 
     @property
     def text(self) -> str:
         return "".join(self._visible)
+
+    @property
+    def thoughts(self) -> str:
+        return "".join(self._thoughts)
 
     @property
     def is_exact(self) -> bool:
@@ -78,40 +110,34 @@ class Attempt:
         return self.usage.prompt_tokens > 0 and has_completion_count
 
     @property
-    def is_starved(self) -> bool:
-        """Whether thinking, seen or unseen, used up all of its tokens."""
-        if self.finish != "length" or self._visible or self._tools:
-            return False
-        return self.thought_apart or self.filter.thought or not self._generated
+    def thinking_tokens(self) -> int:
+        """Those that it spent, by the provider's count or else by an estimate."""
+        usage = self.best_usage()
+        if usage.reasoning_tokens or not (self.thought_apart or self.filter.thought):
+            return usage.reasoning_tokens
+        return max(0, usage.completion_tokens - estimate_tokens(self.text))
 
     @property
-    def tool_calls(self) -> tuple[ToolCall, ...]:
-        if not self.call.tools:
-            return ()
-        calls = []
-        for partial in self._tools.values():
-            if partial.name:
-                call_id = partial.id or f"call_{uuid.uuid4().hex[:24]}"
-                calls.append(ToolCall(id=call_id, name=partial.name, arguments=partial.arguments or "{}"))
-        return tuple(calls)
+    def is_starved(self) -> bool:
+        """Whether thinking, seen or unseen, used up the tokens that were meant for the reply."""
+        if self.finish != "length" or self._overran:
+            return False
+        if self._visible or self._tools:
+            return self.thinking_tokens > self.thinking.tokens + self.call.max_tokens * _BEARABLE_LOSS
+        return self.thought_apart or self.filter.thought or not self._generated
 
     def add_tool_call(self, index: object, id: str, name: str, arguments: str) -> None:
         """Takes one piece of a tool call."""
         self._receive(name + arguments)
-        partial = self._tools.get(index)
-        if partial and partial.id and id and id != partial.id:
-            # Some servers number all their calls 0, and then a new id begins the next. The finished call
-            # moves to a key that no index can equal.
-            self._tools[object()] = self._tools.pop(index)
-        partial = self._tools.setdefault(index, _PartialToolCall())
-        partial.id = partial.id or id
-        partial.name = partial.name or name
-        partial.arguments += arguments
+        self._tools.add(index, id, name, arguments)
 
     def add_thinking(self, text: str) -> None:
+        """Empty text says that thinking has begun, and will not be shown."""
         self.thought_apart = True
         self.filter.expect_lone_close = False
+        self._thoughts.append(text)
         self._receive(text)
+        self.thinks_unseen = not text
 
     def add_text(self, text: str) -> None:
         self._receive(text)
@@ -119,7 +145,15 @@ class Attempt:
         visible = self.filter.feed(text)
         if self.filter.saw_lone_close and self._visible and not had_seen_lone_close:
             self._restart()  # what passed for the reply was thinking
+        if self._written_tools:
+            visible = self._written_tools.feed(visible)
         self._add_visible(visible)
+
+    def note_done(self) -> None:
+        """The server says that the reply is over. Some never give a reason."""
+        if self.finish is None and self._generated:
+            limit = self.call.max_tokens + self.thinking.tokens
+            self.finish = "length" if self.usage and self.usage.completion_tokens >= limit else "stop"
 
     def tell(self) -> None:
         """Gives `on_text` the text that came since the last time, as one piece."""
@@ -134,14 +168,14 @@ class Attempt:
             raise self.fault
         if self.finish is None:
             raise Fault("cut", "the reply ended before it was finished")
-        if self.usage and 0 < self.usage.reasoning_tokens < self.usage.completion_tokens:
-            self.filter.expect_lone_close = False  # the provider counted part of it as reply
-        self._add_visible(self.filter.flush(ran_out=self.finish == "length"))
+        self._take_what_is_held()
         self.tell()
         if self._overran:
             self.finish = "length"
 
         if self.text.strip() or self.tool_calls:
+            if self.thinking.can_grow and self.is_starved:
+                raise Fault("cut", "its thinking left too few tokens for the reply")
             return
         if self.finish == "length":
             raise Fault("empty", "it used all its tokens on thinking")
@@ -162,14 +196,35 @@ class Attempt:
         completion_tokens = max(known.completion_tokens, self._estimate_completion_tokens())
         return replace(known, completion_tokens=completion_tokens)
 
+    def _take_what_is_held(self) -> None:
+        if self.usage and 0 < self.usage.reasoning_tokens < self.usage.completion_tokens:
+            self.filter.expect_lone_close = False  # the provider counted part of it as reply
+        text = self.filter.flush(ran_out=self.finish == "length")
+        if self._written_tools:
+            text = self._written_tools.feed(text)
+            rest, written = self._written_tools.flush()
+            text += rest
+            for name, arguments in written:
+                self._tools.add(object(), "", name, arguments)
+        self._add_visible(text)
+        if self.call.tools:
+            self.tool_calls = self._tools.finish(self.call.tools)
+
+        # Under a schema, a server may take the whole reply for thinking that never closed.
+        if self.call.response_format and self.finish == "stop" and not (self._visible or self.tool_calls):
+            with suppress(ValueError):
+                if isinstance(orjson.loads(self.thoughts), dict):
+                    self._add_visible(self.thoughts)
+
     def _estimate_completion_tokens(self) -> int:
         tokens = max(len(self._generated), estimate_tokens("".join(self._generated)) - 1)
         if self.endpoint.preset.bills_cancelled and self.finish is None:
             tokens = max(tokens, self.call.max_tokens)
-        return min(tokens, self.call.max_tokens + self.thinking_tokens)
+        return min(tokens, self.call.max_tokens + self.thinking.tokens)
 
     def _receive(self, text: str) -> None:
         self.heard_at = self._now()
+        self.thinks_unseen = False
         self._generated.append(text)
         if self.first_token_at is None:
             self.first_token_at = self.heard_at
@@ -180,11 +235,13 @@ class Attempt:
         if not text or self._overran:
             return
         # Room for thinking is not room for a longer reply. Both counts are below the true one.
-        if self.thinking_tokens:
+        if self.thinking.tokens:
             least_tokens = max(len(self._visible), self._visible_chars // _MOST_CHARS_PER_TOKEN)
             if least_tokens >= self.call.max_tokens:
                 self._overran = True
                 return
+        if not self._visible:
+            self.first_text_at = self.heard_at
         self._visible.append(text)
         self._visible_chars += len(text)
 

@@ -1,164 +1,137 @@
-"""OpenAI's chat completions protocol, as each provider speaks it."""
+"""A request in OpenAI's chat completions protocol, as each provider takes it."""
 
-import json
 import time
-from decimal import Decimal
 from typing import Any
 
-from innerpond.model import Message, ToolCall, Tools, Usage
-from innerpond_router.providers import grammar
-from innerpond_router.providers.attempt import Attempt
-from innerpond_router.providers.faults import Fault, from_error
+from innerpond.model import Message, ToolCall, Tools
+from innerpond_router.providers import grammar, request
+from innerpond_router.providers.attempt import Attempt, ToolContext
 
 PATH = "/chat/completions"
-HEADERS: dict[str, str] = {}
+EXPLICIT = {"mode": "explicit"}  # OpenAI then caches at our breakpoints only, and not the whole prompt
+
+_OTHER_LIMIT_FIELD = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
+_CACHE_MARKS = {
+    "breakpoint": {"prompt_cache_breakpoint": EXPLICIT},
+    "cache_control": {"cache_control": {"type": "ephemeral"}},
+}
+# Gemini documents this value for a call whose own signature is not at hand.
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 def body(attempt: Attempt) -> dict[str, Any]:
-    """Built from an allow-list: nothing of the client's request is passed through unread."""
     call = attempt.call
-    preset = attempt.endpoint.preset
-    messages = [_message(message) for message in call.messages]
+    endpoint = attempt.endpoint
+    preset = endpoint.preset
+    use = attempt.options.use
+    prompt = request.prompt_of(attempt)
+    messages = [
+        _message(message, context, attempt)
+        for message, context in zip(prompt.messages, prompt.tool_contexts, strict=True)
+    ]
     fields: dict[str, Any] = {
-        "model": attempt.endpoint.model,
+        "model": endpoint.model,
         "messages": messages,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-        "temperature": call.temperature,
-        "stop": call.stop or None,
-        "response_format": call.response_format,
+        "stream": use("stream"),
+        "response_format": prompt.response_format,
+        **request.sampling_of(attempt),
+        **_limit_fields(attempt),
+        **_thinking_fields(attempt),
     }
+    if fields["stream"] and use("stream_options"):
+        fields["stream_options"] = {"include_usage": True}
+    if call.stop and "stop" not in preset.omits and use("stop"):
+        fields["stop"] = call.stop
+    if prompt.tools:
+        fields |= _tool_fields(prompt.tools, attempt)
+
+    marks = request.cache_marks(attempt)
+    if marks and preset.cache_marks:
+        messages[-1]["content"] = marked_parts(prompt.messages[-1], marks, _CACHE_MARKS[preset.cache_marks])
+    if marks is not None and preset.cache_marks == "breakpoint":
+        fields["prompt_cache_options"] = EXPLICIT
     if preset.takes_salt and attempt.affinity.cache_salt:
         fields["cache_salt"] = attempt.affinity.cache_salt
-    if call.tools:
-        fields |= _tool_fields(call.tools)
-    if attempt.endpoint.takes_priority:  # by the wall clock, which all gateways share
+    if endpoint.takes_priority and use("priority"):  # by the wall clock, which all gateways share
         fields["priority"] = int(time.time() + attempt.due_in_s)
-    fields |= _limit_fields(attempt)
-    if preset.schemas == "grammar" and call.lead_ins and not attempt.thinking_tokens:
+    if preset.schemas == "grammar" and call.lead_ins and not attempt.thinking.tokens and use("grammar"):
         fields |= grammar.short_turn(call)
-    elif preset.schemas == "json_object" and call.response_format:
-        schema = call.response_format.get("json_schema", {}).get("schema", {"type": "object"})
-        messages[-1]["content"] += f"\nReply in JSON that follows this schema: {json.dumps(schema)}"
-        fields["response_format"] = {"type": "json_object"}
-    return {name: value for name, value in fields.items() if value is not None and name not in attempt.omits}
+    return request.finished(fields, attempt)
 
 
-def _tool_fields(tools: Tools) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    fields["tools"] = [{"type": "function", "function": function} for function in tools.functions]
-    if tools.name:
-        fields["tool_choice"] = {"type": "function", "function": {"name": tools.name}}
-    elif tools.choice != "auto":
-        fields["tool_choice"] = tools.choice
-    if not tools.in_parallel:
-        fields["parallel_tool_calls"] = False
-    return fields
-
-
-def _limit_fields(attempt: Attempt) -> dict[str, Any]:
-    """The fields that limit the tokens of the reply and of its thinking."""
-    preset = attempt.endpoint.preset
-    max_tokens = attempt.call.max_tokens
-    limit_field = preset.limit_field
-    if "max_tokens" in attempt.omits:
-        limit_field = "max_completion_tokens"
-    if not preset.thinking_field:
-        return {limit_field: max_tokens + attempt.thinking_tokens}
-    if attempt.thinking_tokens:
-        return {limit_field: max_tokens, preset.thinking_field: attempt.thinking_tokens}
-    return {limit_field: max_tokens, "enable_thinking": False}  # or its thinking would have no limit
-
-
-def _message(message: Message) -> dict[str, Any]:
-    fields: dict[str, Any] = {"role": message.role, "content": message.text}
-    if message.tool_calls:
-        fields["tool_calls"] = [as_tool_call(call) for call in message.tool_calls]
-    if message.role == "tool":
-        fields["tool_call_id"] = message.tool_call_id
-    return fields
+def marked_parts(
+    message: Message, marks: frozenset[int], mark: dict[str, Any], kind: str = "text"
+) -> list[dict[str, Any]]:
+    """A cache entry is found only at the end of a part, so each turn of the debate is its own."""
+    parts = []
+    for index, text in enumerate(message.parts):
+        part = {"type": kind, "text": text}
+        if index in marks:
+            part |= mark
+        parts.append(part)
+    return parts
 
 
 def as_tool_call(call: ToolCall) -> dict[str, Any]:
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
 
 
-def read(chunk: dict[str, Any], attempt: Attempt) -> None:
-    usage = chunk.get("usage")
-    if usage:
-        attempt.usage = _usage(usage, chunk.get("timings") or {})
-        cost = usage.get("cost")
-        if attempt.endpoint.preset.states_cost and isinstance(cost, int | float) and cost >= 0:
-            attempt.cost_usd = Decimal(str(cost))
-    if chunk.get("error") or chunk.get("object") == "error":
-        raise from_error(attempt.endpoint.preset, chunk)
-    choices = chunk.get("choices")
-    if not choices:
-        return
-
-    choice = choices[0]
-    delta = choice.get("delta") or choice.get("message") or {}
-    thinking = delta.get("reasoning_content") or delta.get("reasoning")
-    if thinking:
-        attempt.add_thinking(_text(thinking))
-    text = delta.get("content")
-    if text:
-        attempt.add_text(_text(text))
-    for piece in delta.get("tool_calls") or ():
-        _read_tool_call(piece, attempt)
-
-    reason = choice.get("finish_reason")
-    if reason == "content_filter" or delta.get("refusal"):
-        attempt.fault = Fault("filtered", "it refused, or its content filter stopped the reply")
-    elif reason in ("insufficient_system_resource", "error", "abort"):
-        attempt.fault = Fault("cut", f"it gave up in mid-reply ({reason})")
-    if reason == "length":
-        attempt.finish = "length"
-    elif reason:
-        attempt.finish = "stop"
+def _tool_fields(tools: Tools, attempt: Attempt) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    fields["tools"] = [{"type": "function", "function": function} for function in tools.functions]
+    if tools.name:
+        fields["tool_choice"] = {"type": "function", "function": {"name": tools.name}}
+    elif tools.choice != "auto":
+        fields["tool_choice"] = tools.choice
+    if not tools.in_parallel and attempt.options.use("parallel_tool_calls"):
+        fields["parallel_tool_calls"] = False
+    return fields
 
 
-def _read_tool_call(piece: dict[str, Any], attempt: Attempt) -> None:
-    function = piece.get("function") or {}
-    attempt.add_tool_call(
-        piece.get("index", 0),
-        id=_text(piece.get("id") or ""),
-        name=_text(function.get("name") or ""),
-        arguments=_text(function.get("arguments") or ""),
-    )
+def _limit_fields(attempt: Attempt) -> dict[str, Any]:
+    preset = attempt.endpoint.preset
+    limit_field = preset.limit_field
+    other_field = _OTHER_LIMIT_FIELD[limit_field]
+    omit = attempt.endpoint.omit
+    if other_field not in omit and (limit_field in omit or not attempt.options.use("limit_field")):
+        limit_field = other_field
+    if preset.thinking_field:
+        return {limit_field: attempt.call.max_tokens}
+    return {limit_field: request.token_limit(attempt)}
 
 
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError("expected text")
-    return value
+def _thinking_fields(attempt: Attempt) -> dict[str, Any]:
+    preset = attempt.endpoint.preset
+    thinking = attempt.thinking
+    fields = dict(request.thinking_fields(attempt))
+    if preset.has_template_switch and thinking.effort and attempt.options.use("chat_template_kwargs"):
+        fields["chat_template_kwargs"] = {"enable_thinking": thinking.effort != "none"}
+    if preset.thinking_field:
+        can_limit = thinking.tokens and preset.thinking_field not in attempt.endpoint.omit
+        if can_limit and attempt.options.use("thinking_budget"):
+            fields[preset.thinking_field] = thinking.tokens
+        else:
+            fields["enable_thinking"] = False  # or its thinking would have no limit
+    return fields
 
 
-def _usage(usage: dict[str, Any], timings: dict[str, Any]) -> Usage:
-    prompt_details = usage.get("prompt_tokens_details") or {}
-    prompt = _count(usage.get("prompt_tokens"))
-    # OpenAI, DeepSeek and llama.cpp each report cache reads in a place of their own.
-    cached = _count(
-        prompt_details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or timings.get("cache_n")
-    )
-    cached = min(cached, prompt)
-    written = _count(prompt_details.get("cache_write_tokens"))
+def _message(message: Message, context: ToolContext, attempt: Attempt) -> dict[str, Any]:
+    fields: dict[str, Any] = {"role": message.role, "content": message.text}
+    if message.role == "tool":
+        fields["tool_call_id"] = message.tool_call_id
+    wants_back = attempt.endpoint.preset.wants_back
+    if not message.tool_calls:
+        if message.role == "assistant" and attempt.call.tools and wants_back == "reasoning_content":
+            fields["reasoning_content"] = ""
+        return fields
 
-    completion_details = usage.get("completion_tokens_details") or {}
-    listed = _count(usage.get("completion_tokens"))
-    # Gemini's thinking may show only in the total.
-    unlisted = max(0, _count(usage.get("total_tokens")) - prompt - listed)
-    completion = listed + unlisted
-    reasoning = _count(completion_details.get("reasoning_tokens") or unlisted)
-
-    return Usage(
-        prompt_tokens=prompt,
-        completion_tokens=completion,
-        cached_tokens=cached,
-        cache_write_tokens=min(written, prompt - cached),
-        reasoning_tokens=min(reasoning, completion),
-    )
-
-
-def _count(value: Any) -> int:
-    return max(0, int(value or 0))
+    calls = [as_tool_call(call) for call in message.tool_calls]
+    fields["tool_calls"] = calls
+    has_asked = wants_back is None and not attempt.options.use("bare_tool_calls")
+    if wants_back == "reasoning_content" or has_asked:
+        fields["reasoning_content"] = context.get("reasoning_content", "")
+    if "reasoning_details" in context:
+        fields["reasoning_details"] = context["reasoning_details"]
+    if "extra_content" in context or wants_back == "thought_signature" or has_asked:
+        calls[0]["extra_content"] = context.get("extra_content", _NO_SIGNATURE)
+    return fields

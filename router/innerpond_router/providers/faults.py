@@ -20,7 +20,9 @@ FaultKind = Literal[
     "bad_key",
     "no_credit",
     "rejected",  # the provider will never take this request
+    "denied",  # by the provider or on the way to it: a wrong address or model, a region, a policy
     "context_overflow",
+    "botched",  # the server could not parse what its own model wrote
     "stalled",
     "too_slow",  # we moved it, to meet the deadline
     "cut",
@@ -31,21 +33,31 @@ FaultKind = Literal[
 # Only the operator can fix these.
 FINAL: frozenset[FaultKind] = frozenset({"bad_key", "no_credit"})
 # These say nothing of the endpoint's health, and a user must not be able to open a breaker with them.
-REQUEST_FAULTS: frozenset[FaultKind] = frozenset({"rejected", "context_overflow", "filtered"})
+REQUEST_FAULTS: frozenset[FaultKind] = frozenset({"rejected", "denied", "context_overflow", "filtered"})
 
+_MOST_REASON_CHARS = 2000
 _OVERFLOW = re.compile(
     "context_length_exceeded|maximum context length|prompt is too long|exceed_context_size"
-    "|exceeds the maximum number of tokens|range of input length"
+    "|exceeds the maximum number of tokens|range of input length|context (the )?overflows"
+    "|(exceeds?|longer than) (the|this) [\\w' ]*(context|allowed length)|context size has been exceeded"
+    r"|`inputs` tokens \+ `max_new_tokens`"
 )
 # A 400 may quote the user's own text, and these lock an endpoint for everyone. So they are matched only
 # against the start of the error's code, type or message.
 _NO_CREDIT = re.compile(
     "insufficient.(quota|balance|credits)|(your )?credit balance|billing_error|arrearage"
-    "|you have reached your [a-z ]*(usage|spend(ing)?) limit"
+    "|you have reached your [a-z ]*(usage|spend(ing)?) limit|budget_exceeded|budget has been exceeded"
 )
 _BAD_KEY = re.compile("api key not valid|please pass a valid api key|authentication_error|invalid_api_key")
+_BOTCHED = re.compile("tool_use_failed|json_validate_failed|error parsing tool call")
+_MISPLACED = re.compile("unexpected endpoint|no models loaded|model_not_found")
 _FILTERED = re.compile("content_filter'?[,}]|data_inspection_failed|flagged|moderation")
-_STATUS_OF_TYPE = {"rate_limit_error": 429, "invalid_request_error": 400}
+# Some servers answer 500 to a conversation that their chat template will not take.
+_BAD_HISTORY = re.compile("jinja|roles must alternate|failed to parse tool call arguments|tool call ids? ")
+_STATUS_OF_TYPE = {"rate_limit_error": 429, "rate_limit_exceeded": 429, "invalid_request_error": 400}
+_RETRY_DELAY = re.compile(
+    r"(?:retrydelay': '|(?:try again|retry) in )(?:(\d{1,4})m(?!s))?(\d{1,6}(?:\.\d+)?)(ms|s)"
+)
 
 
 class Fault(Exception):
@@ -57,12 +69,8 @@ class Fault(Exception):
         self.retry_after_s = retry_after_s
 
 
-def from_status(preset: Preset, status: int, body: bytes, headers: Mapping[str, str]) -> Fault:
-    try:
-        reply = orjson.loads(body)
-    except orjson.JSONDecodeError:
-        reply = body.decode(errors="replace")
-    return from_error(preset, reply, status, _retry_after(headers))
+def from_status(preset: Preset, status: int | None, body: bytes, headers: Mapping[str, str]) -> Fault:
+    return from_error(preset, _parsed(body), status, _retry_after(headers))
 
 
 def from_error(
@@ -73,14 +81,16 @@ def from_error(
     fields = error if isinstance(error, dict) else {"message": error}
     if status is None:
         status = _implied_status(fields)
-    kind = _kind(preset, status, error, has_retry_after=retry_after is not None)
+    reason = " ".join(_reason(error).split())[:_MOST_REASON_CHARS]
+    kind = _kind(preset, status, error, reason, has_retry_after=retry_after is not None)
+    if kind == "rate_limited" and retry_after is None:
+        retry_after = _delay_in(str(error).lower())
 
-    message = " ".join(str(fields.get("message", error)).split())
-    if kind == "bad_key":  # providers quote part of the key when they refuse it
-        message = "its API key was refused"
+    if kind == "bad_key":
+        reason = f"its API key was refused: {reason}"
     elif kind == "no_credit":
-        message = f"its account is out of credit: {message}"
-    return Fault(kind, f"HTTP {status}: {message}", retry_after)
+        reason = f"its account is out of credit: {reason}"
+    return Fault(kind, f"HTTP {status}: {reason or 'no reason was given'}", retry_after)
 
 
 def _unwrap(reply: Any) -> Any:
@@ -88,40 +98,86 @@ def _unwrap(reply: Any) -> Any:
     if isinstance(reply, list) and reply:
         reply = reply[0]
     if isinstance(reply, dict):
-        return reply.get("error", reply)
+        return reply.get("error") or reply
     return reply
 
 
+def _reason(error: Any, depth: int = 0) -> str:
+    """The words in an error of any shape, without the parts of the request that it may repeat."""
+    if depth > 5 or error is None:
+        return ""
+    if isinstance(error, list):
+        return "; ".join(_reason(item, depth + 1) for item in error[:10])
+    if not isinstance(error, dict):
+        return re.sub(r"<[^<>]{0,200}>", " ", error) if str(error).lstrip().startswith("<") else str(error)
+
+    inner = [error[key] for key in ("message", "msg", "detail", "error", "errors") if error.get(key)]
+    reason = _reason(inner[0], depth + 1) if inner else str(error.get("code") or error.get("type") or error)
+    place = error.get("loc") or error.get("param")
+    if isinstance(place, list):
+        place = ".".join(map(str, place))
+    if place and str(place) not in reason:
+        reason = f"{place}: {reason}"
+    metadata = error.get("metadata")
+    if isinstance(metadata, dict) and metadata.get("raw"):  # OpenRouter's, from the provider behind it
+        reason += f": {_reason(_parsed(str(metadata['raw']).encode()), depth + 1)}"
+    return reason
+
+
+def _parsed(body: bytes) -> Any:
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError:
+        return body.decode(errors="replace")
+
+
 def _implied_status(fields: Mapping[str, Any]) -> int:
-    code = fields.get("code")
-    if isinstance(code, int):
-        return code
-    return _STATUS_OF_TYPE.get(str(fields.get("type")), 500)
+    code = str(fields.get("code"))
+    if re.fullmatch("[45][0-9][0-9]", code):
+        return int(code)
+    return _STATUS_OF_TYPE.get(code) or _STATUS_OF_TYPE.get(str(fields.get("type")), 500)
 
 
-def _kind(preset: Preset, status: int, error: Any, has_retry_after: bool) -> FaultKind:
-    text = str(error).lower()
+def _kind(preset: Preset, status: int, error: Any, reason: str, has_retry_after: bool) -> FaultKind:
     is_json = isinstance(error, dict)
-    labels = [text]
+    labels = [reason.lower(), str(error).lower()]
     if is_json:
-        labels = [str(error.get(key)).lower() for key in ("code", "type", "message")]
+        labels = [reason.lower(), *(str(error.get(key)).lower() for key in ("code", "type", "message"))]
 
-    if _OVERFLOW.search(text):
+    def begins(pattern: re.Pattern[str]) -> bool:
+        return any(pattern.match(label) for label in labels)
+
+    text = " ".join(labels)
+    if begins(_BOTCHED):
+        return "botched"
+    # A request that is over a limit for the minute can never pass, however long it waits.
+    if _OVERFLOW.search(text) or (status == 413 and "tokens" in text):
         return "context_overflow"
-    if status in (400, 403) and _FILTERED.search(text):
+    if status in (400, 403) and _FILTERED.search(str(error).lower()):
         return "filtered"
     if (status == 402 and has_retry_after) or (status == 429 and preset.quota_is_a_throttle):
         return "rate_limited"
-    if status == 402 or any(_NO_CREDIT.match(label) for label in labels):
+    if status == 402 or begins(_NO_CREDIT):
         return "no_credit"
-    # A 403 that is a web page comes from a firewall, which one prompt can set off.
-    if status == 401 or (status == 403 and is_json) or any(_BAD_KEY.match(label) for label in labels):
+    if status == 401 or begins(_BAD_KEY):
         return "bad_key"
     if status == 429:
         return "rate_limited"
-    if status in (400, 403, 413, 422):
+    # A 403 that is a web page comes from a firewall, which one prompt can set off.
+    if status in (404, 405, 407, 410, 451) or (status == 403 and is_json) or begins(_MISPLACED):
+        return "denied"
+    if status in (400, 403, 413, 422) or _BAD_HISTORY.search(text):
         return "rejected"
     return "server_error"
+
+
+def _delay_in(text: str) -> float | None:
+    """Gemini and Groq say in the body when to come back."""
+    found = _RETRY_DELAY.search(text)
+    if found is None:
+        return None
+    minutes, number, unit = found.groups()
+    return 60 * float(minutes or 0) + float(number) / (1000 if unit == "ms" else 1)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

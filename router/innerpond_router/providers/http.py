@@ -3,10 +3,10 @@
 The streams are read raw: an SDK's typed stream costs two to three times the CPU for each token.
 """
 
-import asyncio
 import os
 import urllib.request
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,18 +14,31 @@ import aiohttp
 import orjson
 
 from innerpond_router.endpoints.endpoint import Endpoint
-from innerpond_router.providers import anthropic, chat, faults
+from innerpond_router.providers import anthropic, chat, chat_reply, faults, responses, stream
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault
 
-Reader = Callable[[dict[str, Any], Attempt], None]
-
-_PROTOCOLS = {"chat": chat, "anthropic": anthropic}
-_LINGER_S = 0.3  # how long a server may hold the connection open after its last chunk
-_MOST_BYTES = 4 << 20  # in a line of a stream, or in a reply that is not streamed
+_MOST_ERROR_BYTES = 1 << 20
 _FEW_STREAMS = 32
 _STREAMS_PER_SECOND_OF_PAUSE = 2500
 _LONGEST_PAUSE_S = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class _Protocol:
+    """How to word a request in one API, and read its reply."""
+
+    path: str
+    body: Callable[[Attempt], dict[str, Any]]
+    read: stream.Reader
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+_PROTOCOLS = {
+    "chat": _Protocol(chat.PATH, chat.body, chat_reply.read),
+    "responses": _Protocol(responses.PATH, responses.body, responses.read),
+    "anthropic": _Protocol(anthropic.PATH, anthropic.body, anthropic.read, anthropic.HEADERS),
+}
 
 
 class HttpTransport:
@@ -37,22 +50,26 @@ class HttpTransport:
 
     async def send(self, attempt: Attempt) -> None:
         endpoint = attempt.endpoint
-        protocol = _PROTOCOLS[endpoint.preset.protocol]
+        protocol = _protocol(attempt)
+        body = orjson.dumps(protocol.body(attempt))
         attempt.billed = "yes"
         self._streams += 1
         try:
             async with self._session(endpoint).post(
-                endpoint.base_url.rstrip("/") + protocol.PATH,
-                data=orjson.dumps(protocol.body(attempt)),
-                headers={"Content-Type": "application/json", **protocol.HEADERS, **_credentials(endpoint)},
+                endpoint.base_url.rstrip("/") + protocol.path,
+                data=body,
+                headers=_headers(endpoint, protocol),
                 allow_redirects=False,  # a redirect could carry a private prompt anywhere
             ) as response:
                 if response.status != 200:
                     raise await _read_error(response, attempt)
-                await _read_reply(response, attempt, protocol.read, self._pause_s)
+                await stream.read_reply(response, attempt, protocol.read, self._pause_s)
+        except aiohttp.ClientHttpProxyError as error:
+            attempt.billed = "no"
+            raise _refused_by_proxy(endpoint, error.status) from error
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             attempt.billed = "no"
-            raise Fault("unreachable", f"cannot connect: {_describe(error)}") from error
+            raise Fault("unreachable", _why_unreachable(endpoint, error)) from error
         except aiohttp.ClientError as error:  # the reply never began, as on a stale pooled connection
             attempt.billed = "maybe"
             raise Fault("dropped", "it closed the connection without a reply") from error
@@ -80,6 +97,17 @@ class HttpTransport:
         return self._sessions[endpoint.name]
 
 
+def _protocol(attempt: Attempt) -> _Protocol:
+    preset = attempt.endpoint.preset
+    if preset.protocol == "chat" and preset.has_responses:
+        mode = attempt.thinking.mode
+        is_off = mode is not None and mode.thinks == "no"
+        is_known_to_refuse = preset.tools_need_responses and attempt.call.tools and not is_off
+        if is_known_to_refuse or not attempt.options.use("chat"):
+            return _PROTOCOLS["responses"]
+    return _PROTOCOLS[preset.protocol]
+
+
 def _connector(endpoint: Endpoint) -> aiohttp.BaseConnector:
     if endpoint.socket:
         # llama.cpp drops reused connections at random, and a Unix socket costs next to nothing to open.
@@ -93,116 +121,79 @@ def proxy_for(address: str, is_local: bool) -> str | None:
     host = url.hostname or ""
     if is_local or host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host):
         return None
-    return urllib.request.getproxies().get(url.scheme)
+    proxy = urllib.request.getproxies().get(url.scheme)
+    if proxy and "://" not in proxy:  # curl takes it so, and people write it so
+        return f"http://{proxy}"
+    return proxy
 
 
-def _credentials(endpoint: Endpoint) -> dict[str, str]:
-    if not endpoint.api_key:
-        return {}
-    if endpoint.preset.key_header == "Authorization":
-        return {"Authorization": f"Bearer {endpoint.api_key}"}
-    return {endpoint.preset.key_header: endpoint.api_key}
+def _headers(endpoint: Endpoint, protocol: _Protocol) -> dict[str, str]:
+    headers = {"Content-Type": "application/json", **protocol.headers}
+    if endpoint.api_key and endpoint.preset.key_header == "Authorization":
+        headers["Authorization"] = f"Bearer {endpoint.api_key}"
+    elif endpoint.api_key:
+        headers[endpoint.preset.key_header] = endpoint.api_key
+    replaced = {name.lower() for name in endpoint.headers}
+    kept = {name: value for name, value in headers.items() if name.lower() not in replaced}
+    return {**kept, **endpoint.headers}
 
 
-def _describe(error: OSError) -> str:
-    # Name lookups and TLS have error numbers of their own, which `strerror` does not know.
-    if error.errno and error.errno > 0 and not isinstance(error, aiohttp.ClientSSLError):
-        return os.strerror(error.errno)
-    return type(error).__name__
+def _proxy_name(endpoint: Endpoint) -> str:
+    """Without its password, and with the variable that sets it."""
+    proxy = proxy_for(endpoint.base_url, endpoint.local) or ""
+    address = proxy.partition("://")[2].rpartition("@")[2].rstrip("/")
+    return f"the proxy {address} in {urlsplit(endpoint.base_url).scheme.upper()}_PROXY"
+
+
+def _refused_by_proxy(endpoint: Endpoint, status: int) -> Fault:
+    proxy = _proxy_name(endpoint)
+    if status == 407:
+        return Fault("unreachable", f"HTTP 407: {proxy} wants a login, as in http://USER:PASSWORD@HOST:PORT")
+    return Fault("unreachable", f"HTTP {status}: {proxy} would not connect to it")
+
+
+def _why_unreachable(endpoint: Endpoint, error: OSError) -> str:
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        cause = getattr(error.certificate_error, "verify_message", "it is not valid")
+        return f"its certificate is not trusted: {cause}. For a CA of your own, set SSL_CERT_FILE"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the TLS handshake failed. If the server has no TLS, `base_url` must begin with http://"
+
+    cause = "it timed out"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        cause = "the host name is not known"
+    elif error.errno and error.errno > 0:
+        cause = os.strerror(error.errno)
+    elif isinstance(error, aiohttp.ClientConnectorError):
+        cause = "the connection was lost"
+    if endpoint.socket:
+        return f"its engine is not up: {cause}"
+    if proxy_for(endpoint.base_url, endpoint.local):
+        return f"cannot connect through {_proxy_name(endpoint)}: {cause}"
+    return f"cannot connect: {cause}"
 
 
 async def _read_error(response: aiohttp.ClientResponse, attempt: Attempt) -> Fault:
+    endpoint = attempt.endpoint
     if response.status in (502, 504):  # a gateway's error may hide a call that ran behind it
         attempt.billed = "maybe"
     else:
         attempt.billed = "no"
-    body = await _read_body(response)
-    fault = faults.from_status(attempt.endpoint.preset, response.status, body, response.headers)
-    if fault.kind == "filtered":
-        attempt.billed = "yes"
-    return fault
+    if response.status == 407 and proxy_for(endpoint.base_url, endpoint.local):
+        return _refused_by_proxy(endpoint, response.status)
+    if 300 <= response.status < 400:
+        return Fault(
+            "server_error", f"HTTP {response.status}: redirects are not followed, so check `base_url`"
+        )
 
-
-async def _read_body(response: aiohttp.ClientResponse) -> bytes:
     blocks = []
-    while response.content.total_bytes < _MOST_BYTES:
-        block = await response.content.readany()
-        if not block:
-            break
-        blocks.append(block)
-    return b"".join(blocks)
-
-
-async def _read_reply(
-    response: aiohttp.ClientResponse, attempt: Attempt, read: Reader, pause_s: Callable[[], float]
-) -> None:
-    try:
-        if response.content_type == "application/json":  # some servers ignore `stream`
-            _read_chunk(await _read_body(response), attempt, read)
-        else:
-            await _read_stream(response, attempt, read, pause_s)
-    except (aiohttp.ClientError, TimeoutError):
-        return  # `Attempt.end` knows whether the reply was whole
-    except Fault:
-        if attempt.first_token_at or attempt.usage:
-            attempt.billed = "yes"
-        else:
-            attempt.billed = "maybe"
-        raise
-    finally:
-        attempt.tell()
-
-
-async def _read_stream(
-    response: aiohttp.ClientResponse, attempt: Attempt, read: Reader, pause_s: Callable[[], float]
-) -> None:
-    async with asyncio.timeout(None) as linger:
-        async for lines in _lines(response):
-            is_done = False
-            for line in lines:
-                if not line.startswith(b"data:"):
-                    continue
-                data = line.removeprefix(b"data:").strip()
-                if data == b"[DONE]":
-                    is_done = True
-                    break
-                if data:
-                    _read_chunk(data, attempt, read)
-            attempt.tell()
-
-            if is_done or (attempt.finish and attempt.usage):
-                linger.reschedule(asyncio.get_running_loop().time() + _LINGER_S)
-            elif attempt.first_token_at:
-                seconds = pause_s()
-                if seconds:
-                    await _pause_reading(response, seconds)
-
-
-async def _pause_reading(response: aiohttp.ClientResponse, seconds: float) -> None:
-    transport = response.connection and response.connection.transport
-    if not transport:
-        return
-    transport.pause_reading()
-    try:
-        await asyncio.sleep(seconds)
-    finally:
-        if not transport.is_closing():
-            transport.resume_reading()
-
-
-async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[list[bytes]]:
-    """Yields the lines that each read from the socket completes."""
-    rest = b""
     async for block in response.content.iter_any():
-        *lines, rest = (rest + block).split(b"\n")
-        if len(rest) > _MOST_BYTES:
-            raise Fault("server_error", "it sent something that is not an event stream")
-        yield lines
-    yield [rest]
-
-
-def _read_chunk(data: bytes, attempt: Attempt, read: Reader) -> None:
-    try:
-        read(orjson.loads(data), attempt)
-    except (ValueError, TypeError, AttributeError, KeyError) as error:
-        raise Fault("server_error", "it sent a malformed chunk") from error
+        blocks.append(block)
+        if response.content.total_bytes > _MOST_ERROR_BYTES:
+            break
+    fault = faults.from_status(endpoint.preset, response.status, b"".join(blocks), response.headers)
+    if fault.kind in ("filtered", "botched"):
+        attempt.billed = "yes"
+    if response.status in (404, 405):
+        return Fault(fault.kind, f"{fault}. Check `model` and `base_url`: the path was {response.url.path}")
+    return fault

@@ -1,90 +1,127 @@
-"""Separates a model's inline <think> block from its reply."""
+"""Separates a model's inline thinking from its reply."""
 
 import re
+from collections.abc import Mapping, Sequence
 
 _OPEN = "<think>"
 _CLOSE = "</think>"
+_TAGS = {
+    _OPEN: _CLOSE,
+    "<thinking>": "</thinking>",
+    "<thought>": "</thought>",
+    "<reasoning>": "</reasoning>",
+    "<seed:think>": "</seed:think>",
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+    "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
+}
 # A closing tag with no opening one. One in quotes or between spaces is only being talked about.
 _LONE_CLOSE = re.compile(r"""(?<![`'" ])</think>|(?<= )</think>(?=[^ .,;])""")
 
 
 class ThinkingFilter:
-    """Removes thinking from streamed text, whose tags may be split across chunks or lack their other half."""
+    """Removes thinking from the start of streamed text, whose tags may be split across chunks.
 
-    def __init__(self, expect_lone_close: bool = False) -> None:
+    Tags anywhere else are the reply's own text, and so are those that the `prompt` itself speaks of.
+    """
+
+    def __init__(self, expect_lone_close: bool = False, prompt: Sequence[str] = ()) -> None:
+        with_tags = [part for part in prompt if "<" in part or "[THINK]" in part]
+        # `/think` is also the word with which a prompt turns some templates' thinking on.
+        self.is_prompted = any(_OPEN in part or "/think" in part for part in prompt)
+        self._tags = _unmentioned_tags(with_tags)
         # Some chat templates open the block themselves. Text is then held until it closes.
         self.expect_lone_close = expect_lone_close
+        self._may_close_alone = expect_lone_close or not self.is_prompted
         self.saw_lone_close = False  # if unexpected, the text already returned was thinking
         self.thought = False
         self._held = ""  # not yet known to be thinking or reply
         self._last_char = ""  # the one before the held text
-        self._in_thinking = False
+        self._closing_tag = ""  # of the block that is open
         self._in_reply = False
-        self._has_closed = False
 
     def feed(self, text: str) -> str:
         """Takes the next chunk, and returns the text that is known to be reply."""
-        if self._in_reply and (self._has_closed or not (self._held or "<" in text)):
+        if self._in_reply and not (self._held or (self._may_close_alone and "<" in text)):
             self._last_char = text[-1:]
             return text
 
         self._held += text
-        self._drop_closed_thinking()
-        if not (self._in_reply or self._in_thinking):
-            self._classify_start()
-        if self._in_reply:
-            return self._release()
-        if self._in_thinking:
-            self._release()
-        return ""
+        if not (self._in_reply or self._closing_tag or self.thought):
+            self._look_for_opening()
+        if self._closing_tag:
+            self._skip_thinking()
+        elif self._may_close_alone:
+            self._look_for_lone_close()
+        if not (self._in_reply or self._closing_tag):
+            self._held = self._held.lstrip()
+            self._in_reply = bool(self._held) and not self._may_yet_be_thinking()
+        return self._release() if self._in_reply else ""
 
     def flush(self, ran_out: bool = False) -> str:
         """The reply text that is still held when the stream ends. `ran_out` means at its token limit."""
         text = self._held
         self._held = ""
         never_closed = ran_out and self.expect_lone_close and not self._in_reply
-        if self._in_thinking or never_closed:
+        if self._closing_tag or never_closed:
             return ""
         return text
 
-    def _drop_closed_thinking(self) -> None:
-        """If the thinking ends in the held text, keeps only what follows it."""
-        if self._has_closed or _CLOSE not in self._held:
-            return
-        if self._in_thinking or self._held.lstrip().startswith(_OPEN):
-            end = self._held.index(_CLOSE) + len(_CLOSE)
-        else:
-            lone_close = _LONE_CLOSE.search(self._last_char + self._held)
-            if lone_close is None:
-                return
-            end = lone_close.end() - len(self._last_char)
-            self.saw_lone_close = True
-        self._held = self._held[end:]
-        self.thought = True
-        self._has_closed = True
-        self._in_thinking = False
-        self._in_reply = False
-
-    def _classify_start(self) -> None:
-        """Decides whether the held text begins thinking or the reply, if there is enough of it to tell."""
+    def _look_for_opening(self) -> None:
         self._held = self._held.lstrip()
-        if self._has_closed:
-            self._in_reply = bool(self._held)
-        elif self._held.startswith(_OPEN):
-            self.thought = True
-            self._in_thinking = True
+        for opening, closing in self._tags.items():
+            if self._held.startswith(opening):
+                self._closing_tag = closing
+                self.thought = True
+                self._may_close_alone = False
+
+    def _skip_thinking(self) -> None:
+        _, closing, rest = self._held.partition(self._closing_tag)
+        if closing:
+            self._held = rest
+            self._closing_tag = ""
         else:
-            may_be_opening_tag = _OPEN.startswith(self._held)
-            self._in_reply = not (self.expect_lone_close or may_be_opening_tag)
+            self._held = self._held[-len(self._closing_tag) :]
+
+    def _look_for_lone_close(self) -> None:
+        text = self._last_char + self._held
+        lone_close = _LONE_CLOSE.search(text)
+        before = text[: lone_close.start()] if lone_close else text
+        if _OPEN in before:  # a pair in the middle of the text
+            self._may_close_alone = self.expect_lone_close
+        if lone_close and self._may_close_alone:
+            self._held = text[lone_close.end() :]
+            self.saw_lone_close = True
+            self.thought = True
+            self._may_close_alone = False
+            self._in_reply = False
+
+    def _may_yet_be_thinking(self) -> bool:
+        if self.thought:
+            return False
+        return self.expect_lone_close or any(opening.startswith(self._held) for opening in self._tags)
 
     def _release(self) -> str:
-        """Gives up the held text, except for an ending that may grow into the closing tag."""
+        """Gives up the held text, except for an ending that may grow into a tag."""
         end = len(self._held)
         tag_start = self._held.rfind("<")
-        if tag_start >= 0 and not self._has_closed and _CLOSE.startswith(self._held[tag_start:]):
-            end = tag_start
+        if tag_start >= 0 and self._may_close_alone:
+            ending = self._held[tag_start:]
+            if _CLOSE.startswith(ending) or _OPEN.startswith(ending):
+                end = tag_start
         text = self._held[:end]
         self._held = self._held[end:]
         if text:
             self._last_char = text[-1]
         return text
+
+
+def _unmentioned_tags(prompt: list[str]) -> Mapping[str, str]:
+    """A caller may ask for a reply that begins with any of them, but `<think>` is the models' own."""
+    if not prompt:
+        return _TAGS
+    return {
+        opening: closing
+        for opening, closing in _TAGS.items()
+        if opening == _OPEN or not any(opening in part for part in prompt)
+    }

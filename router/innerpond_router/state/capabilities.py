@@ -1,72 +1,83 @@
-"""What a model's name cannot be trusted to say: whether it thinks, and which fields it refuses."""
+"""Which options an endpoint refuses. Only a retry that succeeds teaches it, and every lesson lapses."""
 
-import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
-from innerpond_router.endpoints.endpoint import Endpoint
-from innerpond_router.providers.attempt import Attempt
-from innerpond_router.providers.faults import Fault
+from innerpond.model import Call
+from innerpond_router.providers import options
+from innerpond_router.providers.options import Blame, Options
 
-_USUAL_ALLOWANCE = 2048
-_MOST_ALLOWANCE = 8192
-_LEARNING_RATE = 0.3
-_REFUSAL = re.compile(
-    "unsupported|not supported|does not support|deprecated|unknown|unrecognized", re.IGNORECASE
-)
-_OPTIONAL_FIELD = re.compile(r"""["'`](temperature|stop|stream_options|max_tokens|thinking_budget)["'`]""")
+LESSON_S = 900.0
+_SUSPECTED_USAGE_S = 30.0  # receipts are estimates without it, so it is soon tried again
+_MOST_SETTINGS = 256
+_MOST_RETRIES = 4
+_ANY_CALL = 0
+
+
+@dataclass
+class Retries:
+    """What one call has given up, step by step, to be taken by one endpoint."""
+
+    named: list[frozenset[str]] = field(default_factory=list)  # each step's, as its refusal pointed to them
+    suspected: frozenset[str] = frozenset()  # all of ours, after a refusal that pointed to none
+    _refusals: list[str] = field(default_factory=list)
+
+    @property
+    def waived(self) -> frozenset[str]:
+        return self.suspected.union(*self.named)
+
+    def give_up_more(self, sent: Options, refusal: str) -> bool:
+        """False if there is no reason to think that another try would be taken."""
+        is_unchanged = refusal in self._refusals
+        self._refusals.append(refusal)
+        if len(self._refusals) > _MOST_RETRIES:
+            return False
+        blamed = sent.blamed_by(refusal)
+        if blamed:
+            self.named.append(blamed)
+            return True
+        if is_unchanged or self.suspected or not any(options.option(name).is_ours for name in sent.used):
+            return False
+        self.suspected = options.OURS
+        return True
 
 
 class Capabilities:
-    """Learns from an endpoint's replies how much room it needs to think, and which fields to leave out."""
+    """Remembers the options to do without.
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._is_configured = endpoint.reasoning_tokens is not None
-        self._has_thought = False
+    A lesson holds for every call only if nothing of a caller's could have caused the refusal. Any other holds
+    only for calls with the very same settings, which would be refused the same way.
+    """
 
-        self.allowance = 0  # tokens for thinking, on top of a call's own limit
-        if endpoint.reasoning_tokens is not None:
-            self.allowance = endpoint.reasoning_tokens
-        elif endpoint.preset.may_think:
-            self.allowance = _USUAL_ALLOWANCE
-        self.usual_thinking = self.allowance / 8
+    def __init__(self) -> None:
+        self._lapses_at: dict[int, dict[str, float]] = {}  # by the digest of the settings, then by option
 
-        self.omits = endpoint.preset.omits
-        if endpoint.reasoning_tokens == 0:  # a model that does not think takes a temperature
-            self.omits -= {"temperature"}
+    def waived(self, call: Call, now: float) -> frozenset[str]:
+        if not self._lapses_at:
+            return frozenset()
+        names = set()
+        for key in (_ANY_CALL, _settings(call)):
+            names |= {name for name, lapses_at in self._lapses_at.get(key, {}).items() if now < lapses_at}
+        return frozenset(names)
 
-        # Whether to expect a </think> with no <think>. An open model's chat template may open the block
-        # itself, while vendors' APIs send thinking in a field of its own.
-        self.lone_close = bool(endpoint.reasoning_tokens) and endpoint.preset.key_variable is None
+    def learn(self, call: Call, retries: Retries, now: float) -> None:
+        """The endpoint took the call after these retries."""
+        has_own_settings = call.tools or call.sampling or call.effort or call.stop
+        is_plain = not (has_own_settings or (call.response_format and call.is_callers_format))
+        for names in retries.named:
+            is_general = is_plain and all(options.option(name).blame != Blame.REQUEST for name in names)
+            self._remember(_ANY_CALL if is_general else _settings(call), names, now + LESSON_S)
+        if retries.suspected:
+            self._remember(_settings(call), retries.suspected - {"stream_options"}, now + LESSON_S)
+            self._remember(_settings(call), ["stream_options"], now + _SUSPECTED_USAGE_S)
 
-    def observe(self, attempt: Attempt, thinking_tokens: int) -> bool:
-        """Learns from a finished reply. True if it had too little room to think, and will get more."""
-        is_starved = attempt.is_starved
-        did_think = is_starved or thinking_tokens > 0 or attempt.thought_apart or attempt.filter.thought
-        if did_think:
-            self._has_thought = True
-        self.usual_thinking += (thinking_tokens - self.usual_thinking) * _LEARNING_RATE
+    def _remember(self, key: int, names: Iterable[str], lapses_at: float) -> None:
+        lessons = self._lapses_at.pop(key, {})
+        self._lapses_at[key] = lessons | dict.fromkeys(names, lapses_at)
+        if len(self._lapses_at) > _MOST_SETTINGS:
+            del self._lapses_at[next(key for key in self._lapses_at if key != _ANY_CALL)]
 
-        if attempt.filter.saw_lone_close:
-            self.lone_close = True
-        elif attempt.text or not self._is_configured:
-            self.lone_close = False
 
-        if self._is_configured:
-            return False
-        if did_think:
-            used = attempt.thinking_tokens if is_starved else thinking_tokens
-            self.allowance = min(max(self.allowance, _USUAL_ALLOWANCE, 2 * used), _MOST_ALLOWANCE)
-        elif not self._has_thought and attempt.text:
-            self.allowance = 0
-            self.usual_thinking = 0
-        return is_starved and self.allowance > attempt.thinking_tokens
-
-    def observe_refusal(self, attempt: Attempt, fault: Fault) -> bool:
-        """True if the endpoint refused a field that it will no longer be sent."""
-        message = str(fault)
-        if not _REFUSAL.search(message):
-            return False
-        field = _OPTIONAL_FIELD.search(message)
-        if field is None or field[1] in attempt.omits:
-            return False
-        self.omits |= {field[1]}
-        return True
+def _settings(call: Call) -> int:
+    settings = (call.tools, call.response_format, call.sampling, call.temperature, call.effort, call.stop)
+    return hash((repr(settings), call.max_tokens, call.is_routine))

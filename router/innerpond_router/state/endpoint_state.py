@@ -1,5 +1,7 @@
 """An endpoint, with all that this replica has learned of it and has in flight on it."""
 
+from decimal import Decimal
+
 from innerpond.model import TIERS
 from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_router.state.capabilities import Capabilities
@@ -7,6 +9,8 @@ from innerpond_router.state.health import Health
 from innerpond_router.state.latency import LatencyEstimate
 from innerpond_router.state.role_quality import RoleQuality
 from innerpond_router.state.slots import Slots
+from innerpond_router.state.thinking_control import ThinkingControl
+from innerpond_router.state.tool_contexts import ToolContexts
 
 
 class EndpointState:
@@ -17,19 +21,29 @@ class EndpointState:
         self.rank = TIERS.index(endpoint.tier)
         self.latency = LatencyEstimate(endpoint.preset)
         self.health = Health()
-        self.capabilities = Capabilities(endpoint)
+        self.capabilities = Capabilities()
+        self.thinking = ThinkingControl(endpoint)
+        self.tool_contexts = ToolContexts()
         self.role_quality = RoleQuality()
         self.slots = Slots(endpoint.max_concurrency)
         self.load = 0  # calls in flight or queued
+        self.note_price_tier(endpoint.price_tier)
 
-        # Dollars per token: exact worst cases for reserving, and floats for forecasting.
+    def note_price_tier(self, billed: str) -> None:
+        """A proxy may drop the tier that we ask for. Calls are then priced as the last one was billed."""
+        endpoint = self.endpoint
         price = endpoint.price
-        self.worst_in, self.worst_out = price.worst_rates()
-        self.usd_in = float(price.input) / 1e6
-        self.usd_out = float(price.output) / 1e6
+        rate = max(endpoint.price_rate(endpoint.price_tier), endpoint.price_rate(billed))
+        # Dollars per token: exact worst cases for reserving, and floats for forecasting.
+        worst_in, worst_out = price.worst_rates()
+        worst_rate = max(rate, Decimal(1))  # a cheaper tier may fall back to the standard one
+        self.worst_in = worst_in * worst_rate
+        self.worst_out = worst_out * worst_rate
+        self.usd_in = float(price.input * rate) / 1e6
+        self.usd_out = float(price.output * rate) / 1e6
         self.usd_cached = self.usd_in
         if price.cached_input is not None:
-            self.usd_cached = float(price.cached_input) / 1e6
+            self.usd_cached = float(price.cached_input * rate) / 1e6
 
     def wait_s(self, now: float) -> float:
         """How long a new call would wait before it could be sent."""

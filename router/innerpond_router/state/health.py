@@ -44,7 +44,7 @@ class Health:
         self._rate_updated_at = now
 
     def fail(self, fault: Fault, now: float) -> None:
-        if fault.kind in REQUEST_FAULTS or fault.kind == "too_slow":
+        if fault.kind in REQUEST_FAULTS or fault.kind in ("too_slow", "botched"):
             return
         if fault.kind in FINAL:
             self.lockout = fault

@@ -10,6 +10,7 @@ _UNMEASURED_PAUSE_S = 10.0
 _SLOW_PREFILL_PAUSE_S = 180.0  # reading another call's prompt pauses every stream
 _STALL_TOKENS = 40  # silence for as long as this many tokens take is a stall
 _FEWEST_TOKENS_TO_TIME = 8
+_USUAL_TOKEN_S = 0.02
 
 
 def blend(old: float, new: float, idle_s: float) -> float:
@@ -30,7 +31,7 @@ class LatencyEstimate:
         # Hopeful guesses, so that a new endpoint gets tried. First-token times are for a prompt of size 1.
         self.first_token_s = 1.0
         self.tail_s = _first_tail_s(preset)  # a first token is late after this
-        self.token_s = 0.02
+        self.token_s = _USUAL_TOKEN_S
         self.call_s = 5.0
         self.token_scale = 1.0  # its count of a reply's tokens, over our estimate
         self.cache_share = 0.5  # of the tokens that could have come from its cache, how many did
@@ -68,6 +69,10 @@ class LatencyEstimate:
             self.token_s = token_s
             self.knows_speed = True
 
+    def thinking_s(self, tokens: int) -> float:
+        """How long a healthy call may be silent while it thinks this many tokens."""
+        return tokens * max(self.token_s, _USUAL_TOKEN_S)
+
     def longest_pause_s(self) -> float:
         """Silence in mid-reply beyond which the reply is given up."""
         if self._slow_prefill:
@@ -80,6 +85,6 @@ class LatencyEstimate:
 def _first_tail_s(preset: Preset) -> float:
     if preset.slow_prefill:
         return 60.0
-    if preset.may_think:
+    if preset.thinks in ("yes", "maybe"):
         return 20.0
     return 5.0

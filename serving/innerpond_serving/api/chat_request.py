@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from innerpond.model import ToolCall, Tools
+from innerpond.model import Effort, ToolCall, Tools
 from innerpond.request import Earlier, Request
 from innerpond.text.json_validation import schema_fault
 from innerpond.validation import ConfigError, validate
@@ -24,6 +24,18 @@ from innerpond_serving.request import Options
 
 MOST_MESSAGES = 1000
 _SYSTEM_ROLES = ("system", "developer")
+# Each sampling parameter, and the value at which it changes nothing. Many clients always send those.
+_NEUTRAL_SAMPLING: dict[str, object] = {
+    "top_p": 1,
+    "top_k": -1,
+    "min_p": 0,
+    "seed": None,
+    "presence_penalty": 0,
+    "frequency_penalty": 0,
+    "repetition_penalty": 1,
+    "logit_bias": {},
+}
+_NEAREST_EFFORT: dict[str, Effort] = {"minimal": "none", "xhigh": "high", "max": "high"}
 # Some clients send an earlier answer back with its reasoning in front.
 _REPLAYED_REASONING = re.compile(
     r'\s*(<think>.*?</think>|<details type="reasoning".*?</details>)\s*', re.DOTALL
@@ -113,6 +125,16 @@ class ChatBody(Lenient):
     max_tokens: int | None = Field(None, ge=1)
     max_completion_tokens: int | None = Field(None, ge=1)
     temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, ge=0, le=1)
+    top_k: int | None = Field(None, ge=-1, lt=1 << 31)
+    min_p: float | None = Field(None, ge=0, le=1)
+    seed: int | None = Field(None, ge=-(1 << 63), lt=1 << 63)
+    presence_penalty: float | None = Field(None, ge=-2, le=2)
+    frequency_penalty: float | None = Field(None, ge=-2, le=2)
+    repetition_penalty: float | None = Field(None, ge=0, le=100)
+    logit_bias: dict[str, Annotated[float, Field(ge=-100, le=100)]] = Field({}, max_length=1024)
+    logprobs: Any = False
+    reasoning_effort: Effort | None = None
     stop: list[Annotated[str, Field(max_length=200)]] = Field([], max_length=4)
     response_format: _Format = _Format(type="text")
     tools: list[dict[str, Any]] = Field([], max_length=128)
@@ -127,6 +149,11 @@ class ChatBody(Lenient):
         if isinstance(stop, str):
             return [stop]
         return stop
+
+    @field_validator("reasoning_effort", mode="before")
+    @classmethod
+    def _as_one_of_ours(cls, effort: Any) -> Any:
+        return _NEAREST_EFFORT.get(str(effort), effort)
 
     @field_validator("n")
     @classmethod
@@ -181,7 +208,9 @@ def parse_chat(data: Any) -> Chat:
     tools = tools_of(body.model, body.tools, body.tool_choice, body.parallel_tool_calls)
     notes: tuple[str, ...] = ()
     if body.tools and not tools and body.tool_choice != "none":
-        notes = ("The tools on offer were not used.",)
+        notes += ("The tools on offer were not used.",)
+    if body.logprobs:
+        notes += ("`logprobs` cannot be given.",)
 
     return Chat(
         model=body.model,
@@ -202,6 +231,9 @@ def _request(body: ChatBody, tools: Tools | None) -> Request:
         elif message.content:
             system_prompts.append(message.content)
 
+    while conversation and conversation[-1].role == "assistant" and not conversation[-1].as_prose:
+        conversation.pop()  # a chat app's placeholder for the reply
+
     question_index = _question_index(conversation)
     before = conversation[:question_index]
     after = conversation[question_index + 1 :]
@@ -220,15 +252,22 @@ def _request(body: ChatBody, tools: Tools | None) -> Request:
         stop=tuple(text for text in body.stop if text),
         response_format=response_format,
         temperature=body.temperature,
+        sampling=_sampling(body),
+        effort=body.reasoning_effort,
     )
+
+
+def _sampling(body: ChatBody) -> dict[str, Any]:
+    given = {name: getattr(body, name) for name in _NEUTRAL_SAMPLING}
+    return {name: value for name, value in given.items() if value not in (None, _NEUTRAL_SAMPLING[name])}
 
 
 def _question_index(conversation: list[Earlier]) -> int:
     """The question is the last user message."""
     user_indexes = [index for index, message in enumerate(conversation) if message.role == "user"]
     has_question = user_indexes and conversation[user_indexes[-1]].text.strip()
-    if not has_question or conversation[-1].role == "assistant":
-        problem = "`messages` must end with a user message that has some text, or with a tool's result."
+    if not has_question or conversation[-1].tool_calls:
+        problem = "`messages` needs a user message that has some text, and a result after each tool call."
         raise RequestError(400, "invalid_value", problem, "messages")
     return user_indexes[-1]
 

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from innerpond.model import Call, Message, Terms, Tier, Usage
+from innerpond.model import Call, Terms, Tier, Usage
 from innerpond.panels.schema import Panel
 from innerpond.planning.schedule import schedule
 from innerpond.prompting import calls
@@ -18,18 +18,15 @@ from innerpond.runtime.view import DebateView
 from innerpond.transcript import Transcript
 from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_router.forecast import Forecaster
-from innerpond_router.providers.attempt import Attempt
-from innerpond_router.providers.faults import Fault
 from innerpond_router.session import Session
-from innerpond_router.state.capabilities import Capabilities
 from innerpond_serving.cli.failures import printable
 from innerpond_serving.cli.flags import read_config
+from innerpond_serving.cli.probing import Findings, Prober
 from innerpond_serving.config import Config
 from innerpond_serving.hosting.embedded import embedded_service
 from innerpond_serving.request import Options
 from innerpond_serving.service import Service
 
-_TIMEOUT_S = 30
 _PROMPT_TOKENS = 200  # the rules, a short question and a role card
 
 
@@ -41,40 +38,31 @@ async def _check(config: Config) -> bool:
     console = Console(highlight=False, markup=False)
     async with embedded_service(config) as service:
         endpoints = service.router.endpoints
-        problems = await asyncio.gather(*(_probe(service, endpoint) for endpoint in endpoints))
-        _show_endpoints(endpoints, problems, console)
+        probers = [
+            Prober(endpoint, config.endpoints[endpoint.name].provider or "", service.router.transport)
+            for endpoint in endpoints
+        ]
+        findings = await asyncio.gather(*(prober.run() for prober in probers))
+        _show_endpoints(endpoints, findings, console)
         _show_panel(service, console)
-    for problem in problems:
-        if problem:
-            console.print(Text(printable(problem), "red"), soft_wrap=True)
-    return not any(problems)
+    console.print(f"This check cost ${sum(found.cost_usd for found in findings):.4f}.")
+    for endpoint, found in zip(endpoints, findings, strict=True):
+        for advice in found.advice:
+            console.print(Text(printable(f"`{endpoint.name}`: {advice}"), "yellow"), soft_wrap=True)
+        if found.problem:
+            console.print(Text(printable(found.problem), "red"), soft_wrap=True)
+    return not any(found.problem for found in findings)
 
 
-async def _probe(service: Service, endpoint: Endpoint) -> str:
-    """Makes one small call. Returns what went wrong, or "" if nothing did."""
-    message = Message("user", ("Say OK.",))
-    call = Call(turn="check", role="check", messages=(message,), tier=endpoint.tier, max_tokens=16)
-    attempt = Attempt(endpoint, call, thinking_tokens=Capabilities(endpoint).allowance)
-    try:
-        async with asyncio.timeout(_TIMEOUT_S):
-            await service.router.transport.send(attempt)
-        attempt.end()
-    except Fault as fault:
-        if fault.kind == "empty":
-            return ""  # a model that thought for all 16 tokens, which the router allows for
-        return endpoint.describe(fault)
-    except TimeoutError:
-        return f"endpoint `{endpoint.name}` gave no reply in {_TIMEOUT_S} s"
-    return ""
-
-
-def _show_endpoints(endpoints: Sequence[Endpoint], problems: Sequence[str], console: Console) -> None:
-    table = Table("Endpoint", "Tier", "Model", "USD per million in / out", "Works", box=None)
-    for endpoint, problem in zip(endpoints, problems, strict=True):
+def _show_endpoints(endpoints: Sequence[Endpoint], findings: Sequence[Findings], console: Console) -> None:
+    models = Table("Endpoint", "Tier", "Model", "USD per million in / out", box=None)
+    abilities = Table("Endpoint", "Works", "Streams", "Schema", "Tools", "Thinking", box=None)
+    for endpoint, found in zip(endpoints, findings, strict=True):
         price = f"{endpoint.price.input:f} / {endpoint.price.output:f}"
-        works = Text("no", "red") if problem else Text("yes", "green")
-        table.add_row(endpoint.name, endpoint.tier, endpoint.model, price, works)
-    console.print(table, "")
+        models.add_row(endpoint.name, endpoint.tier, endpoint.model, price)
+        works = Text("no", "red") if found.problem else Text("yes", "green")
+        abilities.add_row(endpoint.name, works, found.streams, found.schema, found.tools, found.thinking)
+    console.print(models, "", abilities, "")
 
 
 def _show_panel(service: Service, console: Console) -> None:

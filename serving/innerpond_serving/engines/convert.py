@@ -1,4 +1,4 @@
-"""Turns a Llama-architecture safetensors folder into a Q8_0 GGUF file, without torch."""
+"""Turns a SmolLM2 or SmolLM3 safetensors folder into a Q8_0 GGUF file, without torch."""
 
 import json
 import re
@@ -15,16 +15,22 @@ from innerpond.validation import ConfigError
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 _Q8 = gguf.GGMLQuantizationType.Q8_0
 _Q8_BLOCK_SIZE = 32
+# By the model's type and its pre-tokenizer's steps: llama.cpp's names for its architecture and for those.
+_FAMILIES: dict[tuple[str, ...], tuple[str, str]] = {
+    ("llama", "Digits", "ByteLevel"): ("llama", "smollm"),
+    ("smollm3", "Split", "ByteLevel"): ("smollm3", "llama-bpe"),
+}
 
 
 def convert(folder: Path, target: Path, progress: Callable[[str], None]) -> None:
     config = _read(folder, "config.json")
     tokenizer = _read(folder, "tokenizer.json")
-    _check_supported(folder, config, tokenizer)
+    architecture, pre_tokenizer = _family(folder, config, tokenizer)
     partial = target.with_suffix(".partial")
-    writer = gguf.GGUFWriter(partial, "llama")
+    writer = gguf.GGUFWriter(partial, architecture)
     _describe_model(writer, config)
     _describe_tokenizer(writer, folder, tokenizer, config["vocab_size"])
+    writer.add_tokenizer_pre(pre_tokenizer)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, weights in _tensors(folder):
         progress(name)
@@ -53,15 +59,17 @@ def _read(folder: Path, name: str) -> Any:
         raise ConfigError(f"{folder} is not a model folder: cannot read {name} ({error}).") from error
 
 
-def _check_supported(folder: Path, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
+def _family(folder: Path, config: dict[str, Any], tokenizer: dict[str, Any]) -> tuple[str, str]:
     # A wrong pre-tokenizer or RoPE scaling loads without complaint and then writes nonsense.
     pre_tokenizer = tokenizer.get("pre_tokenizer") or {}
     steps = [step.get("type") for step in pre_tokenizer.get("pretokenizers", [])]
-    if config.get("model_type") != "llama" or config.get("rope_scaling") or steps != ["Digits", "ByteLevel"]:
+    key = (config.get("model_type", ""), *steps)
+    if key not in _FAMILIES or config.get("rope_scaling"):
         raise ConfigError(
-            f"Only SmolLM2-family safetensors can be converted for the llamacpp engine, and {folder} is "
+            f"Only SmolLM2 and SmolLM3 safetensors can be converted for the llamacpp engine, and {folder} is "
             "something else. Set `model` to a GGUF file or a GGUF repository."
         )
+    return _FAMILIES[key]
 
 
 def _tensors(folder: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
@@ -113,7 +121,6 @@ def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, tokenizer: dict[s
         else:
             kinds[index] = gguf.TokenType.USER_DEFINED
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
     writer.add_token_types(kinds)
     writer.add_add_bos_token(False)

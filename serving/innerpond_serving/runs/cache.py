@@ -47,6 +47,7 @@ async def look_up(
     answer_key = digest(
         asked,
         request,
+        request.later_settings,
         start.model,
         start.terms,
         start.panel_version,

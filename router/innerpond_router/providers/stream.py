@@ -1,0 +1,141 @@
+"""Reads a reply's body. Its content type is no guide: servers label events as JSON, and JSON as events."""
+
+import asyncio
+import codecs
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import aiohttp
+import orjson
+
+from innerpond_router.providers import faults
+from innerpond_router.providers.attempt import Attempt
+from innerpond_router.providers.faults import Fault
+
+Reader = Callable[[dict[str, Any], Attempt], None]
+
+_LINGER_S = 0.3  # how long a server may hold the connection open after its last chunk
+_MOST_BYTES = 4 << 20  # in a line of a stream, or in a reply that is not streamed
+_NOT_A_REPLY = "it sent something that is not a reply, so check `base_url`"
+
+
+async def read_reply(
+    response: aiohttp.ClientResponse, attempt: Attempt, read: Reader, pause_s: Callable[[], float]
+) -> None:
+    try:
+        await _read_lines(response, _Body(attempt, read), attempt, pause_s)
+    except (aiohttp.ClientError, TimeoutError):
+        return  # `Attempt.end` knows whether the reply was whole
+    except Fault as fault:
+        if attempt.first_token_at or attempt.usage:
+            attempt.billed = "yes"
+        elif fault.kind in ("rejected", "denied", "context_overflow"):
+            attempt.billed = "no"
+        else:
+            attempt.billed = "maybe"
+        raise
+    finally:
+        attempt.tell()
+
+
+class _Body:
+    """Takes lines of server-sent events, of one JSON object each, or of one JSON document."""
+
+    def __init__(self, attempt: Attempt, read: Reader) -> None:
+        self.is_done = False
+        self._attempt = attempt
+        self._read = read
+        self._document = bytearray()
+
+    def add(self, line: bytes) -> None:
+        if self.is_done:
+            return
+        if self._document:
+            self._add_to_document(line)
+        elif line.startswith(b"data:"):
+            self._add_data(line.removeprefix(b"data:").strip())
+        elif line.startswith(codecs.BOM_UTF8):
+            self.add(line.removeprefix(codecs.BOM_UTF8))
+        elif line.startswith(b"error:"):
+            raise faults.from_status(self._attempt.endpoint.preset, None, line.removeprefix(b"error:"), {})
+        elif line.lstrip().startswith((b"{", b"[", b"<")):
+            try:
+                chunk = orjson.loads(line)
+            except ValueError:
+                self._add_to_document(line)
+            else:
+                self._read_chunk(chunk)
+
+    def end(self) -> None:
+        if self._document:
+            try:
+                document = orjson.loads(self._document.rstrip().removesuffix(b"data: [DONE]"))
+            except ValueError:
+                raise Fault("server_error", _NOT_A_REPLY) from None
+            self._read_chunk(document)
+
+    def _add_data(self, data: bytes) -> None:
+        if data == b"[DONE]":
+            self.is_done = True
+            self._attempt.note_done()
+        elif data:
+            try:
+                chunk = orjson.loads(data)
+            except ValueError:
+                raise Fault("server_error", "it sent a malformed chunk") from None
+            self._read_chunk(chunk)
+
+    def _add_to_document(self, line: bytes) -> None:
+        self._document += line + b"\n"
+        if len(self._document) > _MOST_BYTES:
+            raise Fault("server_error", _NOT_A_REPLY)
+
+    def _read_chunk(self, chunk: Any) -> None:
+        try:
+            for item in chunk if isinstance(chunk, list) else (chunk,):
+                if item is not None:
+                    self._read(item, self._attempt)
+        except (ValueError, TypeError, AttributeError, LookupError, OverflowError) as error:
+            raise Fault("server_error", "it sent a malformed chunk") from error
+
+
+async def _read_lines(
+    response: aiohttp.ClientResponse, body: _Body, attempt: Attempt, pause_s: Callable[[], float]
+) -> None:
+    async with asyncio.timeout(None) as linger:
+        async for lines in _lines(response):
+            for line in lines:
+                if line:
+                    body.add(line)
+            attempt.tell()
+
+            if body.is_done or (attempt.finish and attempt.usage):
+                linger.reschedule(asyncio.get_running_loop().time() + _LINGER_S)
+            elif attempt.first_token_at:
+                seconds = pause_s()
+                if seconds:
+                    await _pause_reading(response, seconds)
+    body.end()
+
+
+async def _pause_reading(response: aiohttp.ClientResponse, seconds: float) -> None:
+    transport = response.connection and response.connection.transport
+    if not transport:
+        return
+    transport.pause_reading()
+    try:
+        await asyncio.sleep(seconds)
+    finally:
+        if not transport.is_closing():
+            transport.resume_reading()
+
+
+async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[list[bytes]]:
+    """Yields the lines that each read from the socket completes."""
+    rest = b""
+    async for block in response.content.iter_any():
+        *lines, rest = (rest + block).split(b"\n")
+        if len(rest) > _MOST_BYTES:
+            raise Fault("server_error", _NOT_A_REPLY)
+        yield lines
+    yield [rest]

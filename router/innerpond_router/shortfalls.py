@@ -1,0 +1,32 @@
+"""What a reply did not get of what was asked for, in words for `degraded`."""
+
+from innerpond_router.attempts import OpenAttempt
+
+
+def of(opened: OpenAttempt) -> list[str]:
+    attempt = opened.attempt
+    call = attempt.call
+    endpoint = attempt.endpoint
+    notes = []
+
+    unapplied = list(attempt.unapplied)
+    if call.effort and not _has_its_effort(opened):
+        unapplied.append("reasoning_effort")
+    if unapplied:
+        names = ", ".join(f"`{name}`" for name in unapplied)
+        notes.append(f"`{endpoint.name}` could not be given {names} as asked.")
+    if call.tools and call.tools.choice == "required" and not attempt.tool_calls:
+        notes.append(f"`{endpoint.name}` did not call a tool, though one was required.")
+    if opened.decision.candidate.spares_thinking:
+        notes.append(f"The role {call.role} was asked not to think first, to stay within the cost cap.")
+    return notes
+
+
+def _has_its_effort(opened: OpenAttempt) -> bool:
+    attempt = opened.attempt
+    thinking = attempt.thinking
+    if thinking.effort != attempt.call.effort:
+        return False
+    if thinking.effort == "none":
+        return not attempt.thinking_tokens
+    return thinking.mode is not None or "chat_template_kwargs" in attempt.options.used

@@ -102,6 +102,7 @@ class Call:
     lead_ins: tuple[str, ...] = ()
     # False when the text goes straight to the user, who cannot be told to forget it.
     restartable: bool = True
+    continues: bool = False  # earlier text, so a space at the start of its reply matters
     avoid: frozenset[str] = frozenset()  # endpoints to use only when no other will do
     opposes: tuple[str, ...] = ()  # roles that had better be on another model
     must_differ: bool = False  # from those roles, wherever the tier has another model

@@ -44,7 +44,15 @@ async def test_each_server_gets_an_endpoint_in_its_tier(stack):
     aliased = await lists(stack, {"id": "ours", "root": "mistralai/Mixtral-8x7B"})
     laptop = await lists(stack, "mystery")
     done = await innerpond(
-        "init", "--vllm", big, "--vllm", f"{aliased}/v1/models/", "--vllm", f"{big}/v1", "--ollama", laptop
+        "init",
+        "--vllm",
+        big,
+        "--vllm",
+        f"{aliased}/v1/models/",
+        "--vllm",
+        f"{big}/v1/chat/completions",
+        "--ollama",
+        laptop,
     )
     assert written() == {
         "ollama": ("mystery", "small", f"{laptop}/v1"),

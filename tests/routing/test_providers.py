@@ -314,7 +314,7 @@ def test_retry_after_may_be_a_date():
     ],
 )
 async def test_one_request_cannot_lock_an_endpoint_for_everyone(stack, refusal):
-    await front(stack, "openai", (refusal(), says()))
+    await front(stack, "openai", lambda body: refusal() if "response_format" in body else says())
     assert (await stack.post(model="tier/large", response_format={"type": "json_object"})).status == 400
     assert (await ask(stack))[0] == "Yes."
 

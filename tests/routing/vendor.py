@@ -32,14 +32,14 @@ class Vendor:
     def __init__(self, reply):
         self.reply, self.requests, self.bodies, self.times = reply, [], [], []
 
-    async def start(self, exits):
+    async def start(self, exits, tls=None):
         app = web.Application()
         app.router.add_route("*", "/{path:.*}", self._handle)
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await runner.setup()
         exits.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, "127.0.0.1", port := free_port()).start()
-        self.url = f"http://127.0.0.1:{port}"
+        await web.TCPSite(runner, "127.0.0.1", port := free_port(), ssl_context=tls).start()
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{port}"
         return self
 
     async def answer(self, request, body):

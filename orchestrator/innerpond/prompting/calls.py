@@ -41,6 +41,8 @@ def for_turn(view: DebateView, panel: Panel, speaker: Speaker, share: float = 1)
         is_chairs_draft = speaker.stage.reply_format == "answer" and speaker.model in list(view.models)[:1]
         tier = view.models.get(speaker.model, call.tier)
         return replace(call, model=speaker.model, tier=tier, is_one_off=not is_chairs_draft)
+    if speaker.stage.speaking == "per_model":  # there is only one model, and it reads them all
+        call = replace(call, is_one_off=False)
     if speaker.option or panel.roles[speaker.role].duty == "challenge":
         side = speaker.option or speaker.role
         rivals = tuple(other for other in (*options_of(view), *panel.with_duty("challenge")) if other != side)
@@ -73,7 +75,9 @@ def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
         task = prompts.prose_report_task(role, max_tokens)
         call = _debate_call(view, panel, name, role, task, max_tokens, wanted.turns)
         messages = call.messages + prompts.continuation(wanted.written)
-        return replace(call, messages=messages, restartable=False, is_one_off=True)
+        return replace(
+            call, messages=messages, restartable=False, continues=bool(wanted.written), is_one_off=True
+        )
 
     sections = wanted.sections or [section for section in panel.protocol.sections if section is not FINDINGS]
     task = prompts.report_task(role, panel.profile, sections, wanted.written, max_tokens, wanted.steer)
@@ -105,7 +109,7 @@ def for_answer(view: DebateView, panel: Panel, report: str) -> Call:
 
 def for_direct_answer(view: DebateView, tier: Tier, default_tokens: int = ANSWER_TOKENS) -> Call:
     call = _answer_call(view, DIRECT_ROLE, prompts.conversation(view.request), tier, default_tokens)
-    return replace(call, tools=view.request.tools)
+    return replace(call, tools=view.request.tools, continues=bool(view.request.begun_reply))
 
 
 def shortest(answer: Call) -> Call:

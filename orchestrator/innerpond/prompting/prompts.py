@@ -27,7 +27,10 @@ _RULES = (
     "You are one member of a panel that debates a question. Speak only in your own role, "
     "in the language of the question. Be specific, and never repeat an earlier turn."
 )
-_GO_ON = "Your reply was cut off. Go on from the exact character where it stopped, and repeat nothing."
+# The repeated words are taken out again. They show whether a space belongs at the seam.
+_GO_ON = (
+    "Continue your last reply. Begin with its last five words, exactly as they are, and go on from there."
+)
 
 
 def messages(
@@ -197,7 +200,8 @@ def correction(written: str, fault: str, response_format: Mapping[str, Any]) -> 
 def continuation(written: str) -> tuple[Message, ...]:
     if not written:
         return ()
-    return Message("assistant", (written,)), Message("user", (_GO_ON,))
+    request = "Your reply was cut off. Go on from the exact character where it stopped, and repeat nothing."
+    return Message("assistant", (written,)), Message("user", (request,))
 
 
 def without_old_labels(history: Sequence[Earlier]) -> tuple[Earlier, ...]:

@@ -137,7 +137,11 @@ async def _write_streamed(
                 break
             messages = first.messages + prompts.continuation(stream.written)
             call = replace(
-                call, messages=messages, max_tokens=tokens_left, avoid=call.avoid | {error.endpoint}
+                call,
+                messages=messages,
+                max_tokens=tokens_left,
+                avoid=call.avoid | {error.endpoint},
+                continues=True,
             )
         else:
             continuation.close()

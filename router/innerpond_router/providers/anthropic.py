@@ -76,6 +76,8 @@ def _message(message: Message, context: ToolContext, attempt: Attempt) -> dict[s
     blocks = []
     if "thinking_blocks" in context and attempt.options.use("thinking_blocks"):
         blocks += context["thinking_blocks"]
+    else:
+        attempt.options.use("thinking_after_tool")
     if message.text.strip():
         blocks.append(_text_block(message.text))
     for call in message.tool_calls:
@@ -133,7 +135,9 @@ def _read_block(block: Mapping[str, Any], index: object, attempt: Attempt) -> No
         attempt.add_tool_call(index, id=str(block["id"]), name=str(block["name"]), arguments="")
     elif block.get("type") in ("thinking", "redacted_thinking"):
         attempt.add_thinking("")  # its text may be left out, and then this is the only sign of life
-        attempt.tool_context.setdefault("thinking_blocks", []).append(dict(block))
+        # A block is bound to its prompt, and a required call may have been asked for in words.
+        if attempt.call.tools and attempt.call.tools.choice != "required":
+            attempt.tool_context.setdefault("thinking_blocks", []).append(dict(block))
 
 
 def _read_delta(delta: Mapping[str, Any], index: object, attempt: Attempt) -> None:
@@ -143,7 +147,7 @@ def _read_delta(delta: Mapping[str, Any], index: object, attempt: Attempt) -> No
         attempt.add_tool_call(index, id="", name="", arguments=str(delta["partial_json"]))
     elif delta.get("thinking"):
         attempt.add_thinking(str(delta["thinking"]))
-    if attempt.call.tools and "thinking_blocks" in attempt.tool_context:
+    if "thinking_blocks" in attempt.tool_context:
         block = attempt.tool_context["thinking_blocks"][-1]
         for key in ("thinking", "signature"):
             if delta.get(key):

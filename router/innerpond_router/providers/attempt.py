@@ -80,7 +80,7 @@ class Attempt:
     def __post_init__(self) -> None:
         self._now = asyncio.get_running_loop().time
         prompt = [part for message in self.call.messages for part in message.parts]
-        self.filter = ThinkingFilter(self.thinking.expects_lone_close, prompt)
+        self.filter = ThinkingFilter(self.thinking.expects_lone_close, prompt, self.call.continues)
         self._generated: list[str] = []  # every piece received: text, thinking and tool calls
         self._thoughts: list[str] = []
         self._visible: list[str] = []  # the pieces of the reply's text

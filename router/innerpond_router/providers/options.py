@@ -77,6 +77,9 @@ OPTIONS: dict[str, Option] = {
         "reasoning_content|thought.signature", Blame.REQUEST, "tool calls go back with their reasoning"
     ),
     "thinking_blocks": Option("signature", Blame.REQUEST, "tool calls go back without their thinking"),
+    "thinking_after_tool": Option(
+        "expected `thinking`", Blame.REQUEST, "thinking is off where a tool call's own is not at hand"
+    ),
     "system_role": Option(
         "system (role|message|prompt)|developer instruction|must alternate",
         Blame.FIELD,

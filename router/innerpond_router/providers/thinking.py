@@ -25,7 +25,10 @@ class ThinkingFilter:
     Tags anywhere else are the reply's own text, and so are those that the `prompt` itself speaks of.
     """
 
-    def __init__(self, expect_lone_close: bool = False, prompt: Sequence[str] = ()) -> None:
+    def __init__(
+        self, expect_lone_close: bool = False, prompt: Sequence[str] = (), keeps_space: bool = False
+    ) -> None:
+        self._keeps_space = keeps_space  # at the start of a reply that follows no thinking
         with_tags = [part for part in prompt if "<" in part or "[THINK]" in part]
         # `/think` is also the word with which a prompt turns some templates' thinking on.
         self.is_prompted = any(_OPEN in part or "/think" in part for part in prompt)
@@ -54,8 +57,10 @@ class ThinkingFilter:
         elif self._may_close_alone:
             self._look_for_lone_close()
         if not (self._in_reply or self._closing_tag):
-            self._held = self._held.lstrip()
-            self._in_reply = bool(self._held) and not self._may_yet_be_thinking()
+            start = self._held.lstrip()
+            if self.thought or not self._keeps_space:
+                self._held = start
+            self._in_reply = bool(start) and not self._may_yet_be_thinking(start)
         return self._release() if self._in_reply else ""
 
     def flush(self, ran_out: bool = False) -> str:
@@ -68,9 +73,9 @@ class ThinkingFilter:
         return text
 
     def _look_for_opening(self) -> None:
-        self._held = self._held.lstrip()
+        start = self._held.lstrip()
         for opening, closing in self._tags.items():
-            if self._held.startswith(opening):
+            if start.startswith(opening):
                 self._closing_tag = closing
                 self.thought = True
                 self._may_close_alone = False
@@ -96,10 +101,10 @@ class ThinkingFilter:
             self._may_close_alone = False
             self._in_reply = False
 
-    def _may_yet_be_thinking(self) -> bool:
+    def _may_yet_be_thinking(self, start: str) -> bool:
         if self.thought:
             return False
-        return self.expect_lone_close or any(opening.startswith(self._held) for opening in self._tags)
+        return self.expect_lone_close or any(opening.startswith(start) for opening in self._tags)
 
     def _release(self) -> str:
         """Gives up the held text, except for an ending that may grow into a tag."""

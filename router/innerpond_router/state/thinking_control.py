@@ -42,7 +42,7 @@ class ThinkingControl:
 
     def plan(self, call: Call, tenant: str, waived: frozenset[str], is_sparing: bool) -> Thinking:
         """`is_sparing` gives up the thinking that nobody asked for."""
-        effort = self._effort(call, is_sparing)
+        effort = "none" if "thinking_after_tool" in waived else self._effort(call, is_sparing)
         mode = self._mode(effort, waived)
         if "thinking_room" in waived:
             return Thinking(effort, mode)

@@ -134,7 +134,7 @@ class Prober:
         findings = self._findings
         if turn.thinking_tokens > 1:
             findings.thinking = "always"
-            self._advise("It thinks even on routine calls. Put those on a small tier that does not.")
+            self._advise("It cannot stop thinking, so briefs and turns on it take longer and cost more.")
         elif answer.thinking_tokens > 1:
             findings.thinking = "in answers"
         else:

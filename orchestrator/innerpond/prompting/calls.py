@@ -37,12 +37,14 @@ class ReportTask:
 def for_turn(view: DebateView, panel: Panel, speaker: Speaker, share: float = 1) -> Call:
     call = _turn_call(view, panel, speaker, share)
     if speaker.model:
-        # Each model reads a prompt of its own, and only the best one's answer is followed by the chair's.
-        is_chairs_draft = speaker.stage.reply_format == "answer" and speaker.model in list(view.models)[:1]
+        # Each model reads a prompt of its own. The chair's begins as the best model's answer did, and the
+        # record's as the least model's review.
+        models = list(view.models)
+        is_read_again = speaker.model in (
+            models[:1] if speaker.stage.reply_format == "answer" else models[-1:]
+        )
         tier = view.models.get(speaker.model, call.tier)
-        return replace(call, model=speaker.model, tier=tier, is_one_off=not is_chairs_draft)
-    if speaker.stage.speaking == "per_model":  # there is only one model, and it reads them all
-        call = replace(call, is_one_off=False)
+        return replace(call, model=speaker.model, tier=tier, is_one_off=not is_read_again)
     if speaker.option or panel.roles[speaker.role].duty == "challenge":
         side = speaker.option or speaker.role
         rivals = tuple(other for other in (*options_of(view), *panel.with_duty("challenge")) if other != side)

@@ -119,9 +119,7 @@ async def test_cold_debates_on_models_that_think_unseen(stack, provider):
 async def test_input_costs_little_more_than_the_best_possible(stack, model, panel, question):
     mock = await serve(stack, "openai", model, reply_tokens=140)
     await stack.ask(f"innerpond/{panel}", messages=[{"role": "user", "content": question}])
-    ratio = mock.input_dollars / mock.best_input_dollars()
-    print(f"{ratio:.3f}")
-    assert ratio <= 1.15
+    assert mock.input_dollars / mock.best_input_dollars() <= 1.15
 
 
 @pytest.mark.parametrize(

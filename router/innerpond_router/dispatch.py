@@ -132,7 +132,8 @@ class Dispatch:
             if opened.attempt is winner:
                 self._tracker.note_first_token(opened)
                 if opened.state in self._retries:
-                    opened.state.capabilities.learn(self._call, self._retries[opened.state], self._now())
+                    retries = self._retries[opened.state]
+                    opened.state.capabilities.learn(self._call, self._forecaster.tenant, retries, self._now())
             elif task.done():
                 self._conclude(task)
             else:
@@ -186,7 +187,9 @@ class Dispatch:
         is_wrong_route = fault.kind == "denied" and "chat" in sent.blamed_by(str(fault))
         if opened.attempt.first_token_at is not None or not (fault.kind == "rejected" or is_wrong_route):
             return False
-        return self._retries.setdefault(opened.state, Retries()).give_up_more(sent, str(fault))
+        has_set_effort = bool(self._call.effort or opened.state.endpoint.reasoning_effort)
+        retries = self._retries.setdefault(opened.state, Retries())
+        return retries.give_up_more(sent, str(fault), has_set_effort)
 
     def _drop(self, task: Sending, status: str) -> None:
         """Ends an attempt that has not failed. It is held against the endpoint only if it was overdue."""

@@ -100,7 +100,7 @@ class Forecaster:
                 continue
             if now < health.locked_until or health.ready_at - now > min(seconds, _LONGEST_WAIT_S):
                 continue
-            waived = state.capabilities.waived(call, now)
+            waived = state.capabilities.waived(call, self.tenant, now)
             if retries and state in retries:
                 waived |= retries[state].waived
             candidate = self._forecast(measured, state, now, strike_count, waived, is_sparing=False)

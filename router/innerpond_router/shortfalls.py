@@ -17,6 +17,8 @@ def of(opened: OpenAttempt) -> list[str]:
         notes.append(f"`{endpoint.name}` could not be given {names} as asked.")
     if call.tools and call.tools.choice == "required" and not attempt.tool_calls:
         notes.append(f"`{endpoint.name}` did not call a tool, though one was required.")
+    if attempt.odd_ending:
+        notes.append(f"`{endpoint.name}` ended a reply with `{attempt.odd_ending}`, so it may be cut short.")
     if opened.decision.candidate.spares_thinking:
         notes.append(f"The role {call.role} was asked not to think first, to stay within the cost cap.")
     return notes

@@ -32,7 +32,16 @@ _PROVIDER_KEYS = ("base_url", "api_key_env", "headers")
 _LIMIT_FIELDS = {"max_tokens", "max_completion_tokens"}
 _NEEDED_FIELDS = {"model", "messages", "input", "stream", "tools", "max_output_tokens"}
 # With any of these a call could cost more than was reserved for it.
-_COSTLY_FIELDS = {"n", "best_of", "n_predict", "max_new_tokens", "models", "speed", *_LIMIT_FIELDS}
+_COSTLY_FIELDS = {
+    "n",
+    "best_of",
+    "n_predict",
+    "max_new_tokens",
+    "thinking_budget",
+    "models",
+    "speed",
+    *_LIMIT_FIELDS,
+}
 _OWN_HEADERS = ("content-length", "content-type", "transfer-encoding")
 _SQLITE_PREFIX = "sqlite:///"
 
@@ -149,7 +158,7 @@ class EndpointConfig(Document):
             raise ValueError("`model` is required")
         if self.provider and not (self.base_url or PRESETS[self.provider].base_url):
             raise ValueError("`base_url` is required")
-        if self.provider == "anthropic" and "max_tokens" in self.omit:
+        if self.provider and PRESETS[self.provider].only_one_limit_field and "max_tokens" in self.omit:
             raise ValueError("the cost cap needs `max_tokens`")
         if self.provider == "ollama" and self.local and self.model.endswith(RELAYED_BY_OLLAMA):
             raise ValueError("Ollama sends this model's prompts to its cloud, so it cannot be `local`")

@@ -113,8 +113,8 @@ def _headers(endpoint: str, given: Mapping[str, str]) -> tuple[dict[str, str], t
         headers[name] = _VARIABLE.sub(value_of, written.strip())
         if not headers[name].isprintable():
             raise ConfigError(f"The header `{name}` of endpoint `{endpoint}` must be one line of text.")
-        if re.search("auth|key|token|secret", name, re.IGNORECASE):
-            secrets += headers[name].split()[-1:]
+        if re.search("auth|key|token|secret|cookie|pass|sign|session", name, re.IGNORECASE):
+            secrets += [word for word in re.split(r"[\s;=]+", headers[name]) if word != "Bearer"]
     return headers, tuple(secrets)
 
 

@@ -46,7 +46,7 @@ async def test_it_agrees_with_serving_both_ways(stack):
     servers = {
         "picky": lambda body: error(400, "Unknown: stream_options") if "stream_options" in body else says(),
         "terse": lambda body: error(400, "Nope.") if len(body["messages"]) > 1 else says(),
-        "short": lambda body: error(400, "Nope.") if body["max_tokens"] > 100 else says(),
+        "short": lambda body: error(400, "Nope.") if body["max_tokens"] > 512 else says(),
     }
     endpoints = {}
     for name, reply in servers.items():
@@ -97,3 +97,9 @@ async def test_a_ca_of_ones_own(stack, tmp_path, monkeypatch):
     assert (untrusted.status, "SSL_CERT_FILE" in untrusted.out) == (1, True)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     assert (await check(stack, endpoints)).status == 0
+
+
+async def test_a_server_that_ignores_the_limit_is_named(stack):
+    vendor = await Vendor(lambda body: says(completion=3000)).start(stack.exits)
+    done = await check(stack, {"only": stack.endpoint("large", base_url=vendor.url)})
+    assert "writes past the token limit" in done.out

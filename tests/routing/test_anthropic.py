@@ -2,6 +2,7 @@ import json
 
 import anthropic
 import pytest
+from aiohttp import web
 
 from tests.debate.test_draft import MARKDOWN, REPORT, without_carried
 from tests.harness import ASK
@@ -82,3 +83,24 @@ async def test_failures(stack, first, status, prompt_tokens):
     calls = (await stack.ask("tier/large")).innerpond["calls"]
     assert [call["status"] for call in calls] == [status, "ok"]
     assert calls[0]["prompt_tokens"] == prompt_tokens
+
+
+async def test_a_map_is_asked_for_in_words(stack):
+    schema = {"type": "object", "additionalProperties": {"type": "integer"}}
+    vendor = await front(stack, "anthropic", lambda body: says('{"a": 1}'))
+    await stack.ask("tier/large", response_format={"type": "json_schema", "json_schema": {"schema": schema}})
+    [body] = vendor.bodies
+    assert ("output_config" in body, json.dumps(schema) in body["messages"][0]["content"][0]["text"]) == (
+        False,
+        True,
+    )
+
+
+async def test_a_reply_that_is_not_streamed(stack):
+    message = says()[0]["message"] | {
+        "content": [{"type": "text", "text": "Yes."}],
+        "stop_reason": "end_turn",
+    }
+    await front(stack, "anthropic", lambda body: web.json_response(message))
+    reply = await stack.ask("tier/large")
+    assert (reply.choices[0].message.content, reply.usage.prompt_tokens) == ("Yes.", 1210)

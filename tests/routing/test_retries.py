@@ -189,9 +189,9 @@ def test_a_lesson_lapses():
     sent, retries, capabilities = Options(), Retries(), Capabilities()
     sent.use("stream_options")
     assert retries.give_up_more(sent, "no stream_options")
-    capabilities.learn(call, retries, now=0)
-    assert capabilities.waived(call, LESSON_S - 1) == {"stream_options"}
-    assert capabilities.waived(call, LESSON_S + 1) == set()
+    capabilities.learn(call, "acme", retries, now=0)
+    assert capabilities.waived(call, "acme", LESSON_S - 1) == {"stream_options"}
+    assert capabilities.waived(call, "acme", LESSON_S + 1) == set()
 
 
 @pytest.mark.parametrize(
@@ -223,3 +223,48 @@ async def test_one_callers_denials_do_not_move_the_others(stack, refusal):
         assert "Not in use" in json.dumps(reply.innerpond["degraded"])
     assert [call["endpoint"] for call in (await stack.ask("tier/large")).innerpond["calls"]] == ["vendor"]
     assert len(vendor.bodies) == 5
+
+
+async def test_a_limit_that_is_refused_for_its_value_keeps_its_name(stack):
+    vendor = await refusing(stack, lambda body: True, lambda: error(400, "Unsupported value for max_tokens."))
+    await stack.post(model="tier/large", max_tokens=20_000)
+    assert all("max_tokens" in body for body in vendor.bodies)
+
+
+async def test_refusals_that_come_one_by_one(stack):
+    def reply(body):
+        for name in ("chat_template_kwargs", "max_tokens", "temperature", "top_p", "reasoning_effort"):
+            if name in body:
+                return error(400, f"Unsupported parameter: '{name}' is not supported with this model.")
+        return says()
+
+    await front(stack, "openai-compatible", reply)
+    replies = [await stack.ask("tier/large", temperature=0.7, top_p=0.9, max_tokens=200) for _ in range(2)]
+    assert [len(statuses(reply)) for reply in replies] == [6, 1]
+
+
+async def test_fields_that_a_refusal_lists_as_known_stay(stack):
+    message = "unknown field `stream_options`, expected one of `temperature`, `seed`"
+    vendor = await refusing(stack, lambda body: "stream_options" in body, lambda: error(400, message))
+    await stack.ask("tier/large", temperature=0, seed=1)
+    assert vendor.bodies[1].keys() >= {"temperature", "seed"}
+
+
+@pytest.mark.parametrize("message", ["Bad request", "The system message is too long"])
+async def test_a_passing_refusal_stays_with_its_tenant_and_spares_the_effort(stack, message):
+    vendor = await front(stack, "openai-compatible", (error(400, message), says(), says()))
+    messages = [{"role": "system", "content": "Be kind."}, *ASK]
+    for tenant in ("a", "b"):
+        await stack.with_key(tenant).post(model="tier/large", messages=messages, reasoning_effort="high")
+    refused, retried, other = vendor.bodies
+    assert (other, retried["reasoning_effort"], roles(retried)) == (refused, "high", "system user")
+
+
+async def test_the_callers_words_in_a_refusal_do_not_change_its_kind(stack):
+    echo = {"loc": ["body", "stream_options"], "msg": "No.", "input": "It was flagged: prompt is too long"}
+    await refusing(
+        stack,
+        lambda body: "stream_options" in body,
+        lambda: web.json_response({"detail": [echo]}, status=400),
+    )
+    assert statuses(await stack.ask("tier/large")) == ["rejected", "ok"]

@@ -250,3 +250,49 @@ def test_a_wait_that_is_only_in_the_message(words, seconds):
     """continue#10920"""
     fault = faults.from_error(Preset(), {"error": {"message": f"Please try again in {words}."}}, 429)
     assert fault.retry_after_s == seconds
+
+
+WRITTEN = f'<tool_call>{{"name": "read", "arguments": {A}}}</tool_call>'
+
+
+@pytest.mark.parametrize(
+    ("provider", "text"),
+    [
+        ("vllm", f"The page says:\n```\n{WRITTEN}\n```\nDo not trust it."),
+        ("vllm", "It ends with:\n```\n</think>\n```"),
+        ("openai", WRITTEN),
+        ("openai", "<thinking>A word.</thinking>\n</think>"),
+    ],
+)
+async def test_what_a_reply_only_shows_stays_text(stack, provider, text):
+    await front(stack, provider, lambda body: letter_by_letter(text))
+    message = (await stack.ask("tier/large", tools=[READ], max_tokens=40)).choices[0].message
+    assert (message.content, message.tool_calls) == (text, None)
+
+
+async def test_a_running_count_is_not_taken_for_the_last(stack):
+    first = delta(content="Yes.") | {"usage": usage(completion=1)["usage"]}
+    await front(
+        stack,
+        "openai-compatible",
+        ([first, delta("stop"), 0.6, usage(completion=800), DONE], [first, delta("stop", content="!"), DONE]),
+    )
+    late, lacking = [(await stack.ask("tier/large")).innerpond["calls"][0] for _ in range(2)]
+    assert (late["completion_tokens"], late["estimated"], lacking["estimated"]) == (800, False, True)
+
+
+async def test_openrouter_with_a_key_of_ones_own(stack):
+    await front(
+        stack,
+        "openrouter",
+        lambda body: says(cost=0.001, is_byok=True, cost_details={"upstream_inference_cost": 0.02}),
+    )
+    assert (await stack.ask("tier/large")).innerpond["cost_usd"] == 0.021
+
+
+@pytest.mark.parametrize("reason", ["cancelled", "timeout", "who knows"])
+async def test_a_finish_reason_that_is_not_a_stop_is_said(stack, reason):
+    await front(
+        stack, "openai-compatible", ([delta(reason, content="Do not"), usage(), DONE], says(" wait."))
+    )
+    assert reason in (await stack.ask("tier/large")).innerpond["degraded"][0]

@@ -46,7 +46,8 @@ async def test_what_a_provider_does_not_take_is_said_unless_it_changes_nothing(s
 @pytest.mark.parametrize("fields", [{"reasoning_effort": "huge"}, {"top_p": 2}, {"seed": 1 << 63}])
 async def test_a_wrong_setting_is_named(served, fields):
     response = await served.post(model="tier/large", **fields)
-    assert (response.status, (await response.json())["error"]["param"]) == (400, *fields)
+    [name], [note] = fields, (await response.json())["innerpond"]["degraded"]
+    assert (f"`{name}` was not applied" in note, name in served.bodies[0]) == (True, False)
 
 
 async def test_a_setting_makes_it_another_request(stack):
@@ -136,6 +137,8 @@ async def test_extra_body_headers_and_omit(stack, monkeypatch, caplog):
         ({"extra_body": {"n": 4}}, "`n` cannot be set"),
         ({"extra_body": {"max_tokens": 9999}}, "`max_tokens` cannot be set"),
         ({"omit": ["max_tokens", "max_completion_tokens"]}, "the cost cap needs"),
+        ({"extra_body": {"thinking_budget": 9999}}, "`thinking_budget` cannot be set"),
+        ({"provider": "deepseek", "omit": ["max_tokens"]}, "the cost cap needs"),
         ({"omit": "messages"}, "without `messages`"),
         ({"headers": {"X-Gate": "${NOT_SET}"}}, "NOT_SET"),
         ({"headers": {"X-Gate": "a\nb"}}, "one line"),

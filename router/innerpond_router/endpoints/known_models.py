@@ -53,11 +53,13 @@ _CHANGES: dict[str, list[tuple[str, dict[str, Any]]]] = {
         ),
     ],
     "gemini": [
+        (r"gemini-", {"is_raw": False}),
         (r"gemini-3", {"thinks": "yes"}),
         (r"gemini-3(\.[1-6])?-flash", {"thinking_modes": thinking_modes.MINIMAL_AT_LEAST}),
         (r"gemini-2\.5-flash", {"thinking_modes": thinking_modes.OPENAI}),
     ],
     "openrouter": [
+        (r"^(anthropic/|openai/(?!gpt-oss)|google/gemini)", {"is_raw": False}),
         (r"^anthropic/", {"cache_marks": "cache_control", "refuses_bounds": True}),
         (r"^openai/gpt-(5\.[6-9]|6)", {"cache_marks": "breakpoint", "thinks": "yes"}),
         (r"claude-\w+-5\b", {"thinks": "yes"}),

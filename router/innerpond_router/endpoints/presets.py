@@ -49,6 +49,9 @@ class Preset:
     quota_is_a_throttle: bool = False  # `insufficient_quota` passes within a minute
 
     limit_field: str = "max_tokens"
+    only_one_limit_field: bool = False  # it ignores the other name
+    # Its replies may hold a model's raw markup for thinking and tool calls. A vendor's own are parsed.
+    is_raw: bool = True
     schemas: Literal["json_schema", "json_object", "grammar"] = "json_schema"
     refuses_bounds: bool = False  # in a schema, such as `maxItems`
     omits: frozenset[str] = frozenset()  # fields that it refuses
@@ -98,6 +101,7 @@ _OPENAI = Preset(
     ),
     cache_write_rate=Decimal("1.25"),
     limit_field="max_completion_tokens",
+    is_raw=False,
     omits=_OPEN_SAMPLING | {"stop"},
     omits_while_thinking=_PENALTIES | {"temperature", "top_p"},
     cache_marks="breakpoint",
@@ -132,6 +136,8 @@ PRESETS: dict[str, Preset] = {
             field="inference_geo", standard="global", rates={"us": Decimal("1.1")}, unpinned="us"
         ),
         cache_write_rate=Decimal("1.25"),
+        only_one_limit_field=True,
+        is_raw=False,
         refuses_bounds=True,
         omits=_OPEN_SAMPLING | _PENALTIES | {"seed", "temperature", "top_p"},
         cache_marks="cache_control",
@@ -144,6 +150,8 @@ PRESETS: dict[str, Preset] = {
         context_window=128_000,
         suggested=("deepseek-flash", "deepseek-v4-pro"),
         price_list="deepseek",
+        only_one_limit_field=True,
+        is_raw=False,
         schemas="json_object",
         omits=_OPEN_SAMPLING | {"seed", "logit_bias"},
         omits_while_thinking=_PENALTIES | {"temperature", "top_p"},
@@ -180,6 +188,7 @@ PRESETS: dict[str, Preset] = {
         key_variable="DASHSCOPE_API_KEY",
         suggested=("qwen-flash", "qwen-plus"),
         quota_is_a_throttle=True,
+        only_one_limit_field=True,
         schemas="json_object",
         thinks="maybe",
         thinking_modes=thinking_modes.DASHSCOPE,
@@ -206,6 +215,7 @@ PRESETS: dict[str, Preset] = {
         max_concurrency=1,
         slow_prefill=True,
         self_hosted=True,
+        only_one_limit_field=True,
         forces_tools="never",
     ),
 }

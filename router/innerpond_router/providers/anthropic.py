@@ -122,12 +122,26 @@ def read(event: dict[str, Any], attempt: Attempt) -> None:
         case "message_start":
             _read_usage(event["message"]["usage"], attempt)
         case "message_delta":
-            _read_usage(event.get("usage") or {}, attempt)
             reason = event["delta"].get("stop_reason")
             if reason:
                 _read_stop_reason(reason, attempt)
+            _read_usage(event.get("usage") or {}, attempt)
+        case "message":  # from a proxy that does not stream
+            _read_whole(event, attempt)
         case "error":
             raise from_error(attempt.endpoint.preset, event)
+
+
+def _read_whole(message: Mapping[str, Any], attempt: Attempt) -> None:
+    attempt.came_whole = True
+    for index, block in enumerate(message["content"]):
+        _read_block(block, index, attempt)
+        if block.get("input"):
+            _read_delta({"partial_json": orjson.dumps(block["input"]).decode()}, index, attempt)
+        elif block.get("text"):
+            attempt.add_text(str(block["text"]))
+    _read_usage(message.get("usage") or {}, attempt)
+    _read_stop_reason(str(message.get("stop_reason")), attempt)
 
 
 def _read_block(block: Mapping[str, Any], index: object, attempt: Attempt) -> None:
@@ -155,7 +169,7 @@ def _read_delta(delta: Mapping[str, Any], index: object, attempt: Attempt) -> No
 
 
 def _read_usage(counts: Mapping[str, Any], attempt: Attempt) -> None:
-    attempt.usage = _usage(counts, attempt.usage or Usage())
+    attempt.set_usage(_usage(counts, attempt.usage or Usage()))
     attempt.price_tier = str(counts.get("inference_geo") or attempt.price_tier)
 
 

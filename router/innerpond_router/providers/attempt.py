@@ -19,7 +19,8 @@ from innerpond_router.providers.thinking import ThinkingFilter
 from innerpond_router.providers.tool_calls import ToolCallCollector
 from innerpond_router.providers.written_tool_calls import WrittenToolCalls
 
-_MOST_CHARS_PER_TOKEN = 8
+_MOST_BYTES_PER_TOKEN = 8
+_LEAST_BYTES_PER_PIECE = 3  # to count as a token: some proxies stream letter by letter
 _BEARABLE_LOSS = 0.25  # of a reply's tokens, to thinking that outgrew its room
 
 # What came with a model's tool calls and must go back with their results, such as a thought signature.
@@ -64,6 +65,7 @@ class Attempt:
     cost_usd: Decimal | None = None  # where the provider states it
     price_tier: str = ""  # likewise
     finish: Finish | None = None
+    odd_ending: str = ""  # a finish reason that may or may not mean a whole reply
     fault: Fault | None = None  # found in mid-stream, and raised once the usage after it is read
     tool_calls: tuple[ToolCall, ...] = ()  # once it has ended
     tool_context: dict[str, Any] = field(default_factory=dict)
@@ -73,6 +75,7 @@ class Attempt:
     first_token_at: float | None = None
     first_text_at: float | None = None
     heard_at: float = 0.0  # when the latest token came
+    is_complete: bool = False  # usage came with or after its finish reason, so nothing more is due
     came_whole: bool = False  # and not as a stream
     thought_apart: bool = False  # thinking came in a field of its own
     thinks_unseen: bool = False  # it has said that it is thinking, and will be silent until it is done
@@ -80,16 +83,18 @@ class Attempt:
     def __post_init__(self) -> None:
         self._now = asyncio.get_running_loop().time
         prompt = [part for message in self.call.messages for part in message.parts]
-        self.filter = ThinkingFilter(self.thinking.expects_lone_close, prompt, self.call.continues)
+        is_raw = self.endpoint.preset.is_raw
+        self.filter = ThinkingFilter(self.thinking.expects_lone_close, prompt, self.call.continues, is_raw)
         self._generated: list[str] = []  # every piece received: text, thinking and tool calls
         self._thoughts: list[str] = []
         self._visible: list[str] = []  # the pieces of the reply's text
-        self._visible_chars = 0
+        self._visible_size = 0
         self._delivered = 0  # how many visible pieces `on_text` has had
+        self._counted = 0  # how many pieces had come when `usage` did
         self._overran = False  # the text went past the call's own limit, and the rest was dropped
         self._tools = ToolCallCollector()
         self._written_tools: WrittenToolCalls | None = None
-        if self.call.tools and self.call.tools.choice != "none":
+        if is_raw and self.call.tools and self.call.tools.choice != "none":
             self._written_tools = WrittenToolCalls(self.call.tools)
 
     @property
@@ -103,7 +108,7 @@ class Attempt:
     @property
     def is_exact(self) -> bool:
         """Whether `usage` is the provider's final count. Before the end it is only a running one."""
-        if self.usage is None or self.finish is None:
+        if self.usage is None or self.finish is None or self._counted < len(self._generated):
             return False
         # Some proxies send zeros in place of a count.
         has_completion_count = self.usage.completion_tokens > 0 or not self._generated
@@ -125,6 +130,12 @@ class Attempt:
         if self._visible or self._tools:
             return self.thinking_tokens > self.thinking.tokens + self.call.max_tokens * _BEARABLE_LOSS
         return self.thought_apart or self.filter.thought or not self._generated
+
+    def set_usage(self, usage: Usage) -> None:
+        """It is taken to count all that has come so far."""
+        self.usage = usage
+        self._counted = len(self._generated)
+        self.is_complete = self.finish is not None
 
     def add_tool_call(self, index: object, id: str, name: str, arguments: str) -> None:
         """Takes one piece of a tool call."""
@@ -234,20 +245,21 @@ class Attempt:
     def _add_visible(self, text: str) -> None:
         if not text or self._overran:
             return
-        # Room for thinking is not room for a longer reply. Both counts are below the true one.
+        # Room for thinking is not room for a longer reply. Both counts err on the low side.
         if self.thinking.tokens:
-            least_tokens = max(len(self._visible), self._visible_chars // _MOST_CHARS_PER_TOKEN)
+            pieces = min(len(self._visible), self._visible_size // _LEAST_BYTES_PER_PIECE)
+            least_tokens = max(pieces, self._visible_size // _MOST_BYTES_PER_TOKEN)
             if least_tokens >= self.call.max_tokens:
                 self._overran = True
                 return
         if not self._visible:
             self.first_text_at = self.heard_at
         self._visible.append(text)
-        self._visible_chars += len(text)
+        self._visible_size += len(text.encode())
 
     def _restart(self) -> None:
         self._visible = []
-        self._visible_chars = 0
+        self._visible_size = 0
         self._delivered = 0
         self._overran = False
         self.on_restart()

@@ -93,7 +93,7 @@ def _limit_fields(attempt: Attempt) -> dict[str, Any]:
     limit_field = preset.limit_field
     other_field = _OTHER_LIMIT_FIELD[limit_field]
     omit = attempt.endpoint.omit
-    if other_field not in omit and (limit_field in omit or not attempt.options.use("limit_field")):
+    if other_field not in omit and (limit_field in omit or not attempt.options.use(limit_field)):
         limit_field = other_field
     if preset.thinking_field:
         return {limit_field: attempt.call.max_tokens}

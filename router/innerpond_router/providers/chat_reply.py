@@ -11,12 +11,23 @@ from innerpond_router.providers.faults import Fault, from_error
 
 _AT_LIMIT = ("length", "model_length", "max_tokens", "max_output_tokens")
 _FILTERED = ("content_filter", "safety", "prohibited_content", "recitation", "sensitive", "refusal")
-_GAVE_UP = ("insufficient_system_resource", "error", "abort", "network_error", "malformed_function_call")
+_GAVE_UP = (
+    "insufficient_system_resource",
+    "error",
+    "abort",
+    "cancel",
+    "time",
+    "network_error",
+    "malformed",
+)
+_WHOLE = ("stop", "eos", "end", "tool", "function_call", "complete", "finish", "normal")
+_NOT_YET = ("null", "none")
 
 
 def read(chunk: dict[str, Any], attempt: Attempt) -> None:
     choices = chunk.get("choices")
     choice = choices[0] if choices else {}
+    _read_choice(choice, attempt)
     usage = chunk.get("usage") or choice.get("usage") or (chunk.get("x_groq") or {}).get("usage")
     if usage:
         _read_usage(usage, chunk, attempt)
@@ -26,7 +37,12 @@ def read(chunk: dict[str, Any], attempt: Attempt) -> None:
         raise from_error(attempt.endpoint.preset, chunk)
     if choice.get("error"):
         raise from_error(attempt.endpoint.preset, choice)
+    if "message" in choice and "delta" not in choice and chunk.get("object") != "chat.completion.chunk":
+        attempt.came_whole = True
+        attempt.note_done()
 
+
+def _read_choice(choice: dict[str, Any], attempt: Attempt) -> None:
     delta = choice.get("delta") or choice.get("message") or {}
     thinking = delta.get("reasoning_content") or delta.get("reasoning") or delta.get("thinking")
     if thinking:
@@ -42,18 +58,17 @@ def read(chunk: dict[str, Any], attempt: Attempt) -> None:
     reason = choice.get("finish_reason")
     if delta.get("refusal"):
         attempt.fault = Fault("filtered", "it refused, or its content filter stopped the reply")
-    if reason:
+    if reason and str(reason).lower() not in _NOT_YET:
         _read_finish_reason(str(reason).lower(), attempt)
-    if "message" in choice and "delta" not in choice and chunk.get("object") != "chat.completion.chunk":
-        attempt.came_whole = True
-        attempt.note_done()
 
 
 def _read_finish_reason(reason: str, attempt: Attempt) -> None:
     if reason.startswith(_FILTERED):
         attempt.fault = Fault("filtered", "it refused, or its content filter stopped the reply")
-    elif reason in _GAVE_UP:
-        attempt.fault = Fault("cut", f"it gave up in mid-reply ({reason})")
+    elif reason.startswith(_GAVE_UP):
+        attempt.fault = Fault("cut", f"it gave up in mid-reply ({reason[:40]})")
+    elif not reason.startswith(_WHOLE + _AT_LIMIT):
+        attempt.odd_ending = reason[:40]
     if reason in _AT_LIMIT:
         attempt.finish = "length"
     elif attempt.finish is None:  # some proxies add a `stop` of their own after a `length`
@@ -102,10 +117,15 @@ def _text(value: Any) -> str:
 def _read_usage(usage: dict[str, Any], chunk: dict[str, Any], attempt: Attempt) -> None:
     counts = usage_of(usage, chunk.get("timings") or {})
     if counts != Usage() or attempt.usage is None:  # zeros may follow the true count
-        attempt.usage = counts
+        attempt.set_usage(counts)
     cost = usage.get("cost")
     if attempt.endpoint.preset.states_cost and isinstance(cost, int | float) and cost >= 0:
         attempt.cost_usd = Decimal(str(cost))
+        if usage.get("is_byok"):  # the provider behind it bills the user's own key
+            upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
+            attempt.cost_usd += (
+                Decimal(str(max(float(upstream), 0))) if upstream else attempt.endpoint.price.cost(counts)
+            )
 
 
 def usage_of(usage: dict[str, Any], timings: dict[str, Any]) -> Usage:

@@ -39,7 +39,7 @@ _MOST_REASON_CHARS = 2000
 _OVERFLOW = re.compile(
     "context_length_exceeded|maximum context length|prompt is too long|exceed_context_size"
     "|exceeds the maximum number of tokens|range of input length|context (the )?overflows"
-    "|(exceeds?|longer than) (the|this) [\\w' ]*(context|allowed length)|context size has been exceeded"
+    "|(exceeds?|longer than) (the|this) [a-z' ]{0,30}(context|allowed length)|context size has been exceeded"
     r"|`inputs` tokens \+ `max_new_tokens`"
 )
 # A 400 may quote the user's own text, and these lock an endpoint for everyone. So they are matched only
@@ -51,7 +51,7 @@ _NO_CREDIT = re.compile(
 _BAD_KEY = re.compile("api key not valid|please pass a valid api key|authentication_error|invalid_api_key")
 _BOTCHED = re.compile("tool_use_failed|json_validate_failed|error parsing tool call")
 _MISPLACED = re.compile("unexpected endpoint|no models loaded|model_not_found")
-_FILTERED = re.compile("content_filter'?[,}]|data_inspection_failed|flagged|moderation")
+_FILTERED = re.compile(r"content_filter\b|data_inspection_failed|was flagged|requires moderation")
 # Some servers answer 500 to a conversation that their chat template will not take.
 _BAD_HISTORY = re.compile("jinja|roles must alternate|failed to parse tool call arguments|tool call ids? ")
 _STATUS_OF_TYPE = {"rate_limit_error": 429, "rate_limit_exceeded": 429, "invalid_request_error": 400}
@@ -81,7 +81,7 @@ def from_error(
     fields = error if isinstance(error, dict) else {"message": error}
     if status is None:
         status = _implied_status(fields)
-    reason = " ".join(_reason(error).split())[:_MOST_REASON_CHARS]
+    reason = " ".join(_reason(error)[: 10 * _MOST_REASON_CHARS].split())[:_MOST_REASON_CHARS]
     kind = _kind(preset, status, error, reason, has_retry_after=retry_after is not None)
     if kind == "rate_limited" and retry_after is None:
         retry_after = _delay_in(str(error).lower())
@@ -140,9 +140,9 @@ def _implied_status(fields: Mapping[str, Any]) -> int:
 
 def _kind(preset: Preset, status: int, error: Any, reason: str, has_retry_after: bool) -> FaultKind:
     is_json = isinstance(error, dict)
-    labels = [reason.lower(), str(error).lower()]
+    labels = [reason.lower()]
     if is_json:
-        labels = [reason.lower(), *(str(error.get(key)).lower() for key in ("code", "type", "message"))]
+        labels += [str(error.get(key))[:200].lower() for key in ("code", "type")]
 
     def begins(pattern: re.Pattern[str]) -> bool:
         return any(pattern.match(label) for label in labels)
@@ -153,7 +153,7 @@ def _kind(preset: Preset, status: int, error: Any, reason: str, has_retry_after:
     # A request that is over a limit for the minute can never pass, however long it waits.
     if _OVERFLOW.search(text) or (status == 413 and "tokens" in text):
         return "context_overflow"
-    if status in (400, 403) and _FILTERED.search(str(error).lower()):
+    if status in (400, 403) and _FILTERED.search(text):
         return "filtered"
     if (status == 402 and has_retry_after) or (status == 429 and preset.quota_is_a_throttle):
         return "rate_limited"

@@ -38,16 +38,23 @@ class Option:
     is_ours: bool = False  # it goes when a refusal mentions nothing, since the caller loses nothing by it
 
 
-_UNSUPPORTED = "unsupported|not supported|unknown|unrecognized|not permitted|deprecated|instead"
+_UNKNOWN = "(unsupported|unknown|unrecognized) (param|field|name|request arg)"
 _LIMIT = "max_(completion_|output_)?tokens"
 _FORMAT = r"response_format|\bschema|json_|json mode|output_config\.format|text\.format|structured output"
 
 OPTIONS: dict[str, Option] = {
     "chat": Option(r"v1/responses|responses api|not a chat model", Blame.ROUTE, "Responses is spoken"),
-    "limit_field": Option(
-        f"({_UNSUPPORTED}).*{_LIMIT}|{_LIMIT}.*({_UNSUPPORTED})",
+    # Many servers ignore the newer name, and would have no limit. So it must be the name that is refused.
+    "max_tokens": Option(
+        f"{_UNKNOWN}[^.]{{0,30}}max_tokens|use .?max_completion_tokens",
         Blame.ROUTE,
-        "the token limit goes by its other name",
+        "the limit is sent as `max_completion_tokens`",
+    ),
+    "max_completion_tokens": Option(
+        f"{_UNKNOWN}[^.]{{0,30}}max_completion_tokens"
+        "|max_completion_tokens.{0,30}(not permitted|unsupported)",
+        Blame.ROUTE,
+        "the limit is sent as `max_tokens`",
     ),
     **{
         name: Option(rf"\b{name}\b", Blame.REQUEST, f"a caller's `{name}` is not applied")
@@ -81,7 +88,8 @@ OPTIONS: dict[str, Option] = {
         "expected `thinking`", Blame.REQUEST, "thinking is off where a tool call's own is not at hand"
     ),
     "system_role": Option(
-        "system (role|message|prompt)|developer instruction|must alternate",
+        "system (role|message|prompt)s? (is |are )?not (supported|allowed)"
+        "|developer instruction|must alternate",
         Blame.FIELD,
         "the system message joins the user's",
     ),
@@ -105,11 +113,10 @@ OPTIONS: dict[str, Option] = {
     "stream": Option(r"\bstream(ing)?\b", Blame.STREAM, "replies come whole, not streamed"),
 }
 OURS = frozenset(name for name, option in OPTIONS.items() if option.is_ours)
+EFFORT = frozenset({ANY_THINKING_MODE, "chat_template_kwargs"})  # not ours where somebody set an effort
 
-_UNKNOWN_FIELD = re.compile(
-    "unknown (field|param|name)|unrecognized|extra.(inputs|forbidden)|not permitted"
-    "|unsupported param|is unsupported"
-)
+_UNKNOWN_FIELD = re.compile(f"{_UNKNOWN}|extra.(inputs|forbidden)|not permitted|is unsupported")
+_LIST_OF_KNOWN_FIELDS = re.compile(r"expected one of.*|\b(allowed|supported) (fields|param).*")
 
 
 class Options:
@@ -128,7 +135,7 @@ class Options:
 
     def blamed_by(self, refusal: str) -> frozenset[str]:
         """Those that were used and that the provider's message points at."""
-        text = refusal.lower()
+        text = _LIST_OF_KNOWN_FIELDS.sub("", refusal.lower())
         mentioned = [name for name in self.used if re.search(option(name).mention, text)]
         if not mentioned:
             return frozenset()

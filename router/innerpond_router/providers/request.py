@@ -64,7 +64,7 @@ def sampling_of(attempt: Attempt, unsupported: frozenset[str] = frozenset()) -> 
 
     fields = {}
     for name, value in call.sampling.items():
-        if name not in omits and attempt.options.use(name):
+        if name not in omits and name not in endpoint.extra_body and attempt.options.use(name):
             fields[name] = value
         else:
             attempt.unapplied.append(name)
@@ -177,6 +177,8 @@ def _response_format(attempt: Attempt, has_json_mode: bool) -> tuple[Mapping[str
         return wanted, words  # several providers refuse JSON mode unless the prompt asks for JSON
 
     schema = wanted["json_schema"]["schema"]
+    if preset.refuses_bounds and _has_open_object(schema):
+        takes_schemas = False
     if takes_schemas and use("json_schema" if call.is_callers_format else "own_schema"):
         if preset.refuses_bounds:
             json_schema = {**wanted["json_schema"], "schema": _without_bounds(schema)}
@@ -186,6 +188,18 @@ def _response_format(attempt: Attempt, has_json_mode: bool) -> tuple[Mapping[str
     if can_send and has_json_mode and (call.is_callers_format or use("own_json_object")):
         return _JSON_OBJECT, words
     return None, words
+
+
+def _has_open_object(schema: Any) -> bool:
+    """Whether it has a map or a free object, which could only be empty once closed."""
+    if isinstance(schema, list):
+        return any(map(_has_open_object, schema))
+    if not isinstance(schema, dict):
+        return False
+    more = schema.get("additionalProperties")
+    if schema.get("type") == "object" and (more or (more is None and not schema.get("properties"))):
+        return True
+    return any(map(_has_open_object, schema.values()))
 
 
 def _without_bounds(schema: Any) -> Any:

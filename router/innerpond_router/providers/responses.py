@@ -106,11 +106,11 @@ def _read_item(item: Mapping[str, Any], index: object, attempt: Attempt) -> None
 
 
 def _read_ending(response: Mapping[str, Any], attempt: Attempt) -> None:
-    if response.get("usage"):
-        attempt.usage = chat_reply.usage_of(response["usage"], {})
     attempt.price_tier = str(response.get("service_tier") or "")
     reason = (response.get("incomplete_details") or {}).get("reason")
     attempt.finish = "length" if reason else "stop"
+    if response.get("usage"):
+        attempt.set_usage(chat_reply.usage_of(response["usage"], {}))
     if response.get("error"):
         attempt.fault = from_error(attempt.endpoint.preset, response)
     elif reason == "content_filter":

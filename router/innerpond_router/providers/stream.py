@@ -109,7 +109,7 @@ async def _read_lines(
                     body.add(line)
             attempt.tell()
 
-            if body.is_done or (attempt.finish and attempt.usage):
+            if body.is_done or attempt.is_complete:
                 linger.reschedule(asyncio.get_running_loop().time() + _LINGER_S)
             elif attempt.first_token_at:
                 seconds = pause_s()

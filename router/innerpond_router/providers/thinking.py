@@ -9,7 +9,6 @@ _TAGS = {
     _OPEN: _CLOSE,
     "<thinking>": "</thinking>",
     "<thought>": "</thought>",
-    "<reasoning>": "</reasoning>",
     "<seed:think>": "</seed:think>",
     "[THINK]": "[/THINK]",
     "◁think▷": "◁/think▷",
@@ -26,16 +25,20 @@ class ThinkingFilter:
     """
 
     def __init__(
-        self, expect_lone_close: bool = False, prompt: Sequence[str] = (), keeps_space: bool = False
+        self,
+        expect_lone_close: bool = False,
+        prompt: Sequence[str] = (),
+        keeps_space: bool = False,
+        is_raw: bool = True,
     ) -> None:
         self._keeps_space = keeps_space  # at the start of a reply that follows no thinking
-        with_tags = [part for part in prompt if "<" in part or "[THINK]" in part]
         # `/think` is also the word with which a prompt turns some templates' thinking on.
         self.is_prompted = any(_OPEN in part or "/think" in part for part in prompt)
-        self._tags = _unmentioned_tags(with_tags)
+        self._tags = _unmentioned_tags(prompt) if is_raw else {_OPEN: _CLOSE}
         # Some chat templates open the block themselves. Text is then held until it closes.
         self.expect_lone_close = expect_lone_close
-        self._may_close_alone = expect_lone_close or not self.is_prompted
+        self._may_close_alone = expect_lone_close or (is_raw and not self.is_prompted)
+        self._backticks = 0  # so far. After an odd number, a tag is in code
         self.saw_lone_close = False  # if unexpected, the text already returned was thinking
         self.thought = False
         self._held = ""  # not yet known to be thinking or reply
@@ -47,6 +50,7 @@ class ThinkingFilter:
         """Takes the next chunk, and returns the text that is known to be reply."""
         if self._in_reply and not (self._held or (self._may_close_alone and "<" in text)):
             self._last_char = text[-1:]
+            self._backticks += text.count("`")
             return text
 
         self._held += text
@@ -92,7 +96,8 @@ class ThinkingFilter:
         text = self._last_char + self._held
         lone_close = _LONE_CLOSE.search(text)
         before = text[: lone_close.start()] if lone_close else text
-        if _OPEN in before:  # a pair in the middle of the text
+        backticks = self._backticks + before[len(self._last_char) :].count("`")
+        if _OPEN in before or (lone_close and backticks % 2):  # the reply is showing the tags
             self._may_close_alone = self.expect_lone_close
         if lone_close and self._may_close_alone:
             self._held = text[lone_close.end() :]
@@ -118,13 +123,13 @@ class ThinkingFilter:
         self._held = self._held[end:]
         if text:
             self._last_char = text[-1]
+            self._backticks += text.count("`")
         return text
 
 
-def _unmentioned_tags(prompt: list[str]) -> Mapping[str, str]:
+def _unmentioned_tags(prompt: Sequence[str]) -> Mapping[str, str]:
     """A caller may ask for a reply that begins with any of them, but `<think>` is the models' own."""
-    if not prompt:
-        return _TAGS
+    prompt = [part for part in prompt if "<" in part or "[THINK]" in part]
     return {
         opening: closing
         for opening, closing in _TAGS.items()

@@ -36,7 +36,10 @@ class WrittenToolCalls:
         return text
 
     def flush(self) -> tuple[str, list[Written]]:
-        """The held text, or else the calls in it. It stays text unless each is whole and was offered."""
+        """The held text, or else the calls in it.
+
+        It stays text unless each is whole and was offered. A model that goes on writing has only quoted them.
+        """
         text = self._held
         self._held = ""
         if not self._has_begun:
@@ -53,14 +56,17 @@ class WrittenToolCalls:
         if text.startswith("<function="):
             return [self._from_xml(block) for block in text.split("<function=")[1:]]
         calls = []
-        while text.startswith(("{", "[")):  # what follows the calls is the model guessing at their results
+        while text:
             value, end = json.JSONDecoder().raw_decode(text)
             calls += [_from_json(item) for item in (value if isinstance(value, list) else [value])]
             text = text[end:].lstrip()
         return calls
 
     def _from_xml(self, block: str) -> Written:
-        name, _, body = block[: block.index("</function>")].partition(">")
+        call, closing, rest = block.partition("</function>")
+        if not closing or rest.strip():
+            raise ValueError("it is not a call alone")
+        name, _, body = call.partition(">")
         if body.lstrip().startswith("{"):
             return name, json.dumps(json.loads(body), ensure_ascii=False)
         properties = self._functions[name].get("parameters", {}).get("properties", {})

@@ -10,7 +10,7 @@ from innerpond_router.providers.options import Blame, Options
 LESSON_S = 900.0
 _SUSPECTED_USAGE_S = 30.0  # receipts are estimates without it, so it is soon tried again
 _MOST_SETTINGS = 256
-_MOST_RETRIES = 4
+_MOST_RETRIES = 8
 _ANY_CALL = 0
 
 
@@ -26,7 +26,7 @@ class Retries:
     def waived(self) -> frozenset[str]:
         return self.suspected.union(*self.named)
 
-    def give_up_more(self, sent: Options, refusal: str) -> bool:
+    def give_up_more(self, sent: Options, refusal: str, has_set_effort: bool = False) -> bool:
         """False if there is no reason to think that another try would be taken."""
         is_unchanged = refusal in self._refusals
         self._refusals.append(refusal)
@@ -36,9 +36,10 @@ class Retries:
         if blamed:
             self.named.append(blamed)
             return True
-        if is_unchanged or self.suspected or not any(options.option(name).is_ours for name in sent.used):
+        ours = options.OURS - options.EFFORT if has_set_effort else options.OURS
+        if is_unchanged or self.suspected or ours.isdisjoint(name.partition("=")[0] for name in sent.used):
             return False
-        self.suspected = options.OURS
+        self.suspected = ours
         return True
 
 
@@ -46,30 +47,30 @@ class Capabilities:
     """Remembers the options to do without.
 
     A lesson holds for every call only if nothing of a caller's could have caused the refusal. Any other holds
-    only for calls with the very same settings, which would be refused the same way.
+    only for that tenant's calls with the very same settings.
     """
 
     def __init__(self) -> None:
         self._lapses_at: dict[int, dict[str, float]] = {}  # by the digest of the settings, then by option
 
-    def waived(self, call: Call, now: float) -> frozenset[str]:
+    def waived(self, call: Call, tenant: str, now: float) -> frozenset[str]:
         if not self._lapses_at:
             return frozenset()
         names = set()
-        for key in (_ANY_CALL, _settings(call)):
+        for key in (_ANY_CALL, _settings(call, tenant)):
             names |= {name for name, lapses_at in self._lapses_at.get(key, {}).items() if now < lapses_at}
         return frozenset(names)
 
-    def learn(self, call: Call, retries: Retries, now: float) -> None:
+    def learn(self, call: Call, tenant: str, retries: Retries, now: float) -> None:
         """The endpoint took the call after these retries."""
         has_own_settings = call.tools or call.sampling or call.effort or call.stop
         is_plain = not (has_own_settings or (call.response_format and call.is_callers_format))
         for names in retries.named:
             is_general = is_plain and all(options.option(name).blame != Blame.REQUEST for name in names)
-            self._remember(_ANY_CALL if is_general else _settings(call), names, now + LESSON_S)
+            self._remember(_ANY_CALL if is_general else _settings(call, tenant), names, now + LESSON_S)
         if retries.suspected:
-            self._remember(_settings(call), retries.suspected - {"stream_options"}, now + LESSON_S)
-            self._remember(_settings(call), ["stream_options"], now + _SUSPECTED_USAGE_S)
+            self._remember(_settings(call, tenant), retries.suspected - {"stream_options"}, now + LESSON_S)
+            self._remember(_settings(call, tenant), ["stream_options"], now + _SUSPECTED_USAGE_S)
 
     def _remember(self, key: int, names: Iterable[str], lapses_at: float) -> None:
         lessons = self._lapses_at.pop(key, {})
@@ -78,6 +79,6 @@ class Capabilities:
             del self._lapses_at[next(key for key in self._lapses_at if key != _ANY_CALL)]
 
 
-def _settings(call: Call) -> int:
+def _settings(call: Call, tenant: str) -> int:
     settings = (call.tools, call.response_format, call.sampling, call.temperature, call.effort, call.stop)
-    return hash((repr(settings), call.max_tokens, call.is_routine))
+    return hash((tenant, repr(settings), call.max_tokens, call.is_routine))

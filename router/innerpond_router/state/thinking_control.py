@@ -25,7 +25,7 @@ class _Habit:
     is_sure: bool = False  # the server said so. Tags in the text prove less: a prompt can ask for them
     peak_tokens: float = 0
     usual_tokens: float = 0
-    lone_close: bool = False
+    lone_closes: int = 0  # in a row, up to 2. A reply that is lost for want of one takes 1 away
 
 
 class ThinkingControl:
@@ -54,7 +54,7 @@ class ThinkingControl:
             # An open model's template may open the block itself. Vendors send thinking in a field of its own.
             lone_close = bool(configured) and self._endpoint.preset.key_variable is None
             if habit:
-                return Thinking(effort, mode, configured, habit.usual_tokens, False, habit.lone_close)
+                return Thinking(effort, mode, configured, habit.usual_tokens, False, habit.lone_closes > 0)
             return Thinking(effort, mode, configured, configured / 8, False, lone_close)
 
         is_known_to_think = self._endpoint.preset.thinks == "yes" and not is_off
@@ -64,7 +64,7 @@ class ThinkingControl:
         if habit is None:
             return Thinking(effort, mode, room, _LEAST_ROOM / 8, can_grow=room < _MOST_ROOM)
         room = max(room, min(int(2 * habit.peak_tokens), _MOST_ROOM))
-        return Thinking(effort, mode, room, habit.usual_tokens, room < _MOST_ROOM, habit.lone_close)
+        return Thinking(effort, mode, room, habit.usual_tokens, room < _MOST_ROOM, habit.lone_closes > 0)
 
     def observe(self, attempt: Attempt, tenant: str) -> bool:
         """Learns from a finished reply. True if it had too little room to think, and will get more."""
@@ -79,13 +79,20 @@ class ThinkingControl:
             return False
 
         key = (tenant, thinking.effort, thinking.mode.name if thinking.mode else "")
-        habit = self._habits.setdefault(key, _Habit(usual_tokens=thinking.usual_tokens))
+        habit = self._habits.setdefault(
+            key, _Habit(usual_tokens=thinking.usual_tokens, lone_closes=int(thinking.expects_lone_close))
+        )
         habit.is_sure = is_sure or (habit.is_sure and thinking.effort != "none")
         habit.thinks = habit.is_sure or has_tags or is_starved
         tokens = attempt.thinking_tokens
         habit.usual_tokens += (tokens - habit.usual_tokens) * _LEARNING_RATE
         habit.peak_tokens = max(habit.peak_tokens * _PEAK_DECAY, tokens, thinking.tokens if is_starved else 0)
-        habit.lone_close = attempt.filter.saw_lone_close or (thinking.expects_lone_close and not attempt.text)
+        if attempt.filter.saw_lone_close:
+            habit.lone_closes = min(habit.lone_closes + 1, 2)
+        elif attempt.text:
+            habit.lone_closes = 0
+        elif not self._endpoint.reasoning_tokens:
+            habit.lone_closes = max(habit.lone_closes - 1, 0)
         return is_starved and thinking.can_grow
 
     def _effort(self, call: Call, is_sparing: bool) -> Effort | None:

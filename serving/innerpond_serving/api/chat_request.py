@@ -14,28 +14,17 @@ from pydantic import (
     model_validator,
 )
 
-from innerpond.model import Effort, ToolCall, Tools
+from innerpond.model import ToolCall, Tools
 from innerpond.request import Earlier, Request
 from innerpond.text.json_validation import schema_fault
 from innerpond.validation import ConfigError, validate
+from innerpond_serving.api.sampling import Sampling, sampling_of
 from innerpond_serving.api.tools import tools_of
 from innerpond_serving.errors import RequestError
 from innerpond_serving.request import Options
 
 MOST_MESSAGES = 1000
 _SYSTEM_ROLES = ("system", "developer")
-# Each sampling parameter, and the value at which it changes nothing. Many clients always send those.
-_NEUTRAL_SAMPLING: dict[str, object] = {
-    "top_p": 1,
-    "top_k": -1,
-    "min_p": 0,
-    "seed": None,
-    "presence_penalty": 0,
-    "frequency_penalty": 0,
-    "repetition_penalty": 1,
-    "logit_bias": {},
-}
-_NEAREST_EFFORT: dict[str, Effort] = {"minimal": "none", "xhigh": "high", "max": "high"}
 # Some clients send an earlier answer back with its reasoning in front.
 _REPLAYED_REASONING = re.compile(
     r'\s*(<think>.*?</think>|<details type="reasoning".*?</details>)\s*', re.DOTALL
@@ -125,16 +114,6 @@ class ChatBody(Lenient):
     max_tokens: int | None = Field(None, ge=1)
     max_completion_tokens: int | None = Field(None, ge=1)
     temperature: float | None = Field(None, ge=0, le=2)
-    top_p: float | None = Field(None, ge=0, le=1)
-    top_k: int | None = Field(None, ge=-1, lt=1 << 31)
-    min_p: float | None = Field(None, ge=0, le=1)
-    seed: int | None = Field(None, ge=-(1 << 63), lt=1 << 63)
-    presence_penalty: float | None = Field(None, ge=-2, le=2)
-    frequency_penalty: float | None = Field(None, ge=-2, le=2)
-    repetition_penalty: float | None = Field(None, ge=0, le=100)
-    logit_bias: dict[str, Annotated[float, Field(ge=-100, le=100)]] = Field({}, max_length=1024)
-    logprobs: Any = False
-    reasoning_effort: Effort | None = None
     stop: list[Annotated[str, Field(max_length=200)]] = Field([], max_length=4)
     response_format: _Format = _Format(type="text")
     tools: list[dict[str, Any]] = Field([], max_length=128)
@@ -149,11 +128,6 @@ class ChatBody(Lenient):
         if isinstance(stop, str):
             return [stop]
         return stop
-
-    @field_validator("reasoning_effort", mode="before")
-    @classmethod
-    def _as_one_of_ours(cls, effort: Any) -> Any:
-        return _NEAREST_EFFORT.get(str(effort), effort)
 
     @field_validator("n")
     @classmethod
@@ -206,15 +180,14 @@ def parse_chat(data: Any) -> Chat:
         raise RequestError(400, "invalid_value", str(error), "innerpond") from None
 
     tools = tools_of(body.model, body.tools, body.tool_choice, body.parallel_tool_calls)
-    notes: tuple[str, ...] = ()
+    sampling = sampling_of(data)
+    notes = sampling.notes
     if body.tools and not tools and body.tool_choice != "none":
         notes += ("The tools on offer were not used.",)
-    if body.logprobs:
-        notes += ("`logprobs` cannot be given.",)
 
     return Chat(
         model=body.model,
-        request=_request(body, tools),
+        request=_request(body, tools, sampling),
         options=options,
         stream=body.stream,
         include_usage=body.stream_options.include_usage,
@@ -222,7 +195,7 @@ def parse_chat(data: Any) -> Chat:
     )
 
 
-def _request(body: ChatBody, tools: Tools | None) -> Request:
+def _request(body: ChatBody, tools: Tools | None, sampling: Sampling) -> Request:
     system_prompts = []
     conversation = []
     for message in body.messages:
@@ -252,14 +225,9 @@ def _request(body: ChatBody, tools: Tools | None) -> Request:
         stop=tuple(text for text in body.stop if text),
         response_format=response_format,
         temperature=body.temperature,
-        sampling=_sampling(body),
-        effort=body.reasoning_effort,
+        sampling=sampling.parameters,
+        effort=sampling.effort,
     )
-
-
-def _sampling(body: ChatBody) -> dict[str, Any]:
-    given = {name: getattr(body, name) for name in _NEUTRAL_SAMPLING}
-    return {name: value for name, value in given.items() if value not in (None, _NEUTRAL_SAMPLING[name])}
 
 
 def _question_index(conversation: list[Earlier]) -> int:

@@ -37,19 +37,13 @@ _SAME_IN_CHAT = (
     "parallel_tool_calls",
     "innerpond",
 )
-_CHAT_NAMES = {"messages": "input", "response_format": "text.format", "reasoning_effort": "reasoning.effort"}
+_CHAT_NAMES = {"messages": "input", "response_format": "text.format"}
 
 
 class _Text(Lenient):
     """The form that the answer must have."""
 
     format: Item = {"type": "text"}
-
-
-class _Reasoning(Lenient):
-    """How much the model that answers is to think."""
-
-    effort: str | None = None
 
 
 class ResponsesBody(Lenient):
@@ -63,8 +57,8 @@ class ResponsesBody(Lenient):
     background: bool = False
     max_output_tokens: int | None = Field(None, ge=1)
     temperature: float | None = Field(None, ge=0, le=2)
-    top_p: float | None = Field(None, ge=0, le=1)
-    reasoning: _Reasoning = _Reasoning()
+    top_p: Any = None
+    reasoning: Any = None
     text: _Text = _Text()
     tools: list[Item] = []
     tool_choice: Any = "auto"
@@ -126,7 +120,8 @@ def _as_chat(body: ResponsesBody, messages: list[Item]) -> Chat:
     fields = {name: getattr(body, name) for name in _SAME_IN_CHAT}
     fields["messages"] = messages
     fields["max_tokens"] = body.max_output_tokens
-    fields["reasoning_effort"] = body.reasoning.effort
+    if isinstance(body.reasoning, dict):
+        fields["reasoning_effort"] = body.reasoning.get("effort")
     fields["response_format"] = {"type": form.get("type"), "json_schema": json_schema}
     try:
         return parse_chat(fields)

@@ -15,6 +15,8 @@ from innerpond_router.router import Router
 from innerpond_router.session import Session
 
 _CAP_USD = Decimal(5)  # only reserved: the calls are a few words long
+_ANSWER_TOKENS = 1600  # what a debate's answer may ask for
+_ANSWER_TOKENS_ON_A_CPU = 256
 _SECONDS = 60
 _SECONDS_ON_A_CPU = 300
 _QUESTION = "What is 17 times 3? Reply with the number alone."
@@ -68,13 +70,14 @@ class Prober:
     async def run(self) -> Findings:
         findings = self._findings
         try:
-            await self._complete(self._turn("Give the number."))
+            await self._complete(self._turn("Give the number, and then count from it to 200."))
             turn = self._attempts[-1]
             await self._complete(self._answer(Request(_QUESTION)))
             answer = self._attempts[-1]
         except ModelError as error:
             findings.problem = f"{error}{self._remedy(str(error))}"
             return findings
+        self._judge_limit(turn)
         self._judge_stream(answer)
         self._judge_thinking(turn, answer)
         await self._try_schema()
@@ -90,7 +93,9 @@ class Prober:
         return Call("check", "check", messages, self._endpoint.tier, 48, temperature=0.7, is_routine=True)
 
     def _answer(self, request: Request) -> Call:
-        call = calls.for_direct_answer(self._context(request).view(), self._endpoint.tier, default_tokens=256)
+        # A small model may use all that it is given.
+        tokens = _ANSWER_TOKENS_ON_A_CPU if self._endpoint.preset.slow_prefill else _ANSWER_TOKENS
+        call = calls.for_direct_answer(self._context(request).view(), self._endpoint.tier, tokens)
         return replace(call, restartable=True)
 
     async def _complete(self, call: Call) -> Reply:
@@ -110,13 +115,19 @@ class Prober:
         """The router found its own way round them, as it will when serving."""
         *earlier, last = [attempt for attempt in self._attempts if attempt.call.messages is call.messages]
         refused = {name for attempt in earlier for name in attempt.options.used} & set(last.options.waived)
-        if set(last.options.waived) >= options.OURS:
+        if set(last.options.waived) >= options.OURS - options.EFFORT:
             if refused:
                 names = ", ".join(sorted(map(_field_name, refused)))
                 self._advise(f"It refused one of {names}, and did not say which. List that one under `omit`.")
             return
         for name in sorted(refused):
             self._advise(f"It refuses {_field_name(name)}, so {options.option(name).without_it}.")
+
+    def _judge_limit(self, turn: Attempt) -> None:
+        if turn.usage and turn.usage.completion_tokens > 2 * (turn.call.max_tokens + turn.thinking.tokens):
+            self._advise(
+                "It writes past the token limit. If it wants the newer name, add `omit: [max_tokens]`."
+            )
 
     def _judge_stream(self, answer: Attempt) -> None:
         self._findings.streams = "no" if answer.came_whole else "yes"
@@ -197,7 +208,6 @@ def _field_name(option: str) -> str:
         return f"the thinking setting `{value}`"
     names = {
         "chat": "chat completions",
-        "limit_field": "the usual token limit",
         "role_temperature": "`temperature`",
         "own_schema": "JSON schemas",
         "own_json_object": "JSON mode",

@@ -1,20 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := install --quiet --constraint constraints.txt --editable '.[dev]'
+# vLLM needs older versions of some packages, so an environment that has it keeps to pins of its own.
+ifeq ($(wildcard $(BIN)/vllm)$(filter setup-gpu,$(MAKECMDGOALS)),)
+PINS := constraints.txt
+EXTRAS := [dev]
+INSTALLED := .venv/.installed
+else
+PINS := constraints-gpu.txt
+EXTRAS := [dev,gpu]
+INSTALLED := .venv/.installed-gpu
+endif
+INSTALL := install --quiet --constraint $(PINS) --editable '.$(EXTRAS)'
+RESOLVE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate
 QUESTION ?= Should a five-person startup split its monolith into microservices?
 
 # Tests start many processes, and each would compile the same files again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo serve test test-slow bench lint pins
+.PHONY: setup setup-gpu demo serve test test-slow bench lint pins check-pins
 
-setup: .venv/.installed
+setup setup-gpu: $(INSTALLED)
 
-.venv/.installed: pyproject.toml constraints.txt
+$(INSTALLED): pyproject.toml $(PINS)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@# uv is several times quicker, but only pip knows of an index set in pip's own configuration.
-	{ $(BIN)/pip install --quiet --constraint constraints.txt uv && $(BIN)/uv pip $(INSTALL) --python .venv --compile-bytecode; } \
+	{ $(BIN)/pip install --quiet --constraint $(PINS) uv && $(BIN)/uv pip $(INSTALL) --python .venv --compile-bytecode; } \
 		|| $(BIN)/pip $(INSTALL)
 	touch $@
 
@@ -48,5 +59,9 @@ lint: setup
 	$(BIN)/lint-imports
 
 pins: setup
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
-		--output-file constraints.txt pyproject.toml
+	$(RESOLVE) --output-file constraints.txt pyproject.toml
+	$(RESOLVE) --extra gpu --output-file constraints-gpu.txt pyproject.toml
+
+# Only resolves: installing vLLM takes 9 GB.
+check-pins: setup
+	$(RESOLVE) --extra gpu --constraint constraints-gpu.txt pyproject.toml >/dev/null

@@ -2,7 +2,8 @@
 #   docker build -f deploy/Dockerfile --target cpu -t innerpond:0.1.0-cpu .
 #   docker build -f deploy/Dockerfile --target gpu -t innerpond:0.1.0-gpu .
 # Both have one base, because all nodes of a Ray cluster must run the same Python.
-FROM python:3.12.11-slim-bookworm AS base
+ARG BASE=python:3.12.11-slim-bookworm
+FROM $BASE AS base
 ENV PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1
 # KubeRay's probes call wget.
 RUN apt-get update \
@@ -28,12 +29,12 @@ RUN --mount=target=/src pip install --constraint /src/constraints.txt "/src[otel
 USER 10001
 
 FROM base AS gpu
-# vLLM compiles kernels at run time. It gets its own environment, so that its pins and ours never meet.
+# vLLM compiles kernels at run time. It gets its own environment, so that Ray's is the same on every node.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends g++ \
     && rm -rf /var/lib/apt/lists/* \
-    && python -m venv /opt/vllm \
-    && /opt/vllm/bin/pip install vllm==0.33.0
+    && python -m venv /opt/vllm
+RUN --mount=target=/src /opt/vllm/bin/pip install --constraint /src/constraints-gpu.txt vllm
 ENV PATH=$PATH:/opt/vllm/bin NVIDIA_DRIVER_CAPABILITIES=compute,utility
 RUN --mount=target=/src pip install --constraint /src/constraints.txt "/src[otel]"
 USER 10001

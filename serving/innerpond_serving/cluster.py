@@ -10,6 +10,7 @@ from innerpond_serving.config import Config, EndpointConfig
 from innerpond_serving.engines.plan import EnginePlan, plan_engine
 from innerpond_serving.hosting.cluster_replicas import ClusterEngine, ClusterGateway
 from innerpond_serving.hosting.deployments import engine_deployment, gateway_deployment
+from innerpond_serving.hosting.replica_choice import WorkingReplicasFirst
 
 __all__ = ["engine", "gateway"]
 
@@ -33,9 +34,14 @@ def engine(args: dict[str, Any]) -> Any:
     """For the endpoint `name`, in an application that is called `engine-<name>`."""
     given = validate(_EngineArguments, args)
     plan = _plan(given.name, given.endpoint)
-    deployment = engine_deployment(ClusterEngine, plan).options(
+    deployment = engine_deployment(ClusterEngine, plan.gpus).options(
         num_replicas=plan.entry.replicas,
         max_ongoing_requests=4096,  # these are debates; the engine queues their calls
+        max_queued_requests=1024,  # a debate that is refused here goes to another endpoint
+        request_router_config={
+            "request_router_class": WorkingReplicasFirst,
+            "request_routing_stats_period_s": 1,
+        },
         graceful_shutdown_timeout_s=300,
     )
     return deployment.bind(plan, given.metrics_port)

@@ -1,18 +1,13 @@
-"""Decides how each local engine is started."""
+"""Decides which engine, model and cards each local endpoint gets."""
 
-import os
-import shutil
-import subprocess
-import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
-from innerpond.validation import ConfigError
 from innerpond_serving.config import Config, EndpointConfig, home
+from innerpond_serving.engines import fit, vllm_install
+from innerpond_serving.engines.gpus import Card, cards_if_any
 
 EngineKind = Literal["vllm", "llamacpp"]
 REAL_HOME = "INNERPOND_REAL_HOME"  # set where Ray has been given a temporary one
@@ -30,6 +25,8 @@ class EnginePlan:
     model: str
     entry: EndpointConfig
     socket: str = ""  # in a folder that only our user can enter, so the engine needs no key
+    devices: str | None = None  # its cards; None for those that its owner may use
+    is_required: bool = False  # nothing hosted could serve instead, so a failed first start is final
     command: tuple[str, ...] = ()  # known once its weights are fetched
     env: Mapping[str, str] = field(default_factory=dict)
 
@@ -43,7 +40,11 @@ class EnginePlan:
 
     @property
     def gpus(self) -> int:
-        return _gpus(self.entry) if self.kind == "vllm" else 0
+        if self.kind != "vllm":
+            return 0
+        if self.entry.gpus is None:
+            return self.entry.tensor_parallel
+        return self.entry.gpus
 
     @property
     def log(self) -> Path:
@@ -51,115 +52,58 @@ class EnginePlan:
 
 
 def engine_kind(entry: EndpointConfig) -> EngineKind:
+    """Never depends on free memory, since each replica works it out again."""
     if entry.engine == "vllm":
         return "vllm"
-    if entry.engine == "auto" and _vllm_program() and gpu_count():
-        return "vllm"
+    if entry.engine == "auto" and vllm_install.program():
+        cards = cards_if_any()
+        if cards and not vllm_install.why_unusable(cards):
+            return "vllm"
     return "llamacpp"
 
 
+def why_auto_avoids_the_gpu() -> str | None:
+    """None if it does not, or if there is no GPU."""
+    cards = cards_if_any()
+    if cards and not vllm_install.program():
+        return "vLLM is not installed. In InnerPond's folder, run `make setup-gpu`"
+    return vllm_install.why_unusable(cards)
+
+
 def plan_engines(config: Config, sockets: Path) -> dict[str, EnginePlan]:
-    """Plans for this machine. Blocks only to download a default model, which shows whether it can be had."""
+    """Plans for this machine. With no hosted endpoint, it blocks to download the default CPU model."""
     entries = {name: entry for name, entry in config.endpoints.items() if entry.engine}
-    check_engines(entries)
-    return {
-        name: replace(plan_engine(name, entry), socket=str(sockets / f"{number}.sock"))
-        for number, (name, entry) in enumerate(entries.items())
-    }
+    is_required = len(entries) == len(config.endpoints)
+    spare = cards_if_any() if entries else []
+    has_cards = bool(spare)
+    plans = {}
+    for number, (name, entry) in enumerate(entries.items()):
+        socket = str(sockets / f"{number}.sock")
+        plan = EnginePlan(name, engine_kind(entry), entry.model, entry, socket, is_required=is_required)
+        cards = _freest(spare, plan.gpus)
+        spare = [card for card in spare if card not in cards]
+        if has_cards and plan.gpus:
+            plan = replace(plan, devices=",".join(card.device for card in cards))
+        plans[name] = replace(plan, model=entry.model or _default_model(plan, cards))
+    return plans
 
 
 def plan_engine(name: str, entry: EndpointConfig) -> EnginePlan:
+    """A plan for a cluster, whose cards cannot be seen from here."""
+    return EnginePlan(name, engine_kind(entry), entry.model or next(iter(fit.GPU_MODELS)), entry)
+
+
+def _freest(cards: Sequence[Card], count: int) -> list[Card]:
+    # In whole gigabytes, so that idle cards keep their order.
+    return sorted(cards, key=lambda card: -((card.free_bytes or 0) >> 30))[:count]
+
+
+def _default_model(plan: EnginePlan, cards: Sequence[Card]) -> str:
     from innerpond_serving.engines import weights
 
-    kind = engine_kind(entry)
-    if entry.model:
-        model = entry.model
-    elif kind == "vllm":
-        model = weights.GPU_MODEL
-    else:
-        model, _ = weights.default_gguf()
-    return EnginePlan(name=name, kind=kind, model=model, entry=entry)
-
-
-def fetched(plan: EnginePlan) -> EnginePlan:
-    """The plan with its command. Blocks while it downloads and converts the weights."""
     if plan.kind == "vllm":
-        return _with_vllm_command(plan)
-    return _with_llamacpp_command(plan)
-
-
-def check_engines(entries: Mapping[str, EndpointConfig]) -> None:
-    gpus = 0
-    for name, entry in entries.items():
-        if engine_kind(entry) == "llamacpp":
-            if not find_spec("xllamacpp"):
-                raise ConfigError(f"Endpoint `{name}` needs llama.cpp. Install it: pip install xllamacpp")
-            continue
-        if not _vllm_program():
-            raise ConfigError(
-                f"Endpoint `{name}` needs vLLM, which is not installed. In InnerPond's folder, run "
-                "`.venv/bin/pip install '.[gpu]'`; or use `engine: llamacpp`."
-            )
-        gpus += _gpus(entry)
-        if gpus > gpu_count():
-            # Ray would wait for the missing GPU for ever.
-            raise ConfigError(
-                f"Endpoint `{name}` brings the GPUs needed to {gpus}, and this machine has {gpu_count()}. "
-                "Lower `gpus`, or use `engine: llamacpp`."
-            )
-
-
-@cache
-def gpu_count() -> int:
-    try:
-        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=20).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return 0
-    count = sum(line.startswith("GPU ") for line in listing.splitlines())
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        return count
-    devices = [device for device in visible.split(",") if device not in ("", "-1")]
-    return min(count, len(devices))
-
-
-def _gpus(entry: EndpointConfig) -> int:
-    if entry.gpus is None:
-        return entry.tensor_parallel
-    return entry.gpus
-
-
-def _vllm_program() -> str | None:
-    folders = [str(Path(sys.executable).parent), os.environ.get("PATH", "")]
-    return shutil.which("vllm", path=os.pathsep.join(folders))
-
-
-def _with_vllm_command(plan: EnginePlan) -> EnginePlan:
-    from innerpond_serving.engines import weights
-
-    command = (
-        *(_vllm_program() or "vllm", "serve", str(weights.checkpoint(plan.model))),
-        *("--served-model-name", plan.model, "--uds", plan.socket),
-        *("--max-model-len", str(plan.context_window), "--max-num-seqs", str(plan.max_concurrency)),
-        *("--tensor-parallel-size", str(plan.entry.tensor_parallel)),
-        *("--enable-prefix-caching", "--enable-prompt-tokens-details", "--disable-uvicorn-access-log"),
-        *("--scheduling-policy", "priority"),
-        *plan.entry.extra_args,
-    )
-    env = {
-        "HOME": os.environ.get(REAL_HOME) or str(Path.home()),  # compiled kernels should last
-        "HF_HUB_OFFLINE": "1",
-        "VLLM_NO_USAGE_STATS": "1",
-        "DO_NOT_TRACK": "1",
-        "VLLM_HOST_IP": "127.0.0.1",
-    }
-    return replace(plan, command=command, env=env)
-
-
-def _with_llamacpp_command(plan: EnginePlan) -> EnginePlan:
-    from innerpond_serving.engines import weights
-
-    program = (sys.executable, "-P", "-m", "innerpond_serving.engines.llamacpp_server")
-    sizes = (str(plan.context_window), str(plan.max_concurrency), str(plan.entry.threads or 0))
-    model_file = str(weights.gguf_file(plan.model))
-    return replace(plan, command=(*program, model_file, plan.socket, *sizes))
+        smallest = list(fit.GPU_MODELS)[-1]
+        return fit.best_default(cards, plan.context_window, fit.usual_share(cards)) or smallest
+    if plan.is_required:
+        return weights.default_gguf()[0]
+    return weights.reachable_default()

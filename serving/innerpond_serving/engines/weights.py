@@ -4,6 +4,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import huggingface_hub as hub
@@ -15,7 +16,6 @@ from rich.console import Console
 from innerpond.validation import ConfigError
 
 constants.HF_HUB_DISABLE_TELEMETRY = True
-GPU_MODEL = "Qwen/Qwen2.5-7B-Instruct"
 CPU_MODEL = "Qwen/Qwen2.5-1.5B-Instruct-GGUF"
 CPU_FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -32,8 +32,29 @@ def default_gguf() -> tuple[str, Path]:
     try:
         return CPU_MODEL, gguf_file(CPU_MODEL)
     except DownloadFailed:
-        _say(f"The hub did not serve {CPU_MODEL}. Using {CPU_FALLBACK}, which is weak in Chinese.")
+        _announce_fallback()
         return CPU_FALLBACK, gguf_file(CPU_FALLBACK)
+
+
+def reachable_default() -> str:
+    """The default CPU model, chosen with no download, so that hosted tiers need not wait for one."""
+    if _can_be_had(CPU_MODEL) or not _can_be_had(CPU_FALLBACK):
+        return CPU_MODEL
+    _announce_fallback()
+    return CPU_FALLBACK
+
+
+def _can_be_had(model: str) -> bool:
+    if _cached(model, "") or _left_by_another_program(model, ""):
+        return True
+    with suppress(Exception):  # the hub client's network errors have no common base
+        hub.model_info(model, timeout=5)
+        return True
+    return False
+
+
+def _announce_fallback() -> None:
+    _say(f"The hub did not serve {CPU_MODEL}. Using {CPU_FALLBACK}, which is weak in Chinese.")
 
 
 def gguf_file(model: str) -> Path:
@@ -53,20 +74,27 @@ def gguf_file(model: str) -> Path:
     return _converted(folder)
 
 
-def checkpoint(model: str, quantisation: str | None = None) -> Path:
+def checkpoint(model: str, quantisation: str | None = None, with_code: bool = False) -> Path:
     """A folder of safetensors or, given a `quantisation` ("" for any), of GGUF where there is one."""
     if Path(model).exists():
         return Path(model)
     if model.endswith(".gguf") or model.startswith(("/", ".", "~")):
         raise ConfigError(f"There is no model at {model}. Check the endpoint's `model`.")
     try:
-        return _cached(model, quantisation) or _download(model, quantisation)
+        return _cached(model, quantisation, with_code) or _download(model, quantisation, with_code)
     except HFValidationError:
         raise ConfigError(f"`{model}` is neither a path that exists nor a hub name like org/model.") from None
 
 
-def _cached(model: str, quantisation: str | None) -> Path | None:
-    manifest = _manifest(model, quantisation)
+def on_disk(model: str) -> Path | None:
+    """The model's folder of safetensors, if it needs no download."""
+    if Path(model).exists():
+        return Path(model)
+    return _cached(model, None) or _cached(model, None, with_code=True)
+
+
+def _cached(model: str, quantisation: str | None, with_code: bool = False) -> Path | None:
+    manifest = _manifest(model, quantisation, with_code)
     if not manifest.exists():
         return None
     paths = [Path(line) for line in manifest.read_text().splitlines()]
@@ -75,12 +103,15 @@ def _cached(model: str, quantisation: str | None) -> Path | None:
     return None
 
 
-def _download(model: str, quantisation: str | None) -> Path:
+def _download(model: str, quantisation: str | None, with_code: bool) -> Path:
     try:
         info = hub.model_info(model, timeout=10)
-        files = _needed([file.rfilename for file in info.siblings or ()], quantisation)
+        listed = [file.rfilename for file in info.siblings or ()]
+        files = _needed(listed, quantisation)
         if not files:
             raise ConfigError(f"{model} has no {quantisation or 'usable'} weights on the hub.")
+        if with_code:
+            files += [file for file in listed if file.endswith(".py")]
         _say(f"Downloading {model}")
         folder = Path(hub.snapshot_download(model, allow_patterns=files))
     except (ConfigError, HFValidationError):
@@ -94,7 +125,7 @@ def _download(model: str, quantisation: str | None) -> Path:
             f"Cannot download {model} ({cause}). Check its name, or give a local path."
         ) from error
     # Written last, so an interrupted download is resumed and a finished one needs no network.
-    _manifest(model, quantisation).write_text("\n".join(str(folder / file) for file in files))
+    _manifest(model, quantisation, with_code).write_text("\n".join(str(folder / file) for file in files))
     return folder
 
 
@@ -103,9 +134,15 @@ def _left_by_another_program(model: str, quantisation: str | None) -> Path | Non
         folder = Path(hub.snapshot_download(model, local_files_only=True, allow_patterns=["config.json"]))
     except LocalEntryNotFoundError:
         return None
-    if _needed([file.name for file in folder.iterdir()], quantisation):
+    if _needed([file.name for file in folder.iterdir()], quantisation) and _has_every_shard(folder):
         return folder
     return None
+
+
+def _has_every_shard(folder: Path) -> bool:
+    """Not so after a download that broke off."""
+    shards = list(folder.glob("model-*-of-*.safetensors"))
+    return not shards or shards[0].stem.rpartition("-")[2].lstrip("0") == str(len(shards))
 
 
 def _needed(files: Sequence[str], quantisation: str | None) -> list[str]:
@@ -133,9 +170,11 @@ def _preferred_gguf(ggufs: Sequence[str], quantisation: str) -> list[str]:
     return []
 
 
-def _manifest(model: str, quantisation: str | None) -> Path:
+def _manifest(model: str, quantisation: str | None, with_code: bool) -> Path:
     """The file that lists the paths of a finished download."""
     kind = "safetensors" if quantisation is None else f"gguf-{quantisation}"
+    if with_code:
+        kind += "-with-code"
     return hub.cached_assets_path("innerpond", "downloads", model) / kind
 
 

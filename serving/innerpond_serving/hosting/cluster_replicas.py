@@ -16,9 +16,10 @@ from innerpond.validation import ConfigError
 from innerpond_serving.api.app import build_app
 from innerpond_serving.api.gateway import Site
 from innerpond_serving.config import STORE_VARIABLE, Config, resolved
-from innerpond_serving.engines.plan import EnginePlan, check_engines, fetched
+from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.engines.relay import Address, relay
 from innerpond_serving.hosting.deployments import EngineReplica
+from innerpond_serving.hosting.replica_choice import IS_UP
 from innerpond_serving.hosting.sticky_routing import StickyTransport
 from innerpond_serving.store.database import SQLITE
 from innerpond_serving.telemetry.logs import log_as_json
@@ -50,18 +51,24 @@ class ClusterGateway:
 
 
 class ClusterEngine(EngineReplica):
-    """An engine replica that gateways on other nodes reach through a relay."""
+    """An engine replica that gateways on other nodes reach through a relay.
+
+    It runs even when its engine does not, since KubeRay sends no traffic until every application runs.
+    """
 
     async def __init__(self, plan: EnginePlan, metrics_port: int | None) -> None:  # type: ignore[misc]
         self._exits = AsyncExitStack()
-        check_engines({plan.name: plan.entry})
         folder = _node_folder()
         host = ray.util.get_node_ip_address()
         plan = replace(plan, socket=str(folder / f"{secrets.token_hex(4)}.sock"))
         if metrics_port:
             await self._exits.enter_async_context(own_port(host, metrics_port, CollectorRegistry(), folder))
-        await self._run(await asyncio.to_thread(fetched, plan))
+        await self._run(plan)
         self._address = await self._exits.enter_async_context(relay(plan.socket, host))
+
+    async def record_routing_stats(self) -> dict[str, bool]:
+        """Serve calls this, and shows the result to `WorkingReplicasFirst`."""
+        return {IS_UP: self._engine.is_up}
 
     async def assignment(self) -> AsyncIterator[Address]:
         """Called through Serve. Gives this replica's address, and stays open until the gateway cancels it."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi import FastAPI
 from ray import serve
+from ray.serve.config import BackpressureConfig
 
 from innerpond_serving.api.app import build_app
 from innerpond_serving.api.gateway import Site
@@ -35,7 +36,7 @@ class GatewayReplica:
 
 
 class EngineReplica:
-    """Owns the engine and its GPUs. Tokens bypass Ray: an extra hop through it triples their CPU cost."""
+    """Owns the engine, up or down. Tokens bypass Ray: an extra hop through it triples their CPU cost."""
 
     async def __init__(self, plan: EnginePlan) -> None:  # type: ignore[misc]
         self._exits = AsyncExitStack()
@@ -44,6 +45,10 @@ class EngineReplica:
     async def _run(self, plan: EnginePlan) -> None:
         log_as_json()
         self._engine = await self._exits.enter_async_context(Engine(plan))
+
+    async def failure(self) -> str | None:
+        """Why the engine is down, or None if it is up."""
+        return self._engine.failure
 
     async def check_health(self) -> None:
         if self._engine.gave_up:
@@ -59,6 +64,9 @@ def gateway_deployment(replica: type, config: Config) -> Any:
         num_replicas=config.serve.replicas,
         # Well above the app's own limit, so that the app refuses, in OpenAI's shape, before Serve queues.
         max_ongoing_requests=config.serve.max_debates * 4 + 1024,
+        # Requests also queue in Serve's proxy while no replica runs, each with its body.
+        max_queued_requests=max(config.serve.max_debates, 256),
+        backpressure_config=BackpressureConfig(status_code=429, retry_after_s=2),
         graceful_shutdown_timeout_s=config.serve.drain_s + 10,
         graceful_shutdown_wait_loop_s=0.2,
         max_constructor_retry_count=3,
@@ -68,12 +76,11 @@ def gateway_deployment(replica: type, config: Config) -> Any:
     )(serve.ingress()(replica))
 
 
-def engine_deployment(replica: type, plan: EnginePlan) -> Any:
+def engine_deployment(replica: type, gpus: int) -> Any:
     return serve.deployment(
         name="engine",
         graceful_shutdown_wait_loop_s=0.1,
-        max_constructor_retry_count=1,
-        ray_actor_options={"num_cpus": 0, "num_gpus": plan.gpus},
+        ray_actor_options={"num_cpus": 0, "num_gpus": gpus},
     )(replica)
 
 
@@ -82,4 +89,5 @@ def gateway_app(config: Config, plans: Mapping[str, EnginePlan], site: Site, por
 
 
 def engine_app(plan: EnginePlan) -> Any:
-    return engine_deployment(EngineReplica, plan).bind(plan)
+    # The plan names its cards. Ray would wait for ever for one that is missing.
+    return engine_deployment(EngineReplica, gpus=0).bind(plan)

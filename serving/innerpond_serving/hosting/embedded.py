@@ -7,9 +7,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
 from innerpond_serving.config import Config
-from innerpond_serving.engines.plan import EnginePlan, fetched, plan_engines
+from innerpond_serving.engines.plan import EnginePlan, plan_engines
 from innerpond_serving.engines.process import Engine
-from innerpond_serving.hosting.notices import say
+from innerpond_serving.hosting import notices
 from innerpond_serving.service import Service, open_service
 from innerpond_serving.wiring import check_wiring
 
@@ -30,9 +30,10 @@ def private_folder() -> Iterator[Path]:
 async def running_engines(plans: Mapping[str, EnginePlan]) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         for plan in plans.values():
-            plan = await asyncio.to_thread(fetched, plan)
-            say(f"Loading {plan.model} on {plan.kind}")
-            await stack.enter_async_context(Engine(plan))
+            notices.loading(plan)
+            engine = await stack.enter_async_context(Engine(plan))
+            if not engine.is_up:
+                notices.engine_is_down(plan)
         yield
 
 

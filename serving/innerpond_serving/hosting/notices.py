@@ -3,6 +3,7 @@
 import sys
 
 from innerpond_serving.config import Config
+from innerpond_serving.engines.plan import EnginePlan, why_auto_avoids_the_gpu
 
 DRAINING = "Finishing running debates (Ctrl-C again to cut them)"
 
@@ -16,6 +17,18 @@ def can_open_early(config: Config) -> bool:
     has_engines = any(entry.engine is not None for entry in config.endpoints.values())
     has_hosted = any(entry.engine is None for entry in config.endpoints.values())
     return has_engines and has_hosted
+
+
+def loading(plan: EnginePlan) -> None:
+    if plan.entry.engine == "auto" and plan.kind == "llamacpp":
+        reason = why_auto_avoids_the_gpu()
+        if reason:
+            say(f"The GPU is not used: {reason}.")
+    say(f"Loading {plan.model} on {plan.kind}")
+
+
+def engine_is_down(plan: EnginePlan) -> None:
+    say(f"Engine `{plan.name}` is down, and will be tried again. The other endpoints serve meanwhile.")
 
 
 def opened_early(url: str) -> None:

@@ -3,11 +3,14 @@
 import logging
 import time
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 from innerpond_serving.api.gateway import Site
 from innerpond_serving.config import Config
-from innerpond_serving.engines.plan import EnginePlan, fetched
-from innerpond_serving.engines.process import EngineError, start_failure
+from innerpond_serving.engines.commands import fetched
+from innerpond_serving.engines.plan import EnginePlan
+from innerpond_serving.engines.process import EngineError
 from innerpond_serving.hosting import notices
 from innerpond_serving.hosting.names import GATEWAY, engine_name
 from innerpond_serving.hosting.private_ray import is_alive, private_ray
@@ -30,6 +33,9 @@ def serve_on_ray(config: Config, plans: Mapping[str, EnginePlan], site: Site, po
     assert folder is not None
     metrics = folder / "metrics"
     metrics.mkdir()
+    for plan in plans.values():
+        if plan.is_required:
+            fetched(plan)  # here a download shows its progress, and a refusal need not wait for Ray
     notices.say("Starting Ray Serve")
     with private_ray(folder, _SETTINGS | {"PROMETHEUS_MULTIPROC_DIR": str(metrics)}):
         from ray import serve
@@ -59,11 +65,28 @@ def _deploy(config: Config, plans: Mapping[str, EnginePlan], site: Site, port: i
         serve.run(gateway_app(config, plans, site, port), name=GATEWAY, logging_config=QUIET)
         notices.opened_early(url)
     for name, plan in plans.items():
-        plan = fetched(plan)
-        notices.say(f"Loading {plan.model} on {plan.kind}")
-        try:
-            serve.run(engine_app(plan), name=engine_name(name), route_prefix=None, logging_config=QUIET)
-        except RuntimeError as error:
-            raise start_failure(plan) from error
+        notices.loading(plan)
+        app = engine_app(replace(plan, is_required=False))  # Serve would bury an error in its own tracebacks
+        failure = _first_failure(app, name)
+        if failure and plan.is_required:
+            raise EngineError(failure)
+        if failure:
+            notices.engine_is_down(plan)
     if not opens_early:
         serve.run(gateway_app(config, plans, site, port), name=GATEWAY, logging_config=QUIET)
+
+
+def _first_failure(app: Any, name: str) -> str | None:
+    """Deploys an engine, and waits for its first attempt to start."""
+    from ray import serve
+    from ray.exceptions import RayError
+    from ray.serve.exceptions import RayServeException
+
+    from innerpond_serving.hosting.deployments import QUIET
+
+    try:
+        handle = serve.run(app, name=engine_name(name), route_prefix=None, logging_config=QUIET)
+        failure: str | None = handle.failure.remote().result()
+    except (RuntimeError, RayError, RayServeException):
+        return f"Ray lost the owner of engine `{name}`. Check that the machine has enough memory."
+    return failure

@@ -7,7 +7,7 @@ from innerpond.validation import ConfigError
 from innerpond_serving.config import Config
 from innerpond_serving.engines.process import EngineError
 from innerpond_serving.hosting.names import GATEWAY, engine_name
-from innerpond_serving.hosting.notices import say
+from innerpond_serving.hosting.notices import can_open_early, say
 
 
 def deploy(config: Config, address: str, host: str, port: int) -> None:
@@ -36,7 +36,12 @@ def deploy(config: Config, address: str, host: str, port: int) -> None:
                 app = cluster.engine(
                     {"name": name, "endpoint": entry, "metrics_port": config.serve.metrics_port}
                 )
-                serve.run(app, name=engine_name(name), route_prefix=None, logging_config=QUIET)
+                handle = serve.run(app, name=engine_name(name), route_prefix=None, logging_config=QUIET)
+                failure = handle.failure.remote().result()
+                if failure and not can_open_early(config):
+                    raise EngineError(failure)
+                if failure:
+                    say(failure)
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[-1]
         raise EngineError(f"The deployment failed: {cause}") from None

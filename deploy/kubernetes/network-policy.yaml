@@ -34,3 +34,15 @@ spec:
     - to:
         - ipBlock: {cidr: 0.0.0.0/0, except: [169.254.0.0/16]}
       ports: [{port: 443}, {port: 6443}]
+    # A collector, a proxy, and your own vLLM or Ollama, on their usual ports. Add the ports that you use.
+    - to:
+        - ipBlock: {cidr: 0.0.0.0/0, except: [169.254.0.0/16]}
+      ports: [{port: 4318}, {port: 3128}, {port: 8080}, {port: 8000}, {port: 11434}]
+    # The same inside the cluster, where some network plugins never match a pod by its address.
+    - to:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: monitoring}
+      ports: [{port: 4318}]
+    - to:
+        - namespaceSelector:
+            matchLabels: {innerpond/upstream: "true"}

@@ -80,6 +80,8 @@ spec:
               - name: gateway
                 image: innerpond:0.1.0-cpu
                 envFrom: [{secretRef: {name: innerpond}}]
+                env:  # on SIGTERM, Ray lets Serve move its replicas away for this long
+                  - {name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S, value: "320"}
                 ports:
                   - {name: serve, containerPort: 8000}
                   - {name: pond-metrics, containerPort: 9464}
@@ -87,24 +89,16 @@ spec:
                 resources:
                   requests: {cpu: "2", memory: 3Gi}
                   limits: {cpu: "2", memory: 3Gi}
-                livenessProbe:  # Ray's own agent: a gateway that has lost its store needs no restart
-                  httpGet: {path: /api/local_raylet_healthz, port: 52365}
+                livenessProbe:  # Ray and Serve. It waits longer than a replica may take to drain
+                  exec: {command: [python, -m, innerpond_serving.hosting.liveness, gateway]}
                   initialDelaySeconds: 30
+                  periodSeconds: 30
+                  timeoutSeconds: 20
                   failureThreshold: 12
                 readinessProbe:  # Serve's proxy, which fails this while its node drains
                   httpGet: {path: /-/healthz, port: 8000}
                   periodSeconds: 5
                   failureThreshold: 2
-                lifecycle:
-                  preStop:  # Ray would cut the node's debates on SIGTERM, so Serve first moves its replicas away
-                    exec:
-                      command:
-                        - sh
-                        - -c
-                        - >-
-                          ray drain-node --reason DRAIN_NODE_REASON_PREEMPTION --reason-message preStop
-                          --deadline-remaining-seconds 330;
-                          while grep -qs '^ray::ServeReplica' /proc/[0-9]*/cmdline; do sleep 1; done
       - groupName: gpu
         replicas: 1
         minReplicas: 1
@@ -121,6 +115,8 @@ spec:
               - name: engine
                 image: innerpond:0.1.0-gpu
                 envFrom: [{secretRef: {name: innerpond}}]
+                env:  # on SIGTERM, Ray lets Serve move its replicas away for this long
+                  - {name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S, value: "320"}
                 ports:
                   - {name: serve, containerPort: 8000}
                   - {name: pond-metrics, containerPort: 9464}
@@ -128,24 +124,16 @@ spec:
                 resources:
                   requests: {cpu: "6", memory: 32Gi, nvidia.com/gpu: "1"}
                   limits: {cpu: "6", memory: 32Gi, nvidia.com/gpu: "1"}
-                livenessProbe:  # Ray's own agent: a gateway that has lost its store needs no restart
-                  httpGet: {path: /api/local_raylet_healthz, port: 52365}
+                livenessProbe:  # Ray and Serve. It waits longer than a replica may take to drain
+                  exec: {command: [python, -m, innerpond_serving.hosting.liveness, engine]}
                   initialDelaySeconds: 30
+                  periodSeconds: 30
+                  timeoutSeconds: 20
                   failureThreshold: 12
                 readinessProbe:  # Serve's proxy, which fails this while its node drains
                   httpGet: {path: /-/healthz, port: 8000}
                   periodSeconds: 5
                   failureThreshold: 2
-                lifecycle:
-                  preStop:  # Ray would cut the node's debates on SIGTERM, so Serve first moves its replicas away
-                    exec:
-                      command:
-                        - sh
-                        - -c
-                        - >-
-                          ray drain-node --reason DRAIN_NODE_REASON_PREEMPTION --reason-message preStop
-                          --deadline-remaining-seconds 330;
-                          while grep -qs '^ray::ServeReplica' /proc/[0-9]*/cmdline; do sleep 1; done
                 volumeMounts:
                   - {name: models, mountPath: /models}
                   - {name: shared-memory, mountPath: /dev/shm}

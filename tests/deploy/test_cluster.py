@@ -22,7 +22,7 @@ from benchmarks.load.behind_proxy import image_settings
 from innerpond_serving.hosting.embedded import private_folder
 from innerpond_serving.store import debates
 from innerpond_serving.store.database import Store
-from tests.deploy.test_manifests import DEPLOY
+from tests.deploy.test_manifests import DEPLOY, MANIFESTS
 from tests.fetch_models import TINY
 from tests.harness import Stack, innerpond, postgres_database, quick, until
 from tests.production.test_no_lost_work import assert_each_turn_was_spoken_once
@@ -200,3 +200,65 @@ async def test_serve_joins_a_running_cluster(stack, tmp_path, monkeypatch):
         401,
         200,
     ]
+
+
+async def test_a_worker_is_probed_and_finishes_its_streams_on_sigterm(stack, tmp_path, monkeypatch):
+    folder = stack.exits.enter_context(private_folder())
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    group = MANIFESTS["RayService"]["spec"]["rayClusterConfig"]["workerGroupSpecs"][0]
+    [container] = group["template"]["spec"]["containers"]
+    settings = {"HOME": folder, "RAY_AUTH_TOKEN": "t", "INNERPOND_API_KEY": "admin"} | image_settings()
+    settings |= {variable["name"]: variable["value"] for variable in container["env"]}
+    settings["INNERPOND_STORE"] = stack.exits.enter_context(postgres_database())
+    for name, value in settings.items():
+        monkeypatch.setenv(name, str(value))
+    # The head has a namespace of its own, so that the worker has loopback's ports as it would in a pod.
+    holder = stack.exits.enter_context(subprocess.Popen(["unshare", "--net", "sleep", "1200"]))
+    stack.exits.callback(holder.kill)
+    await until(lambda: psutil.Process(holder.pid).name() == "sleep")
+    inside = ["nsenter", "--net", f"--target={holder.pid}"]
+    sh(f"ip link add pod type veth peer name far netns {holder.pid}")
+    for prefix, link, address in (("", "pod", "10.213.1.2"), (" ".join(inside), "far", "10.213.1.1")):
+        for words in (f"addr add {address}/24 dev {link}", f"link set {link} up", "link set lo up"):
+            sh(f"{prefix} ip {words}")
+    log = stack.exits.enter_context((tmp_path / "ray.log").open("w"))
+    node(stack.exits, log, "10.213.1.1", "--head", "--num-cpus=0", f"--temp-dir={folder}/r", namespace=inside)
+    await until(lambda: "Ray runtime started" in (tmp_path / "ray.log").read_text(), 120)
+    worker = node(stack.exits, log, "10.213.1.2", "--address=10.213.1.1:6379", "--num-cpus=1")
+
+    async def probe():
+        _, *arguments = container["livenessProbe"]["exec"]["command"]
+        return await (await asyncio.create_subprocess_exec(sys.executable, *arguments)).wait()
+
+    async def is_alive():
+        return await probe() == 0
+
+    async def serves():
+        return (await stack.post(model="tier/large")).status == 200
+
+    await eventually(is_alive)  # with no replica, and so no proxy
+    config = yaml.safe_load((DEPLOY / "serve.yaml").read_text())
+    gateway = config["applications"][0]
+    gateway["args"]["endpoints"] = {"deep": stack.endpoint("large")}
+    gateway["deployments"] = [{"name": "gateway", "ray_actor_options": {"num_cpus": 1}}]
+    (tmp_path / "serve.yaml").write_text(yaml.safe_dump(config | {"applications": [gateway]}))
+    await asyncio.to_thread(sh, f"{' '.join(inside)} {BIN}/serve deploy serve.yaml")
+    stack.url, stack.headers = "http://127.0.0.1:8000", {"Authorization": "Bearer admin"}
+    await eventually(serves)
+    assert await probe() == 0
+
+    family = psutil.Process(worker.pid).children(recursive=True)
+    proxy = next(process for process in family if "ProxyActor" in " ".join(process.cmdline()))
+    proxy.suspend()
+    assert await probe() == 1
+    proxy.resume()
+    await eventually(serves)
+
+    # Longer than the 30 s that Ray would wait by default.
+    stack.behave, sent = lambda body: quick(tokens=100, tokens_per_s=2), len(stack.bodies)
+    stream = asyncio.create_task(stack.stream(model="tier/large"))
+    await until(lambda: len(stack.bodies) > sent)
+    [ray_start] = psutil.Process(worker.pid).children()
+    ray_start.terminate()
+    assert [call["status"] for call in (await stream).account["calls"]] == ["ok"]
+    await until(lambda: worker.poll() is not None, 200)

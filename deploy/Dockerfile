@@ -19,6 +19,8 @@ ENV RAY_worker_niceness=0 \
     RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD=0 \
     RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP=0 \
     RAY_SERVE_FREEZE_GC_ON_STARTUP=1
+# On a busy node Serve's proxy needs more than the usual 5 s to start, and would be killed again and again.
+ENV RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S=60
 WORKDIR /data
 EXPOSE 8000 9464
 HEALTHCHECK --start-period=30m CMD ["wget", "-qO-", "http://127.0.0.1:8000/readyz"]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.load.behind_proxy import image_settings
 from tests.engines.node import A10, busy
 from tests.engines.test_root_cause import OUT_OF_MEMORY
 from tests.harness import PROGRAM, free_port, innerpond, until
@@ -126,7 +127,8 @@ async def test_on_a_cluster_every_application_runs_and_debates_avoid_the_broken_
     (node.folder / "only-one").touch()
     endpoints = {"q": engine(node, gpus=0, replicas=2), "hosted": stack.endpoint("large")}
     monkeypatch.setenv("INNERPOND_CONFIG", str(stack.configure(endpoints, serve={"drain_s": 0})))
-    monkeypatch.setenv("INNERPOND_API_KEY", "admin")
+    for name, value in (image_settings() | {"INNERPOND_API_KEY": "admin"}).items():
+        monkeypatch.setenv(name, value)
     stack.headers = {"Authorization": "Bearer admin"}
     _, output = await start(stack, sys.executable, Path(__file__).with_name("one_node_cluster.py"))
     assert "engine-q=RUNNING innerpond=RUNNING" in output()  # which KubeRay waits for

@@ -1,5 +1,6 @@
 """`innerpond check` says what serving will do."""
 
+import re
 import shutil
 import ssl
 import subprocess
@@ -25,18 +26,18 @@ async def test_what_each_vendor_can_do(stack):
     done = await check(stack, {name: mock.endpoint() for name, mock in mocks.items()})
     assert done.status == 0
     assert {name: done.rows[name] for name in mocks} == {
-        "openai": "yes yes yes yes always",
-        "azure": "yes yes yes yes always",
-        "anthropic": "yes yes yes yes in answers",
-        "deepseek": "yes yes by prompt yes in answers",
-        "gemini": "yes yes yes yes always",
-        "openrouter": "yes yes yes yes always",
-        "dashscope": "yes yes by prompt yes none seen",
-        "openai-compatible": "yes yes yes yes none seen",
-        "vllm": "yes yes yes yes in answers",
-        "llamacpp": "yes yes yes yes off",
-        "ollama": "yes yes yes yes off",
-        "no-parser": "yes yes yes no in answers",
+        "openai": "yes yes yes always",
+        "azure": "yes yes yes always",
+        "anthropic": "yes yes yes in answers",
+        "deepseek": "yes by prompt yes in answers",
+        "gemini": "yes yes yes always",
+        "openrouter": "yes yes yes always",
+        "dashscope": "yes by prompt yes none seen",
+        "openai-compatible": "yes yes yes none seen",
+        "vllm": "yes yes yes in answers",
+        "llamacpp": "yes yes yes off",
+        "ollama": "yes yes yes off",
+        "no-parser": "yes yes no in answers",
     }
     assert "Start it with --enable-auto-tool-choice" in done.out
     assert f"This check cost ${sum(mock.dollars for mock in mocks.values()):.4f}" in done.out
@@ -56,7 +57,11 @@ async def test_it_agrees_with_serving_both_ways(stack):
     assert "`picky`: It refuses `stream_options`" in done.out
     for name, endpoint in endpoints.items():
         await stack.serve({name: endpoint})
-        assert done.rows[name].startswith("yes") == (await stack.post()).ok == (name == "picky")
+        assert (
+            bool(re.search(rf"^ *{name} +large .* yes", done.out, re.M))
+            == (await stack.post()).ok
+            == (name == "picky")
+        )
 
 
 async def test_a_wrong_address_is_named(stack):

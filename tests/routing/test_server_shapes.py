@@ -296,3 +296,14 @@ async def test_a_finish_reason_that_is_not_a_stop_is_said(stack, reason):
         stack, "openai-compatible", ([delta(reason, content="Do not"), usage(), DONE], says(" wait."))
     )
     assert reason in (await stack.ask("tier/large")).innerpond["degraded"][0]
+
+
+async def test_a_written_call_goes_back_as_it_was_written(stack):
+    vendor = await front(stack, "llamacpp", (says(WRITTEN * 2), says()))
+    called = (await stack.ask("tier/large", tools=[READ])).choices[0].message
+    results = [{"role": "tool", "tool_call_id": call.id, "content": "Text."} for call in called.tool_calls]
+    await stack.ask("tier/large", messages=[*ASK, called, *results], tools=[READ])
+    assert vendor.bodies[1]["messages"][1:] == [
+        {"role": "assistant", "content": WRITTEN * 2},
+        {"role": "user", "content": "<tool_response>\nText.\n</tool_response>\n" * 2},
+    ]

@@ -215,6 +215,8 @@ class Attempt:
             text = self._written_tools.feed(text)
             rest, written = self._written_tools.flush()
             text += rest
+            if written:
+                self.tool_context["as_written"] = self._written_tools.written
             for name, arguments in written:
                 self._tools.add(object(), "", name, arguments)
         self._add_visible(text)

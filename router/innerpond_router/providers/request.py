@@ -34,7 +34,7 @@ def prompt_of(attempt: Attempt, has_json_mode: bool = True) -> Prompt:
     response_format, about_format = _response_format(attempt, has_json_mode)
     messages: list[Message] = []
     contexts: list[ToolContext] = []
-    for index, message in enumerate(_with_system_message(attempt)):
+    for index, message in enumerate(_with_written_calls(_with_system_message(attempt), attempt)):
         follows_tool = bool(messages) and messages[-1].role == "tool"
         if message.role == "user" and follows_tool and not attempt.options.use("user_after_tool"):
             messages.append(Message("assistant", ("OK.",)))
@@ -126,6 +126,25 @@ def _with_system_message(attempt: Attempt) -> tuple[Message, ...]:
     system, first, *rest = messages
     parts = (f"{system.text}\n\n{first.parts[0]}", *first.parts[1:])
     return (Message("system", ()), replace(first, parts=parts), *rest)
+
+
+def _with_written_calls(messages: tuple[Message, ...], attempt: Attempt) -> list[Message]:
+    """A server that cannot read a model's calls may not show them to it either, and it would call again."""
+    result: list[Message] = []
+    first_result = None  # the index of the message that gathers the results of written calls
+    for index, message in enumerate(messages):
+        written = attempt.earlier_tool_contexts.get(index, {}).get("as_written")
+        if written:
+            result.append(Message("assistant", (message.text + written,)))
+            first_result = index + 1
+        elif message.role == "tool" and first_result:
+            result.append(Message("user", ()))
+            response = f"<tool_response>\n{message.text}\n</tool_response>\n"
+            result[first_result] = Message("user", (result[first_result].text + response,))
+        else:
+            result.append(message)
+            first_result = None
+    return result
 
 
 def _with_tool_ids(message: Message, attempt: Attempt) -> Message:

@@ -22,6 +22,7 @@ class WrittenToolCalls:
         self._functions = {function["name"]: function for function in tools.functions}
         self._held = ""
         self._has_begun = False
+        self.written = ""  # the calls as the model wrote them, once they are read
 
     def feed(self, text: str) -> str:
         """Takes the next chunk, and returns the text that is known to be reply."""
@@ -49,6 +50,7 @@ class WrittenToolCalls:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return text, []
         if calls and all(name in self._functions for name, _ in calls):
+            self.written = text
             return "", calls
         return text, []
 

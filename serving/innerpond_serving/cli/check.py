@@ -55,13 +55,13 @@ async def _check(config: Config) -> bool:
 
 
 def _show_endpoints(endpoints: Sequence[Endpoint], findings: Sequence[Findings], console: Console) -> None:
-    models = Table("Endpoint", "Tier", "Model", "USD per million in / out", box=None)
-    abilities = Table("Endpoint", "Works", "Streams", "Schema", "Tools", "Thinking", box=None)
+    models = Table("Endpoint", "Tier", "Model", "USD per million in / out", "Works", box=None)
+    abilities = Table("Endpoint", "Streams", "Schema", "Tools", "Thinking", box=None)
     for endpoint, found in zip(endpoints, findings, strict=True):
         price = f"{endpoint.price.input:f} / {endpoint.price.output:f}"
-        models.add_row(endpoint.name, endpoint.tier, endpoint.model, price)
         works = Text("no", "red") if found.problem else Text("yes", "green")
-        abilities.add_row(endpoint.name, works, found.streams, found.schema, found.tools, found.thinking)
+        models.add_row(endpoint.name, endpoint.tier, endpoint.model, price, works)
+        abilities.add_row(endpoint.name, found.streams, found.schema, found.tools, found.thinking)
     console.print(models, "", abilities, "")
 
 

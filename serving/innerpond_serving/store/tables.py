@@ -31,6 +31,7 @@ debates = sa.Table(
     sa.Column("key_id", sa.String(16)),
     sa.Column("reserved", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("billed", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("unconfirmed", sa.BigInteger, nullable=False, server_default="0"),  # as in `spend`
     sa.Column("idempotency", sa.String(64), index=True, unique=True),
     sa.Column("fingerprint", sa.String(64)),
     # Who runs it, and how.
@@ -108,6 +109,8 @@ spend = sa.Table(
     sa.Column("key_id", sa.String(16), primary_key=True),
     sa.Column("day", sa.Date, primary_key=True),
     sa.Column("amount", sa.BigInteger, nullable=False),
+    # What calls with no known usage may have cost beyond their estimates. It counts against the limits too.
+    sa.Column("unconfirmed", sa.BigInteger, nullable=False, server_default="0"),
 )
 
 scopes = sa.Table(

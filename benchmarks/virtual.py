@@ -51,7 +51,8 @@ def run(main: Coroutine[Any, Any, T]) -> T:
 class DirectTransport:
     """Hands the real request body to a simulated provider, and its chunks to the real reader."""
 
-    def __init__(self, provider: SimulatedProvider) -> None:
+    def __init__(self, provider: SimulatedProvider, tokens_per_chunk: int = 20) -> None:
+        self._tokens_per_chunk = tokens_per_chunk
         self._provider = provider
 
     async def send(self, attempt: Attempt) -> None:
@@ -62,9 +63,11 @@ class DirectTransport:
             raise faults.from_status(attempt.endpoint.preset, int(behaviour.failure), b"Simulated.", {})
         attempt.billed = "yes"
         try:
-            async for text in self._provider.generate(body, entry, behaviour, tokens_per_chunk=20):
+            async for text in self._provider.generate(body, entry, behaviour, self._tokens_per_chunk):
                 chat_reply.read({"choices": [{"delta": {"content": text}}]}, attempt)
                 attempt.tell()
+                if attempt.must_hang_up():
+                    return
         finally:
             self._provider.settle(entry)
         if entry.finish:

@@ -212,6 +212,8 @@ class CallFinished:
     input: tuple[Message, ...]
     output: str
     type: Literal["call.finished"] = "call.finished"
+    finish: Finish = "stop"
+    prompt_digest: str = ""  # by which a resumed debate finds the reply
 
 
 @dataclass(frozen=True, slots=True)

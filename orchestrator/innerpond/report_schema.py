@@ -74,6 +74,7 @@ class Section:
     columns: tuple[str, ...] = ()  # the keys of each item, where items are not plain text
 
 
+CONSENSUS = Section("consensus", "what both sides accept")
 DISAGREEMENTS = Section(
     "disagreements", "what is still disputed, and how to settle it", columns=("point", "suggestion")
 )
@@ -82,7 +83,7 @@ SECTIONS = (
     Section("recommendation", "your answer to the question, and the main reason", is_list=False),
     Section("question", "the question, restated", is_list=False),
     Section("arguments", "the best argument for (pro) and against (con)", columns=("pro", "con")),
-    Section("consensus", "what both sides accept"),
+    CONSENSUS,
     DISAGREEMENTS,
     Section("tradeoffs", "what is gained and lost, and what is uncertain"),
     Section("risks", "what could go wrong"),

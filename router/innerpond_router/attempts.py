@@ -1,6 +1,7 @@
 """Opens and closes one debate's attempts: their money, their endpoints' load and the prompt cache."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 from innerpond.model import Charge, Purchase, Receipt, Recorder, Reservation, Usage
 from innerpond_router.forecast import Forecaster, MeasuredCall
@@ -54,6 +55,7 @@ class AttemptTracker:
         attempt = Attempt(
             endpoint=state.endpoint,
             call=call,
+            most_prompt_tokens=candidate.most_prompt_tokens,
             thinking=candidate.thinking,
             options=Options(candidate.waived),
             cache_marks=cache.marks,
@@ -76,12 +78,19 @@ class AttemptTracker:
         self._cache.settle(opened.cache, was_read=False)
         if opened.attempt.price_tier:
             opened.state.note_price_tier(opened.attempt.price_tier)
-        return self.meter.settle(opened.reservation, self._charge(opened, status), opened.attempt.text)
+        charge = self._charge(opened, status)
+        return self.meter.settle(
+            opened.reservation, charge, opened.attempt.text, opened.attempt.finish or "stop"
+        )
 
     def _charge(self, opened: OpenAttempt, status: str) -> Charge:
         attempt = opened.attempt
         usage = attempt.best_usage()
         cost_usd = attempt.cost_usd
+        is_exact = attempt.is_exact
+        if cost_usd is not None and cost_usd > _most_believable_usd(opened):
+            cost_usd = opened.reservation.purchase.most_usd
+            is_exact = False
         if cost_usd is None:
             endpoint = attempt.endpoint
             price_tier = attempt.price_tier or endpoint.price_tier
@@ -97,11 +106,16 @@ class AttemptTracker:
             status,
             usage,
             cost_usd,
-            is_estimated=attempt.billed == "yes" and not attempt.is_exact,
-            may_be_more=attempt.billed != "no" and not attempt.is_exact,
+            is_estimated=attempt.billed == "yes" and not is_exact,
+            may_be_more=attempt.billed != "no" and not is_exact,
             ttft_s=ttft_s,
             large_usd=large_usd,
         )
+
+
+def _most_believable_usd(opened: OpenAttempt) -> Decimal:
+    """A reseller's stated cost may be above its list, but not by this much."""
+    return opened.reservation.purchase.most_usd * 4 + Decimal("0.01")
 
 
 def _purchase(decision: Decision, measured: MeasuredCall) -> Purchase:

@@ -113,7 +113,6 @@ class Dispatch:
     async def _send(self, opened: OpenAttempt) -> None:
         state = opened.state
         attempt = opened.attempt
-        await self._listener.recorded()
         pause_s = max(state.health.ready_at - self._now(), _RETRY_PAUSE_S * self._strikes[state])
         if pause_s > 0:
             await asyncio.sleep(pause_s)
@@ -121,6 +120,8 @@ class Dispatch:
         began_at = self._tracker.meter.began_at
         due_at = self._router.urgency(self._call, began_at, self._ends_at, state.latency.call_s)
         async with state.slots.place(due_at):
+            self._tracker.meter.begin(opened.reservation)
+            await self._listener.recorded()
             attempt.sent_at = self._now()
             attempt.due_in_s = due_at - attempt.sent_at
             await self._router.transport.send(attempt)

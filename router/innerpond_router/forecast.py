@@ -16,7 +16,7 @@ from innerpond.model import (
     tool_tokens,
 )
 from innerpond_router.policy import WEIGHTS, Candidate, Need
-from innerpond_router.providers import responses
+from innerpond_router.providers.tally import most_completion_tokens
 from innerpond_router.router import Router
 from innerpond_router.state.capabilities import Retries
 from innerpond_router.state.endpoint_state import EndpointState
@@ -132,11 +132,9 @@ class Forecaster:
         if thinking.tokens >= spare_tokens:
             thinking = replace(thinking, tokens=spare_tokens, can_grow=False)
         tool_contexts, context_tokens = state.tool_contexts.find(call, self.tenant, now)
-        most_output = call.max_tokens + thinking.tokens
-        if endpoint.preset.has_responses:
-            most_output = max(most_output, responses.LEAST_TOKENS)
-        most_usd = state.worst_in * (measured.most_prompt_tokens + context_tokens)
-        most_usd += state.worst_out * most_output
+        most_prompt = measured.most_prompt_tokens + context_tokens
+        most_usd = state.worst_in * most_prompt
+        most_usd += state.worst_out * most_completion_tokens(call.max_tokens + thinking.tokens)
         most_usd += endpoint.price.per_call
 
         cached = min(measured.shared_tokens, self.warm_tokens.get(state, 0)) * latency.cache_share
@@ -154,6 +152,7 @@ class Forecaster:
             silence_s=silence_s,
             usd=fresh * state.usd_in + cached * state.usd_cached + output * state.usd_out,
             most_usd=most_usd,
+            most_prompt_tokens=most_prompt,
             thinking=thinking,
             waived=waived,
             tool_contexts=tool_contexts,

@@ -3,7 +3,7 @@
 import asyncio
 from decimal import Decimal
 
-from innerpond.model import Charge, Purchase, Receipt, Recorder, Reservation
+from innerpond.model import Charge, Finish, Purchase, Receipt, Recorder, Reservation, Usage
 from innerpond_router.budget import Budget
 
 
@@ -14,6 +14,7 @@ class Meter:
         self.budget = budget
         self.began_at = began_at
         self.purchases = 0
+        self._unbegun: set[int] = set()
         self._now = asyncio.get_running_loop().time
 
     def available(self, keep_usd: Decimal) -> Decimal:
@@ -22,20 +23,31 @@ class Meter:
     def reserve(self, purchase: Purchase, recorder: Recorder) -> Reservation:
         self.budget.reserve(purchase.most_usd)
         self.purchases += 1
-        reservation = Reservation(self.purchases, purchase, recorder, opened_at=self._now())
-        recorder.opened(self._receipt(reservation, purchase.assumed_charge("interrupted")))
-        return reservation
+        self._unbegun.add(self.purchases)
+        return Reservation(self.purchases, purchase, recorder, opened_at=self._now())
 
-    def settle(self, reservation: Reservation, charge: Charge, output: str = "") -> Receipt:
+    def begin(self, reservation: Reservation) -> None:
+        """It is about to be sent. A crash bills it from here on, and not while it only waits its turn."""
+        self._record_start(reservation, reservation.purchase.assumed_charge("interrupted"))
+
+    def settle(
+        self, reservation: Reservation, charge: Charge, output: str = "", finish: Finish = "stop"
+    ) -> Receipt:
+        if reservation.id in self._unbegun:
+            self._record_start(reservation, Charge("interrupted", Usage(), Decimal(0)))
         reserved_usd = reservation.purchase.most_usd
         receipt = self._receipt(reservation, charge)
         self.budget.settle(reserved_usd, receipt.held_usd)
-        reservation.recorder.receipt(receipt, output)
+        reservation.recorder.receipt(receipt, output, finish)
         if receipt.cost_usd > reserved_usd and self.budget.left < 0:
             reservation.recorder.degraded(
                 f"`{receipt.endpoint}` charged more than its price and limit allow, past the cap."
             )
         return receipt
+
+    def _record_start(self, reservation: Reservation, if_interrupted: Charge) -> None:
+        self._unbegun.remove(reservation.id)
+        reservation.recorder.opened(self._receipt(reservation, if_interrupted))
 
     def _receipt(self, reservation: Reservation, charge: Charge) -> Receipt:
         purchase = reservation.purchase

@@ -58,6 +58,7 @@ class Candidate:
     silence_s: float  # and after this much more, since it shows nothing while it thinks
     usd: float  # the expected cost
     most_usd: Decimal  # the worst case, which is reserved
+    most_prompt_tokens: int
     thinking: Thinking
     waived: frozenset[str]  # the options that it would be asked without
     tool_contexts: Mapping[int, ToolContext]

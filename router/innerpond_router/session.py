@@ -130,7 +130,9 @@ class Session:
         return await Dispatch(self._attempts, MeasuredCall.of(call), listener, ends_at).run()
 
     def reserve(self, purchase: Purchase, recorder: Recorder) -> Reservation:
-        return self._meter.reserve(purchase, recorder)
+        reservation = self._meter.reserve(purchase, recorder)
+        self._meter.begin(reservation)
+        return reservation
 
     def settle(self, reservation: Reservation, charge: Charge) -> Receipt:
         return self._meter.settle(reservation, charge)

@@ -17,6 +17,12 @@ def of(opened: OpenAttempt) -> list[str]:
         notes.append(f"`{endpoint.name}` could not be given {names} as asked.")
     if call.tools and call.tools.choice == "required" and not attempt.tool_calls:
         notes.append(f"`{endpoint.name}` did not call a tool, though one was required.")
+    if attempt.was_cut_off:
+        notes.append(f"`{endpoint.name}` wrote past its token limit, and was cut off.")
+    if attempt.tally.is_overstated:
+        notes.append(
+            f"`{endpoint.name}` reported more tokens than a call could use, so its receipt is an estimate."
+        )
     if attempt.odd_ending:
         notes.append(f"`{endpoint.name}` ended a reply with `{attempt.odd_ending}`, so it may be cut short.")
     if opened.decision.candidate.spares_thinking:

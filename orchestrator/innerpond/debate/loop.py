@@ -44,6 +44,7 @@ async def _act(context: DebateContext, panel: Panel, action: Action, unjudged_ro
         case Speak(plan, step):
             _note_degradation(context, panel, plan)
             await run_step(context, panel, plan, step, unjudged_round)
+            _note_short_turns(context, panel, plan, step)
         case Conclude(plan):
             _note_degradation(context, panel, plan)
 
@@ -92,17 +93,21 @@ def _stop_reason(context: DebateContext, panel: Panel) -> StopReason:
 def _note_degradation(context: DebateContext, panel: Panel, plan: Plan) -> None:
     if plan.short_of is None:
         return
-    if plan.short_of == "budget":
+    if plan.short_of == "budget" or plan.shape.thrifty:
         context.was_limited_by_cap = True
     purpose = _PURPOSES[plan.short_of]
     if plan.skipped:
         names = dict.fromkeys(_describe(step, speaker) for step in plan.skipped for speaker in step.speakers)
         context.degrade(f"Skipped {purpose}: {', '.join(names)}.")
-    if plan.step and plan.shape.turn_share < 1:
-        unmoderated = ", and moderated by rule alone," if panel.protocol.has_moderator else ""
-        context.degrade(f"Turns were shortened{unmoderated} {purpose}.")
     if plan.step is None and plan.shape.report_share < 1:
-        context.degrade(f"The {panel.style} was shortened {purpose}.")
+        context.foreseen.append(f"The {panel.style} was shortened {purpose}.")
+
+
+def _note_short_turns(context: DebateContext, panel: Panel, plan: Plan, step: Step) -> None:
+    was_spoken = any(finished.turn.step == step.number for finished in context.transcript.spoken)
+    if was_spoken and plan.short_of and plan.shape.turn_share < 1:
+        unmoderated = ", and moderated by rule alone," if panel.protocol.has_moderator else ""
+        context.degrade(f"Turns were shortened{unmoderated} {_PURPOSES[plan.short_of]}.")
 
 
 def _describe(step: Step, speaker: Speaker) -> str:

@@ -1,5 +1,6 @@
 """Fits what is left of a debate to the money and time that are left. Decided again before every step."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -56,12 +57,14 @@ class _Planner:
         best = Shape(self._panel.rounds, tier_drop=last.tier_drop)
         was_over_budget = last.tier_drop > 0 and last.thrifty
         is_over_budget = was_over_budget or self._estimator.estimate(best).peak_usd > self._usd
-        shape = self._first_that_fits(best, is_over_budget)
+        shape = self._first_that_fits(best, is_over_budget, self._seconds)
         estimate = self._estimator.estimate(shape)
 
         short_of: Shortage | None = None
         if shape != Shape(self._panel.rounds):
-            short_of = "budget" if is_over_budget else "deadline"
+            # Where both are short, the cap is to blame only if more time would have changed nothing.
+            is_the_cap = is_over_budget and shape == self._first_that_fits(best, is_over_budget, math.inf)
+            short_of = "budget" if is_the_cap else "deadline"
         has_spare_money = short_of is None and 2 * estimate.peak_usd <= self._usd
         kept = shape.kept(self._steps, self._view)
         next_step = kept[0] if kept else None
@@ -87,7 +90,7 @@ class _Planner:
             skipped.append(whole.only(left_out))
         return skipped
 
-    def _first_that_fits(self, best: Shape, is_over_budget: bool) -> Shape:
+    def _first_that_fits(self, best: Shape, is_over_budget: bool, seconds: float) -> Shape:
         has_begun = any(is_scheduled(turn) for turn in self._view.started)
         for shape in ladder(best, is_over_budget, self._view.rounds):
             if self._only_drafts(shape):
@@ -95,7 +98,7 @@ class _Planner:
             estimate = self._estimator.estimate(shape)
             # With no speed learned yet, the first step is the way to find out.
             is_speed_unknown = estimate.report.is_guess and not has_begun
-            if estimate.peak_usd <= self._usd and (is_speed_unknown or estimate.seconds <= self._seconds):
+            if estimate.peak_usd <= self._usd and (is_speed_unknown or estimate.seconds <= seconds):
                 return shape
         return Shape(rounds=0, tier_drop=best.tier_drop, thrifty=is_over_budget, report_share=0)
 

@@ -24,6 +24,7 @@ class _Outcome:
     is_cut: bool
     tool_calls: tuple[ToolCall, ...] = ()
     endpoint: str = ""
+    was_interrupted: bool = False  # and not cut at its limit
 
 
 async def answer_directly(
@@ -78,7 +79,8 @@ async def write_answer(
             raise ModelError(str(error), "invalid_tools") from error
         raise
 
-    if outcome.is_cut and call.max_tokens < wanted.max_tokens:
+    context.confirm_foreseen()
+    if outcome.is_cut and not outcome.was_interrupted and call.max_tokens < wanted.max_tokens:
         context.degrade("The answer was cut short to stay within the cost cap.")
     text = stream.close()
     is_cut = stream.finish_reason(outcome.is_cut) == "length"
@@ -146,4 +148,4 @@ async def _write_streamed(
         else:
             continuation.close()
             return _Outcome(reply.finish == "length", reply.tool_calls, reply.endpoint)
-    return _Outcome(is_cut=True)
+    return _Outcome(is_cut=True, was_interrupted=True)

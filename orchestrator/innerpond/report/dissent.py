@@ -11,7 +11,7 @@ from innerpond.report.citations import Citations
 from innerpond.report.frame import Frame
 from innerpond.report.markdown import words_in
 from innerpond.report.review_frame import review_frame
-from innerpond.report_schema import DISAGREEMENTS, FINDINGS, MEMORIES, Rows
+from innerpond.report_schema import CONSENSUS, DISAGREEMENTS, FINDINGS, MEMORIES, Rows
 from innerpond.runtime.context import DebateContext
 from innerpond.text.language import language_of
 from innerpond.text.similarity import likeness, sentences
@@ -30,6 +30,9 @@ def frame_for(context: DebateContext, panel: Panel, with_dissent: bool = True) -
     if transcript.ruling or transcript.was_escalated:  # a person has had the chance to rule
         panel = panel.model_copy(update={"on_deadlock": "keep_both", "adopt": None})
 
+    if not has_two_sides(context, panel):
+        sections = tuple(section for section in sections if section not in (CONSENSUS, DISAGREEMENTS))
+
     frame = Frame(layout=sections, wanted=sections)
     if with_dissent and FINDINGS in sections:
         frame = review_frame(context, panel, words)
@@ -45,6 +48,12 @@ def frame_for(context: DebateContext, panel: Panel, with_dissent: bool = True) -
     if transcript.ruling:
         frame = _with_ruling(frame, words["ruled"].format(" ".join(transcript.ruling.split())))
     return frame
+
+
+def has_two_sides(context: DebateContext, panel: Panel) -> bool:
+    """Without them there is nothing to call agreed or disputed."""
+    arguing = [said for said in context.transcript.spoken if panel.roles[said.turn.role].duty != "brief"]
+    return len(arguing) > 1
 
 
 def _with_ruling(frame: Frame, ruling: str) -> Frame:

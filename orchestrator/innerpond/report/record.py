@@ -15,9 +15,11 @@ from innerpond.prompting.speakers import framing_of
 from innerpond.prompting.summarising import RECORDER
 from innerpond.protocols.spec import RECORD
 from innerpond.report.citations import Citations
+from innerpond.report.dissent import has_two_sides
 from innerpond.report.frame import Frame
 from innerpond.report.markdown import render
 from innerpond.report_schema import (
+    CONSENSUS,
     DISAGREEMENTS,
     MISSING_FACTS,
     OPTIONS,
@@ -53,6 +55,8 @@ async def write_record(context: DebateContext, panel: Panel, frame: Frame, answe
     turn = context.open_turn(RECORDER, RECORD, view.rounds)
     known = _known(view, panel, frame, answer)
     options = _options_defended(view)
+    if not has_two_sides(context, panel):
+        known |= {CONSENSUS.key: [], DISAGREEMENTS.key: []}
     sections = [section for section in RECORD_SECTIONS if section.key not in known]
     if options:
         sections.remove(OPTIONS)

@@ -112,6 +112,7 @@ class _ReportTurn:
         if not has_report:
             raise self._failure
 
+        context.confirm_foreseen()
         self._send(draft.close())
         if draft.is_prose:
             context.degrade("The report is plain text: its model did not follow the schema for the sections.")
@@ -168,7 +169,7 @@ class _ReportTurn:
         view = self._context.view()
         call = first_affordable(self._context, self._options(view, as_prose)).value
         if context_window.omits_turns(view, self._panel, call):
-            self._context.degrade(context_window.TURNS_OMITTED)
+            self._context.foreseen.append(context_window.TURNS_OMITTED)
         return call
 
     def _options(self, view: DebateView, as_prose: bool) -> Iterator[Option[Call]]:

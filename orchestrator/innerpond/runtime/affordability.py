@@ -18,7 +18,7 @@ class Option(Generic[T]):
     value: T
     calls: Sequence[Call]  # that must all be possible
     limits: CallLimits = NO_LIMITS
-    note: str = ""  # for `degraded`, if the options before this one did not fit
+    note: str = ""  # for `degraded`, if the options before this one did not fit and the work gets done
     keeps_tier: bool = False  # must be affordable where the router would send it, not just somewhere
 
 
@@ -26,7 +26,7 @@ def first_affordable(context: DebateContext, options: Iterable[Option[T]]) -> Op
     """The last option is the last resort, and is returned even if it does not fit."""
     for option in options:
         if option.note:
-            context.degrade(option.note)
+            context.foreseen.append(option.note)
         if not has_room(context.model, option.calls):
             continue
         if _has_money_for(context, option):

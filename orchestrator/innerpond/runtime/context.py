@@ -10,6 +10,7 @@ from innerpond.model import (
     Call,
     CallLimits,
     Charge,
+    Finish,
     Message,
     Model,
     Purchase,
@@ -21,6 +22,7 @@ from innerpond.model import (
 from innerpond.protocols.spec import RECORD, SUMMARY
 from innerpond.request import Request
 from innerpond.runtime.speculation import OnRestart, OnText, SpeculativeCall
+from innerpond.runtime.stored_replies import StoredReplies, digest_of
 from innerpond.runtime.view import DebateView
 from innerpond.text.points import Points
 from innerpond.transcript import Transcript, is_scheduled
@@ -48,6 +50,10 @@ class DebateContext:
     may_wait: bool = False  # for a person's ruling
     was_limited_by_cap: bool = False  # something was given up for want of money
     speculations: list[SpeculativeCall] = field(default_factory=list)
+    stored_replies: StoredReplies = field(default_factory=StoredReplies)
+    foreseen: list[str] = field(
+        default_factory=list
+    )  # notes that are true only if the conclusion gets written
 
     @cached_property
     def points(self) -> Points:
@@ -66,6 +72,7 @@ class DebateContext:
     def replay(self, event: events.Event) -> None:
         """Takes in an event without publishing it."""
         self.transcript.apply(event)
+        self.stored_replies.see(event)
         if isinstance(event, events.MemoryRecalled):
             self.request = replace(self.request, recalled=event.memories)
         if isinstance(event, events.TurnFinished) and self._makes_points(event.turn):
@@ -74,6 +81,11 @@ class DebateContext:
     def degrade(self, note: str) -> None:
         if note not in self.transcript.degraded:
             self.record(events.Degraded(note))
+
+    def confirm_foreseen(self) -> None:
+        for note in self.foreseen:
+            self.degrade(note)
+        self.foreseen = []
 
     def note_if_cut(self, turn: events.Turn, reply: Reply) -> None:
         if reply.finish == "length":
@@ -132,6 +144,10 @@ class DebateContext:
     async def _complete(
         self, call: Call, limits: CallLimits, on_text: OnText, on_restart: OnRestart
     ) -> Reply:
+        stored = self.stored_replies.take(call)
+        if stored:
+            on_text(stored.text)
+            return stored
         listener = _EventRecorder(self, call.messages, on_text, on_restart)
         return await self.model.complete(replace(call, limits=limits), listener)
 
@@ -157,8 +173,11 @@ class _EventRecorder:
     def restart(self) -> None:
         self.on_restart()
 
-    def receipt(self, receipt: Receipt, output: str) -> None:
-        self.context.record(events.CallFinished(receipt, self.prompt, output))
+    def receipt(self, receipt: Receipt, output: str, finish: Finish) -> None:
+        digest = digest_of(self.prompt) if output else ""
+        self.context.record(
+            events.CallFinished(receipt, self.prompt, output, finish=finish, prompt_digest=digest)
+        )
 
     def degraded(self, note: str) -> None:
         self.context.degrade(note)

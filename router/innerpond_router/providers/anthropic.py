@@ -191,11 +191,12 @@ def _usage(counts: Mapping[str, Any], before: Usage) -> Usage:
     fresh = latest("input_tokens", before.prompt_tokens - before.cached_tokens - before.cache_write_tokens)
     cached = latest("cache_read_input_tokens", before.cached_tokens)
     written = latest("cache_creation_input_tokens", before.cache_write_tokens)
+    completion = latest("output_tokens", before.completion_tokens)
     output_details = counts.get("output_tokens_details") or {}
     return Usage(
         prompt_tokens=fresh + cached + written,
-        completion_tokens=latest("output_tokens", before.completion_tokens),
+        completion_tokens=completion,
         cached_tokens=cached,
         cache_write_tokens=written,
-        reasoning_tokens=int(output_details.get("thinking_tokens") or 0),
+        reasoning_tokens=min(max(0, int(output_details.get("thinking_tokens") or 0)), completion),
     )

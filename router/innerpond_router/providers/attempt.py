@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal, Protocol
 
@@ -15,12 +15,12 @@ from innerpond_router.endpoints.thinking_modes import ThinkingMode
 from innerpond_router.providers.affinity import SessionAffinity
 from innerpond_router.providers.faults import Fault
 from innerpond_router.providers.options import Options
+from innerpond_router.providers.tally import Tally, TextCount
 from innerpond_router.providers.thinking import ThinkingFilter
 from innerpond_router.providers.tool_calls import ToolCallCollector
 from innerpond_router.providers.written_tool_calls import WrittenToolCalls
 
-_MOST_BYTES_PER_TOKEN = 8
-_LEAST_BYTES_PER_PIECE = 3  # to count as a token: some proxies stream letter by letter
+_LONG_TOKEN_CHARS = 8
 _BEARABLE_LOSS = 0.25  # of a reply's tokens, to thinking that outgrew its room
 
 # What came with a model's tool calls and must go back with their results, such as a thought signature.
@@ -49,6 +49,7 @@ class Attempt:
 
     endpoint: Endpoint
     call: Call
+    most_prompt_tokens: int  # that were reserved
     thinking: Thinking = field(default_factory=Thinking)
     options: Options = field(default_factory=Options)
     # The parts of the last message after which to read or write the cache. None leaves it to the provider.
@@ -61,7 +62,6 @@ class Attempt:
     on_restart: Callable[[], None] = _ignore
 
     billed: Literal["no", "maybe", "yes"] = "no"
-    usage: Usage | None = None
     cost_usd: Decimal | None = None  # where the provider states it
     price_tier: str = ""  # likewise
     finish: Finish | None = None
@@ -76,6 +76,7 @@ class Attempt:
     first_text_at: float | None = None
     heard_at: float = 0.0  # when the latest token came
     is_complete: bool = False  # usage came with or after its finish reason, so nothing more is due
+    was_cut_off: bool = False  # by us, since the provider wrote past its limit
     came_whole: bool = False  # and not as a stream
     thought_apart: bool = False  # thinking came in a field of its own
     thinks_unseen: bool = False  # it has said that it is thinking, and will be silent until it is done
@@ -85,12 +86,11 @@ class Attempt:
         prompt = [part for message in self.call.messages for part in message.parts]
         is_raw = self.endpoint.preset.is_raw
         self.filter = ThinkingFilter(self.thinking.expects_lone_close, prompt, self.call.continues, is_raw)
-        self._generated: list[str] = []  # every piece received: text, thinking and tool calls
+        self.tally = Tally(self.call.max_tokens + self.thinking.tokens, self.most_prompt_tokens)
+        self._generated = self.tally.read.pieces
         self._thoughts: list[str] = []
-        self._visible: list[str] = []  # the pieces of the reply's text
-        self._visible_size = 0
+        self._visible = TextCount()  # the reply's text
         self._delivered = 0  # how many visible pieces `on_text` has had
-        self._counted = 0  # how many pieces had come when `usage` did
         self._overran = False  # the text went past the call's own limit, and the rest was dropped
         self._tools = ToolCallCollector()
         self._written_tools: WrittenToolCalls | None = None
@@ -99,20 +99,21 @@ class Attempt:
 
     @property
     def text(self) -> str:
-        return "".join(self._visible)
+        return "".join(self._visible.pieces)
 
     @property
     def thoughts(self) -> str:
         return "".join(self._thoughts)
 
     @property
+    def usage(self) -> Usage | None:
+        """As the provider last reported it."""
+        return self.tally.reported
+
+    @property
     def is_exact(self) -> bool:
         """Whether `usage` is the provider's final count. Before the end it is only a running one."""
-        if self.usage is None or self.finish is None or self._counted < len(self._generated):
-            return False
-        # Some proxies send zeros in place of a count.
-        has_completion_count = self.usage.completion_tokens > 0 or not self._generated
-        return self.usage.prompt_tokens > 0 and has_completion_count
+        return self.finish is not None and not self.was_cut_off and self.tally.is_believable
 
     @property
     def thinking_tokens(self) -> int:
@@ -127,14 +128,12 @@ class Attempt:
         """Whether thinking, seen or unseen, used up the tokens that were meant for the reply."""
         if self.finish != "length" or self._overran:
             return False
-        if self._visible or self._tools:
+        if self._visible.pieces or self._tools:
             return self.thinking_tokens > self.thinking.tokens + self.call.max_tokens * _BEARABLE_LOSS
         return self.thought_apart or self.filter.thought or not self._generated
 
     def set_usage(self, usage: Usage) -> None:
-        """It is taken to count all that has come so far."""
-        self.usage = usage
-        self._counted = len(self._generated)
+        self.tally.report(usage)
         self.is_complete = self.finish is not None
 
     def add_tool_call(self, index: object, id: str, name: str, arguments: str) -> None:
@@ -154,7 +153,7 @@ class Attempt:
         self._receive(text)
         had_seen_lone_close = self.filter.saw_lone_close
         visible = self.filter.feed(text)
-        if self.filter.saw_lone_close and self._visible and not had_seen_lone_close:
+        if self.filter.saw_lone_close and self._visible.pieces and not had_seen_lone_close:
             self._restart()  # what passed for the reply was thinking
         if self._written_tools:
             visible = self._written_tools.feed(visible)
@@ -166,11 +165,18 @@ class Attempt:
             limit = self.call.max_tokens + self.thinking.tokens
             self.finish = "length" if self.usage and self.usage.completion_tokens >= limit else "stop"
 
+    def must_hang_up(self) -> bool:
+        """True once the provider is writing past its limit. The reply then stands as one that reached it."""
+        if self.finish is None and self.tally.has_overrun:
+            self.was_cut_off = True
+            self.finish = "length"
+        return self.was_cut_off
+
     def tell(self) -> None:
         """Gives `on_text` the text that came since the last time, as one piece."""
-        text = "".join(self._visible[self._delivered :])
+        text = "".join(self._visible.pieces[self._delivered :])
         if text:
-            self._delivered = len(self._visible)
+            self._delivered = len(self._visible.pieces)
             self.on_text(text)
 
     def end(self) -> None:
@@ -200,12 +206,9 @@ class Attempt:
             return self.usage
         if self.billed != "yes":
             return Usage()
-        if self.usage and self.usage.prompt_tokens:
-            known = self.usage
-        else:
-            known = Usage(prompt_tokens=prompt_tokens(self.call.messages))
-        completion_tokens = max(known.completion_tokens, self._estimate_completion_tokens())
-        return replace(known, completion_tokens=completion_tokens)
+        is_unfinished = self.finish is None or self.was_cut_off
+        least_tokens = self.call.max_tokens if self.endpoint.preset.bills_cancelled and is_unfinished else 0
+        return self.tally.estimate(prompt_tokens(self.call.messages), least_tokens)
 
     def _take_what_is_held(self) -> None:
         if self.usage and 0 < self.usage.reasoning_tokens < self.usage.completion_tokens:
@@ -224,21 +227,19 @@ class Attempt:
             self.tool_calls = self._tools.finish(self.call.tools)
 
         # Under a schema, a server may take the whole reply for thinking that never closed.
-        if self.call.response_format and self.finish == "stop" and not (self._visible or self.tool_calls):
+        if (
+            self.call.response_format
+            and self.finish == "stop"
+            and not (self._visible.pieces or self.tool_calls)
+        ):
             with suppress(ValueError):
                 if isinstance(orjson.loads(self.thoughts), dict):
                     self._add_visible(self.thoughts)
 
-    def _estimate_completion_tokens(self) -> int:
-        tokens = max(len(self._generated), estimate_tokens("".join(self._generated)) - 1)
-        if self.endpoint.preset.bills_cancelled and self.finish is None:
-            tokens = max(tokens, self.call.max_tokens)
-        return min(tokens, self.call.max_tokens + self.thinking.tokens)
-
     def _receive(self, text: str) -> None:
         self.heard_at = self._now()
         self.thinks_unseen = False
-        self._generated.append(text)
+        self.tally.read.add(text)
         if self.first_token_at is None:
             self.first_token_at = self.heard_at
             self.billed = "yes"
@@ -247,21 +248,17 @@ class Attempt:
     def _add_visible(self, text: str) -> None:
         if not text or self._overran:
             return
-        # Room for thinking is not room for a longer reply. Both counts err on the low side.
-        if self.thinking.tokens:
-            pieces = min(len(self._visible), self._visible_size // _LEAST_BYTES_PER_PIECE)
-            least_tokens = max(pieces, self._visible_size // _MOST_BYTES_PER_TOKEN)
-            if least_tokens >= self.call.max_tokens:
-                self._overran = True
-                return
-        if not self._visible:
+        # Room for thinking is not room for a longer reply. This count errs on the low side.
+        may_pass_limit = self.thinking.tokens or self.tally.has_overrun
+        if may_pass_limit and self._visible.tokens(_LONG_TOKEN_CHARS) >= self.call.max_tokens:
+            self._overran = True
+            return
+        if not self._visible.pieces:
             self.first_text_at = self.heard_at
-        self._visible.append(text)
-        self._visible_size += len(text.encode())
+        self._visible.add(text)
 
     def _restart(self) -> None:
-        self._visible = []
-        self._visible_size = 0
+        self._visible = TextCount()
         self._delivered = 0
         self._overran = False
         self.on_restart()

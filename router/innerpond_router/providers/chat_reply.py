@@ -118,14 +118,19 @@ def _read_usage(usage: dict[str, Any], chunk: dict[str, Any], attempt: Attempt) 
     counts = usage_of(usage, chunk.get("timings") or {})
     if counts != Usage() or attempt.usage is None:  # zeros may follow the true count
         attempt.set_usage(counts)
-    cost = usage.get("cost")
-    if attempt.endpoint.preset.states_cost and isinstance(cost, int | float) and cost >= 0:
-        attempt.cost_usd = Decimal(str(cost))
-        if usage.get("is_byok"):  # the provider behind it bills the user's own key
-            upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
-            attempt.cost_usd += (
-                Decimal(str(max(float(upstream), 0))) if upstream else attempt.endpoint.price.cost(counts)
-            )
+    cost = _usd(usage.get("cost"))
+    if not attempt.endpoint.preset.states_cost or cost is None:
+        return
+    if usage.get("is_byok"):  # the provider behind it bills the user's own key
+        upstream = _usd((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+        cost += upstream or attempt.endpoint.price.cost(counts)
+    attempt.cost_usd = cost
+
+
+def _usd(value: Any) -> Decimal | None:
+    if type(value) in (int, float) and value >= 0:
+        return Decimal(str(value))
+    return None
 
 
 def usage_of(usage: dict[str, Any], timings: dict[str, Any]) -> Usage:

@@ -52,26 +52,25 @@ class HttpTransport:
         endpoint = attempt.endpoint
         protocol = _protocol(attempt)
         body = orjson.dumps(protocol.body(attempt))
-        attempt.billed = "yes"
         self._streams += 1
         try:
             async with self._session(endpoint).post(
                 endpoint.base_url.rstrip("/") + protocol.path,
                 data=body,
                 headers=_headers(endpoint, protocol),
+                trace_request_ctx=attempt,
                 allow_redirects=False,  # a redirect could carry a private prompt anywhere
             ) as response:
                 if response.status != 200:
                     raise await _read_error(response, attempt)
                 await stream.read_reply(response, attempt, protocol.read, self._pause_s)
         except aiohttp.ClientHttpProxyError as error:
-            attempt.billed = "no"
             raise _refused_by_proxy(endpoint, error.status) from error
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            attempt.billed = "no"
             raise Fault("unreachable", _why_unreachable(endpoint, error)) from error
         except aiohttp.ClientError as error:  # the reply never began, as on a stale pooled connection
-            attempt.billed = "maybe"
+            if attempt.billed == "yes":
+                attempt.billed = "maybe"
             raise Fault("dropped", "it closed the connection without a reply") from error
         finally:
             self._streams -= 1
@@ -88,13 +87,21 @@ class HttpTransport:
 
     def _session(self, endpoint: Endpoint) -> aiohttp.ClientSession:
         if endpoint.name not in self._sessions:
+            trace = aiohttp.TraceConfig()
+            trace.on_request_headers_sent.append(_note_sent)
             self._sessions[endpoint.name] = aiohttp.ClientSession(
                 connector=_connector(endpoint),
                 timeout=aiohttp.ClientTimeout(sock_connect=10),
+                trace_configs=[trace],
                 cookie_jar=aiohttp.DummyCookieJar(),
                 proxy=proxy_for(endpoint.base_url, endpoint.local),
             )
         return self._sessions[endpoint.name]
+
+
+async def _note_sent(_: aiohttp.ClientSession, trace: Any, __: object) -> None:
+    """Until then it was only connecting, and can have cost nothing."""
+    trace.trace_request_ctx.billed = "yes"
 
 
 def _protocol(attempt: Attempt) -> _Protocol:

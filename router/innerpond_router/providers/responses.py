@@ -10,7 +10,7 @@ from innerpond_router.providers.faults import Fault, from_error
 from innerpond_router.providers.options import SAMPLING
 
 PATH = "/responses"
-LEAST_TOKENS = 16  # it refuses a lower limit
+_LEAST_TOKENS = 16  # it refuses a lower limit
 
 _UNSUPPORTED_SAMPLING = frozenset(SAMPLING) - {"temperature", "top_p"}
 
@@ -24,7 +24,7 @@ def body(attempt: Attempt) -> dict[str, Any]:
         "input": items,
         "stream": True,
         "store": False,
-        "max_output_tokens": max(request.token_limit(attempt), LEAST_TOKENS),
+        "max_output_tokens": max(request.token_limit(attempt), _LEAST_TOKENS),
         **request.sampling_of(attempt, _UNSUPPORTED_SAMPLING),
     }
     effort = request.thinking_fields(attempt).get("reasoning_effort")

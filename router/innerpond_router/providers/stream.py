@@ -15,7 +15,9 @@ from innerpond_router.providers.faults import Fault
 Reader = Callable[[dict[str, Any], Attempt], None]
 
 _LINGER_S = 0.3  # how long a server may hold the connection open after its last chunk
-_MOST_BYTES = 4 << 20  # in a line of a stream, or in a reply that is not streamed
+_MOST_BYTES = 2 << 20  # in a line of a stream, or in a reply that is not streamed
+_MOST_BYTES_PER_TOKEN = 1024  # with the chunk around it
+_LINES_AT_ONCE = 500  # before other work gets a turn
 _NOT_A_REPLY = "it sent something that is not a reply, so check `base_url`"
 
 
@@ -23,7 +25,7 @@ async def read_reply(
     response: aiohttp.ClientResponse, attempt: Attempt, read: Reader, pause_s: Callable[[], float]
 ) -> None:
     try:
-        await _read_lines(response, _Body(attempt, read), attempt, pause_s)
+        await _read_lines(response, Body(attempt, read), attempt, pause_s)
     except (aiohttp.ClientError, TimeoutError):
         return  # `Attempt.end` knows whether the reply was whole
     except Fault as fault:
@@ -38,7 +40,7 @@ async def read_reply(
         attempt.tell()
 
 
-class _Body:
+class Body:
     """Takes lines of server-sent events, of one JSON object each, or of one JSON document."""
 
     def __init__(self, attempt: Attempt, read: Reader) -> None:
@@ -100,8 +102,10 @@ class _Body:
 
 
 async def _read_lines(
-    response: aiohttp.ClientResponse, body: _Body, attempt: Attempt, pause_s: Callable[[], float]
+    response: aiohttp.ClientResponse, body: Body, attempt: Attempt, pause_s: Callable[[], float]
 ) -> None:
+    most_bytes = _MOST_BYTES + _MOST_BYTES_PER_TOKEN * (attempt.call.max_tokens + attempt.thinking.tokens)
+    is_over = False
     async with asyncio.timeout(None) as linger:
         async for lines in _lines(response):
             for line in lines:
@@ -109,7 +113,15 @@ async def _read_lines(
                     body.add(line)
             attempt.tell()
 
+            if attempt.must_hang_up():
+                return
+            if response.content.total_bytes > most_bytes:
+                raise Fault("server_error", "it sent far more than any reply of this length takes")
+
+            if is_over:
+                continue
             if body.is_done or attempt.is_complete:
+                is_over = True
                 linger.reschedule(asyncio.get_running_loop().time() + _LINGER_S)
             elif attempt.first_token_at:
                 seconds = pause_s()
@@ -132,10 +144,17 @@ async def _pause_reading(response: aiohttp.ClientResponse, seconds: float) -> No
 
 async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[list[bytes]]:
     """Yields the lines that each read from the socket completes."""
-    rest = b""
+    rest = bytearray()
     async for block in response.content.iter_any():
-        *lines, rest = (rest + block).split(b"\n")
+        *lines, last = block.split(b"\n")
+        if lines:
+            lines[0] = bytes(rest) + lines[0]
+            rest.clear()
+        rest += last
         if len(rest) > _MOST_BYTES:
             raise Fault("server_error", _NOT_A_REPLY)
-        yield lines
-    yield [rest]
+        for first in range(0, len(lines), _LINES_AT_ONCE):
+            yield lines[first : first + _LINES_AT_ONCE]
+            if len(lines) > _LINES_AT_ONCE:
+                await asyncio.sleep(0)
+    yield [bytes(rest)]

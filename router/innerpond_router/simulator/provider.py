@@ -32,6 +32,8 @@ class Behaviour:
     thinking_tokens: int = 0
     cache_read_share: float = 0  # of the prompt
     cache_write_share: float = 0  # of the prompt; what was read is not also written
+    ignores_limit: bool = False
+    claimed_tokens: int | None = None  # a false count of the completion, in place of the true one
 
 
 @dataclass(slots=True)
@@ -46,6 +48,7 @@ class LedgerEntry:
     cached_tokens: int = 0  # part of the prompt
     cache_write_tokens: int = 0  # part of the prompt
     reasoning_tokens: int = 0  # part of the completion
+    claimed_tokens: int | None = None
 
     @property
     def usage(self) -> Usage:
@@ -60,10 +63,11 @@ class LedgerEntry:
 
 def reported_usage(entry: LedgerEntry) -> dict[str, Any]:
     """The `usage` object of a chat completion."""
+    completion_tokens = entry.completion_tokens if entry.claimed_tokens is None else entry.claimed_tokens
     usage: dict[str, Any] = {
         "prompt_tokens": entry.prompt_tokens,
-        "completion_tokens": entry.completion_tokens,
-        "total_tokens": entry.prompt_tokens + entry.completion_tokens,
+        "completion_tokens": completion_tokens,
+        "total_tokens": entry.prompt_tokens + completion_tokens,
     }
     if entry.cached_tokens or entry.cache_write_tokens:
         usage["prompt_tokens_details"] = {
@@ -94,7 +98,7 @@ class SimulatedProvider:
     def receive(self, body: Body) -> tuple[LedgerEntry, Behaviour]:
         """Enters a request in the ledger. One that is refused is charged nothing."""
         behaviour = self.behave(body)
-        entry = LedgerEntry(model=str(body.get("model")))
+        entry = LedgerEntry(model=str(body.get("model")), claimed_tokens=behaviour.claimed_tokens)
         if behaviour.failure in ("429", "500"):
             entry.status = behaviour.failure
         else:
@@ -120,7 +124,8 @@ class SimulatedProvider:
         limit = _token_limit(body, behaviour)
         entry.reasoning_tokens = min(behaviour.thinking_tokens, limit)
         entry.completion_tokens = entry.reasoning_tokens
-        tokens, finish = self._compose(body, behaviour, limit - entry.reasoning_tokens)
+        room = behaviour.tokens if behaviour.ignores_limit else limit - entry.reasoning_tokens
+        tokens, finish = self._compose(body, behaviour, room)
         failure = behaviour.failure
         if failure in ("cut", "freeze"):
             tokens = tokens[: len(tokens) // 2]

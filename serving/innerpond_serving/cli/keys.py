@@ -53,14 +53,19 @@ def list_keys(config: ConfigFlag = None) -> None:
     from innerpond_serving.store import keys, quota
 
     with open_store(config) as store:
-        found = [(key, store.read_now(quota.spent, key.id)) for key in store.read_now(keys.every)]
+        found = [
+            (key, store.read_now(quota.spent, key.id), store.read_now(quota.unconfirmed, key.id))
+            for key in store.read_now(keys.every)
+        ]
     if not found:
         print("There are no keys yet. Make one with `innerpond keys create`.", file=sys.stderr)
-    for key, (today, this_month) in found:
+    for key, (today, this_month), (_, unconfirmed) in found:
         facts = [
             f"{_spending(today, key.daily)} today",
             f"{_spending(this_month, key.monthly)} this month",
         ]
+        if unconfirmed:
+            facts.append(f"up to {_spending(unconfirmed, None)} more unconfirmed")
         if key.per_minute:
             facts.append(f"{key.per_minute} a minute")
         if key.concurrent:

@@ -107,7 +107,9 @@ class Resumer:
     def _session(self, stored: StoredDebate, transcript: Transcript) -> Session:
         began_at = asyncio.get_running_loop().time() - stored.elapsed_s
         session = Session(self._snapshot.router, transcript.terms, began_at, cache_salt(stored.row.tenant))
-        session.carry_over(transcript.held_usd, len(transcript.receipts))
+        session.carry_over(
+            transcript.held_usd, max((receipt.id for receipt in transcript.receipts), default=0)
+        )
         return session
 
     def _run_info(self, stored: StoredDebate) -> RunInfo:

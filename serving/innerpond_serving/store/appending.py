@@ -20,7 +20,9 @@ from innerpond_serving.store.tables import debates
 _UPDATE_AT_LENGTH = debates.update().where(
     debates.c.id == sa.bindparam("debate"), debates.c.length == sa.bindparam("first")
 )
-_BILLING = sa.select(debates.c.key_id, debates.c.billed).where(debates.c.id == sa.bindparam("debate"))
+_BILLING = sa.select(debates.c.key_id, debates.c.billed, debates.c.unconfirmed, debates.c.reserved).where(
+    debates.c.id == sa.bindparam("debate")
+)
 _INSERT_ROW = debates.insert()
 _INSERT_EVENTS = tables.events.insert()
 _RELEASED = {"replica": None, "reserved": 0, "must_cancel": False}
@@ -40,6 +42,7 @@ class RowSummary:
     @classmethod
     def of(cls, log: Iterable[events.Event]) -> "RowSummary":
         summary = cls()
+        summary.row["unconfirmed"] = 0  # unknown in one that was not made from the whole log
         for event in log:
             summary.add(event)
         return summary
@@ -53,6 +56,8 @@ class RowSummary:
         elif isinstance(event, events.CallFinished):
             row["cost_usd"] = str(Decimal(row["cost_usd"]) + event.receipt.cost_usd)
             row["tokens"] += event.receipt.usage.prompt_tokens + event.receipt.usage.completion_tokens
+            if event.receipt.held_usd > event.receipt.cost_usd:
+                row["unconfirmed"] += quota.nano(event.receipt.held_usd - event.receipt.cost_usd)
         elif isinstance(event, events.DebateResumed):
             row["status"] = "running"
         elif isinstance(event, events.Ending):
@@ -85,17 +90,23 @@ def append_all(connection: sa.Connection, batches: Sequence[Batch]) -> set[str]:
     bills = []
     for batch in batches:
         row = {**batch.row, "length": batch.first + len(batch.entries)}
+        unconfirmed = row.pop("unconfirmed", None)  # its column holds what the key has been told of
         billing = None
         if row["status"] != "running":
             billing = connection.execute(_BILLING, {"debate": batch.debate_id}).first()
             row |= _RELEASED | {"billed": quota.nano(Decimal(row["cost_usd"]))}
+            if unconfirmed is None and billing:  # any of its reservation may have been spent
+                unconfirmed = billing.unconfirmed + max(0, billing.reserved + billing.billed - row["billed"])
+            row["unconfirmed"] = unconfirmed or 0
         if not _write_row(connection, batch, row):
             refused.add(batch.debate_id)
             continue
         if batch.also:
             batch.also(connection)
         if billing and billing.key_id:  # a resumed debate has been billed once already
-            bills.append((billing.key_id, row["billed"] - billing.billed))
+            bills.append(
+                (billing.key_id, row["billed"] - billing.billed, row["unconfirmed"] - billing.unconfirmed)
+            )
         event_rows += _event_rows(batch)
         parts = prompts.parts_of(event for _, event in batch.entries) - batch.stored_parts
         part_rows += prompts.rows_for(batch.debate_id, parts, batch.question)
@@ -103,8 +114,8 @@ def append_all(connection: sa.Connection, batches: Sequence[Batch]) -> set[str]:
     if event_rows:
         connection.execute(_INSERT_EVENTS, event_rows)
     prompts.save(connection, part_rows)
-    for key_id, amount in sorted(bills):  # in one order everywhere, so that replicas cannot deadlock
-        quota.bill(connection, key_id, amount)
+    for bill in sorted(bills):  # in one order everywhere, so that replicas cannot deadlock
+        quota.bill(connection, *bill)
     return refused
 
 

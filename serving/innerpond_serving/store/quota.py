@@ -60,7 +60,7 @@ def reserve(connection: sa.Connection, key: Key | None, claim: Claim) -> Decimal
 
 
 def _grant(connection: sa.Connection, key: Key, claim: Claim, reserved: int) -> Decimal:
-    today, month = spent(connection, key.id)
+    today, month = _totals(connection, key.id, spend.c.amount + spend.c.unconfirmed)
     allowances = []
     if key.daily is not None:
         allowances.append((max(key.daily - today, 0), "daily"))
@@ -79,17 +79,27 @@ def _grant(connection: sa.Connection, key: Key, claim: Claim, reserved: int) -> 
     return min(claim.most, Decimal(granted) / NANO)
 
 
-def bill(connection: sa.Connection, key_id: str, amount: int) -> None:
-    row = upsert(connection, spend).values(key_id=key_id, day=datetime.now(UTC).date(), amount=amount)
-    connection.execute(
-        row.on_conflict_do_update(index_elements=["key_id", "day"], set_={"amount": spend.c.amount + amount})
-    )
+def bill(connection: sa.Connection, key_id: str, amount: int, unconfirmed: int = 0) -> None:
+    """`unconfirmed` is the most that calls with no known usage may have cost beyond their estimates."""
+    day = datetime.now(UTC).date()
+    row = upsert(connection, spend).values(key_id=key_id, day=day, amount=amount, unconfirmed=unconfirmed)
+    added = {"amount": spend.c.amount + amount, "unconfirmed": spend.c.unconfirmed + unconfirmed}
+    connection.execute(row.on_conflict_do_update(index_elements=["key_id", "day"], set_=added))
 
 
 def spent(connection: sa.Connection, key_id: str) -> tuple[int, int]:
     """Today and this month, in UTC."""
+    return _totals(connection, key_id, spend.c.amount)
+
+
+def unconfirmed(connection: sa.Connection, key_id: str) -> tuple[int, int]:
+    """What counts against its limits beyond that."""
+    return _totals(connection, key_id, spend.c.unconfirmed)
+
+
+def _totals(connection: sa.Connection, key_id: str, column: sa.ColumnElement[int]) -> tuple[int, int]:
     today = datetime.now(UTC).date()
-    query = sa.select(spend.c.day, spend.c.amount).where(
+    query = sa.select(spend.c.day, column.label("amount")).where(
         spend.c.key_id == key_id, spend.c.day >= today.replace(day=1)
     )
     days = {row.day: row.amount for row in connection.execute(query)}

@@ -99,6 +99,7 @@ def call(receipt: Receipt) -> dict[str, Any]:
         **asdict(receipt.usage),
         "estimated": receipt.estimated,
         "cost_usd": float(receipt.cost_usd),
+        "max_cost_usd": float(max(receipt.cost_usd, receipt.held_usd)),
         "start_s": round(receipt.start_s, 3),
         "ttft_s": None if receipt.ttft_s is None else round(receipt.ttft_s, 3),
         "duration_s": round(receipt.duration_s, 3),

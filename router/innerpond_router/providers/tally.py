@@ -1,0 +1,107 @@
+"""Counts what one attempt has read, and weighs the provider's own count against that."""
+
+import re
+from dataclasses import replace
+
+from innerpond.model import Usage, estimate_tokens
+
+# A reply that passes its limit by the first of these is cut off. The second is reserved, since our count is
+# rough and more is on the way when we hang up.
+_CUT_AT = (1.1, 8)
+_RESERVED = (1.25, 32)
+_CHARS_PER_TOKEN = 5
+_MOST_CHARS_PER_TOKEN = 16
+_HIDDEN_PROMPT_TOKENS = 4096  # that a provider or a proxy may add unseen
+_FEW_CHARS = 256
+_DENSE = re.compile("[\u3040-\u9fff\uac00-\ud7af]")  # one of these is worth about three letters
+
+
+def most_completion_tokens(limit: int) -> int:
+    """What is reserved for a call with this token limit."""
+    share, extra = _RESERVED
+    return int(limit * share) + extra
+
+
+class TextCount:
+    """Streamed text, measured with no tokenizer."""
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self.size = 0  # in letters, or their worth
+        self._tokens = 0.0  # by the pieces: servers send at least one token in each
+
+    def add(self, text: str) -> None:
+        self.size += len(text)
+        if not text.isascii():
+            self.size += 2 * len(_DENSE.findall(text))
+        if len(text) > 1:
+            self._tokens += 1
+        elif text:
+            is_spelt_out = (text.isalpha() or text == " ") and self.pieces[-1:] != [text]
+            self._tokens += 0.25 if is_spelt_out else 1  # but some proxies send letter by letter
+        self.pieces.append(text)
+
+    def tokens(self, chars_per_token: int) -> float:
+        return max(self._tokens, self.size / chars_per_token)
+
+
+class Tally:
+    """Gives an attempt's usage: the provider's where that can be true, and otherwise an estimate."""
+
+    def __init__(self, limit: int, most_prompt_tokens: int) -> None:
+        self.read = TextCount()  # text, thinking and tool calls
+        self.reported: Usage | None = None
+        self._limit = limit
+        self._most_prompt_tokens = most_prompt_tokens
+        self._counted_pieces = 0  # when the report came
+
+    def report(self, usage: Usage) -> None:
+        """It is taken to count all that has come so far."""
+        self.reported = usage
+        self._counted_pieces = len(self.read.pieces)
+
+    @property
+    def has_overrun(self) -> bool:
+        share, extra = _CUT_AT
+        return self.read.tokens(_CHARS_PER_TOKEN) > self._limit * share + extra
+
+    @property
+    def is_overstated(self) -> bool:
+        """Whether the provider counts more than the call could have used."""
+        usage = self.reported
+        if usage is None:
+            return False
+        if usage.prompt_tokens > self._most_prompt_tokens + _HIDDEN_PROMPT_TOKENS:
+            return True
+        return usage.completion_tokens > max(most_completion_tokens(self._limit), 2 * self.read.size)
+
+    @property
+    def is_believable(self) -> bool:
+        """Whether the provider's count covers all that was read. Some proxies send zeros in its place."""
+        usage = self.reported
+        if usage is None or self._counted_pieces < len(self.read.pieces) or self.is_overstated:
+            return False
+        if self.read.pieces and not usage.completion_tokens:
+            return False
+        covers_the_text = usage.completion_tokens * _MOST_CHARS_PER_TOKEN + _FEW_CHARS >= self.read.size
+        return usage.prompt_tokens > 0 and covers_the_text
+
+    def estimate(self, prompt_tokens: int, least_completion_tokens: int) -> Usage:
+        """Whatever the provider did report is kept, as far as the call could have used it."""
+        usage = self.reported or Usage()
+        if not usage.prompt_tokens:
+            usage = replace(usage, prompt_tokens=prompt_tokens)
+        elif usage.prompt_tokens > self._most_prompt_tokens + _HIDDEN_PROMPT_TOKENS:
+            usage = replace(
+                usage, prompt_tokens=self._most_prompt_tokens, cached_tokens=0, cache_write_tokens=0
+            )
+
+        counted = int(self.read.tokens(_CHARS_PER_TOKEN))
+        read = max(counted, estimate_tokens("".join(self.read.pieces)) - 1, least_completion_tokens)
+        most = max(most_completion_tokens(self._limit), counted)
+        if not self.has_overrun:
+            read = min(read, self._limit)
+        completion = min(max(usage.completion_tokens, read), most)
+        return replace(
+            usage, completion_tokens=completion, reasoning_tokens=min(usage.reasoning_tokens, completion)
+        )

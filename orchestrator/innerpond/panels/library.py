@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from innerpond.panels.schema import Panel
@@ -17,5 +18,9 @@ def load_panel(path: str | Path) -> Panel:
 
 def load_panels(extra: Iterable[Path] = ()) -> dict[str, Panel]:
     """The shipped panels, and then `extra`, which may replace them by name."""
-    shipped = sorted(Path(__file__).parent.glob("*.yaml"))
-    return {panel.name: panel for panel in map(load_panel, [*shipped, *extra])}
+    return {panel.name: panel for panel in (*_shipped(), *map(load_panel, extra))}
+
+
+@cache
+def _shipped() -> tuple[Panel, ...]:
+    return tuple(map(load_panel, sorted(Path(__file__).parent.glob("*.yaml"))))

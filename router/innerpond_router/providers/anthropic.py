@@ -9,6 +9,7 @@ import orjson
 from innerpond.model import Message, Tools, Usage
 from innerpond_router.providers import request
 from innerpond_router.providers.attempt import Attempt, ToolContext
+from innerpond_router.providers.chat_reply import few
 from innerpond_router.providers.faults import Fault, FaultKind, from_error
 
 PATH = "/messages"
@@ -134,7 +135,7 @@ def read(event: dict[str, Any], attempt: Attempt) -> None:
 
 def _read_whole(message: Mapping[str, Any], attempt: Attempt) -> None:
     attempt.came_whole = True
-    for index, block in enumerate(message["content"]):
+    for index, block in enumerate(few(message["content"])):
         _read_block(block, index, attempt)
         if block.get("input"):
             _read_delta({"partial_json": orjson.dumps(block["input"]).decode()}, index, attempt)

@@ -253,6 +253,10 @@ class Attempt:
         if may_pass_limit and self._visible.tokens(_LONG_TOKEN_CHARS) >= self.call.max_tokens:
             self._overran = True
             return
+        room = self.call.max_tokens * _LONG_TOKEN_CHARS - self._visible.size
+        if self.tally.has_overrun and len(text) > room:
+            self._overran = True
+            text = text[:room]
         if not self._visible.pieces:
             self.first_text_at = self.heard_at
         self._visible.add(text)

@@ -21,6 +21,7 @@ _GAVE_UP = (
     "malformed",
 )
 _WHOLE = ("stop", "eos", "end", "tool", "function_call", "complete", "finish", "normal")
+_MOST_ITEMS = 128
 _NOT_YET = ("null", "none")
 
 
@@ -76,7 +77,7 @@ def _read_finish_reason(reason: str, attempt: Attempt) -> None:
 
 
 def _read_parts(parts: list[Any], attempt: Attempt) -> None:
-    for part in parts:
+    for part in few(parts):
         if isinstance(part, str):
             attempt.add_text(part)
         elif part.get("type") in ("thinking", "reasoning"):
@@ -91,7 +92,7 @@ def _read_tool_calls(delta: dict[str, Any], attempt: Attempt) -> None:
     pieces = delta.get("tool_calls") or []
     if delta.get("function_call"):  # the form from before parallel calls
         pieces = [{"function": delta["function_call"]}]
-    for position, piece in enumerate(pieces):
+    for position, piece in enumerate(few(pieces)):
         function = piece.get("function") or {}
         arguments = function.get("arguments") or ""
         if not isinstance(arguments, str):
@@ -106,11 +107,18 @@ def _read_tool_calls(delta: dict[str, Any], attempt: Attempt) -> None:
         )
 
 
+def few(items: list[Any]) -> list[Any]:
+    """A chunk is read in one go, so its lists must be short."""
+    if len(items) > _MOST_ITEMS:
+        raise ValueError("too many items")
+    return items
+
+
 def _text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, list):
-        return "".join(_text(part.get("text") or "") for part in value)
+        return "".join(_text(part.get("text") or "") for part in few(value))
     raise TypeError("expected text")
 
 

@@ -17,7 +17,7 @@ Reader = Callable[[dict[str, Any], Attempt], None]
 _LINGER_S = 0.3  # how long a server may hold the connection open after its last chunk
 _MOST_BYTES = 2 << 20  # in a line of a stream, or in a reply that is not streamed
 _MOST_BYTES_PER_TOKEN = 1024  # with the chunk around it
-_LINES_AT_ONCE = 500  # before other work gets a turn
+_LINES_AT_ONCE = 200  # before other work gets a turn
 _NOT_A_REPLY = "it sent something that is not a reply, so check `base_url`"
 
 
@@ -94,9 +94,10 @@ class Body:
 
     def _read_chunk(self, chunk: Any) -> None:
         try:
-            for item in chunk if isinstance(chunk, list) else (chunk,):
-                if item is not None:
-                    self._read(item, self._attempt)
+            if isinstance(chunk, list) and len(chunk) == 1:  # as Gemini wraps an error
+                [chunk] = chunk
+            if chunk is not None:
+                self._read(chunk, self._attempt)
         except (ValueError, TypeError, AttributeError, LookupError, OverflowError) as error:
             raise Fault("server_error", "it sent a malformed chunk") from error
 

@@ -3,13 +3,14 @@
 import re
 from dataclasses import replace
 
-from innerpond.model import Usage, estimate_tokens
+from innerpond.model import Usage
 
 # A reply that passes its limit by the first of these is cut off. The second is reserved, since our count is
 # rough and more is on the way when we hang up.
 _CUT_AT = (1.1, 8)
 _RESERVED = (1.25, 32)
 _CHARS_PER_TOKEN = 5
+_CHARS_PER_SHORT_TOKEN = 3.6  # for an estimate, which had better be high
 _MOST_CHARS_PER_TOKEN = 16
 _HIDDEN_PROMPT_TOKENS = 4096  # that a provider or a proxy may add unseen
 _FEW_CHARS = 256
@@ -33,7 +34,7 @@ class TextCount:
     def add(self, text: str) -> None:
         self.size += len(text)
         if not text.isascii():
-            self.size += 2 * len(_DENSE.findall(text))
+            self.size += 2 * _DENSE.subn("", text)[1]
         if len(text) > 1:
             self._tokens += 1
         elif text:
@@ -41,7 +42,7 @@ class TextCount:
             self._tokens += 0.25 if is_spelt_out else 1  # but some proxies send letter by letter
         self.pieces.append(text)
 
-    def tokens(self, chars_per_token: int) -> float:
+    def tokens(self, chars_per_token: float) -> float:
         return max(self._tokens, self.size / chars_per_token)
 
 
@@ -97,7 +98,7 @@ class Tally:
             )
 
         counted = int(self.read.tokens(_CHARS_PER_TOKEN))
-        read = max(counted, estimate_tokens("".join(self.read.pieces)) - 1, least_completion_tokens)
+        read = max(counted, int(self.read.tokens(_CHARS_PER_SHORT_TOKEN)), least_completion_tokens)
         most = max(most_completion_tokens(self._limit), counted)
         if not self.has_overrun:
             read = min(read, self._limit)

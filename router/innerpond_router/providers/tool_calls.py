@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import orjson
 
 from innerpond.model import ToolCall, Tools
+from innerpond_router.providers.faults import Fault
+
+MOST_CALLS = 128  # in one reply
 
 
 @dataclass(slots=True)
@@ -32,6 +35,8 @@ class ToolCallCollector:
         if partial is None and self._calls and not (name or id):
             partial = self._calls[-1]
         if partial is None or _begins_another(partial, id, name, arguments):
+            if len(self._calls) == MOST_CALLS:
+                raise Fault("botched", f"it made more than {MOST_CALLS} tool calls")
             partial = _Partial()
             self._calls.append(partial)
         self._by_index[index] = partial

@@ -7,7 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from innerpond.model import Tools
+from innerpond_router.providers.tool_calls import MOST_CALLS
 
+_MOST_CHARS = 256 << 10
 _MARKERS = ("<tool_call>", "<function=", "[TOOL_CALLS]", "<|python_tag|>")
 _MARKUP = re.compile(r"</?tool_call>|\[TOOL_CALLS]|<\|python_tag\|>")
 _PARAMETER = re.compile(r"<parameter=([^<>]+)>")
@@ -43,7 +45,7 @@ class WrittenToolCalls:
         """
         text = self._held
         self._held = ""
-        if not self._has_begun:
+        if not self._has_begun or len(text) > _MOST_CHARS:
             return text, []
         try:
             calls = self._read(_MARKUP.sub("\n", text).strip())
@@ -58,11 +60,13 @@ class WrittenToolCalls:
         if text.startswith("<function="):
             return [self._from_xml(block) for block in text.split("<function=")[1:]]
         calls = []
-        while text:
+        for _ in range(MOST_CALLS):
             value, end = json.JSONDecoder().raw_decode(text)
             calls += [_from_json(item) for item in (value if isinstance(value, list) else [value])]
             text = text[end:].lstrip()
-        return calls
+            if not text:
+                return calls
+        return []
 
     def _from_xml(self, block: str) -> Written:
         call, closing, rest = block.partition("</function>")

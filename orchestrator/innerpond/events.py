@@ -112,6 +112,13 @@ class MemoryRecalled:
 
 
 @dataclass(frozen=True, slots=True)
+class MemoryForgotten:
+    """A recalled memory is gone. Any turn may have drawn on it, so all the turns so far are void."""
+
+    type: Literal["memory.forgotten"] = "memory.forgotten"
+
+
+@dataclass(frozen=True, slots=True)
 class ModeChosen:
     """What `innerpond/auto` decided. It may decide again, to escalate."""
 
@@ -283,6 +290,7 @@ Event = (
     | DebateResumed
     | CacheHit
     | MemoryRecalled
+    | MemoryForgotten
     | ModeChosen
     | TurnStarted
     | TurnRuledOut

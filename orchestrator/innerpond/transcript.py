@@ -45,6 +45,8 @@ class Transcript:
         self.concluded: dict[events.Stage, events.TurnFinished] = {}  # the report, the answer and the record
         self.was_escalated = False
         self.recalled: tuple[Recalled, ...] = ()
+        self.voided: list[events.Turn] = []  # begun before a recalled memory was forgotten
+        self.has_answer_text = False
         self.cache_hit: events.CacheHit | None = None
         self._position: dict[str, int] = {}
         for event in log:
@@ -62,6 +64,10 @@ class Transcript:
                 self.cache_hit = event
             case events.MemoryRecalled():
                 self.recalled = event.memories
+            case events.MemoryForgotten():
+                self._void()
+            case events.AnswerText():
+                self.has_answer_text = True
             case events.ModeChosen():
                 self.mode = event.mode
                 self.panel = event.panel
@@ -94,6 +100,17 @@ class Transcript:
             case _ if isinstance(event, events.Ending):
                 self.end = event
                 self.was_escalated |= isinstance(event, events.DebateWaiting)
+
+    def _void(self) -> None:
+        self.voided += self.started
+        self.recalled = ()
+        self.started = []
+        self.finished = []
+        self.speaking = set()
+        self.ruled_out = []
+        self.judgements = []
+        self.concluded = {}
+        self.step = -1
 
     def _resume(self, event: events.DebateResumed) -> None:
         if event.ruling or isinstance(self.end, events.DebateCompleted):

@@ -48,6 +48,7 @@ class DebateContext:
     may_wait: bool = False  # for a person's ruling
     was_limited_by_cap: bool = False  # something was given up for want of money
     speculations: list[SpeculativeCall] = field(default_factory=list)
+    may_go_on: Callable[[], Awaitable[None]] = _at_once  # awaited before a call is sent, and after its reply
 
     @cached_property
     def points(self) -> Points:
@@ -68,6 +69,9 @@ class DebateContext:
         self.transcript.apply(event)
         if isinstance(event, events.MemoryRecalled):
             self.request = replace(self.request, recalled=event.memories)
+        if isinstance(event, events.MemoryForgotten) and self.transcript.start:
+            self.request = self.transcript.start.request
+            vars(self).pop("points", None)
         if isinstance(event, events.TurnFinished) and self._makes_points(event.turn):
             self.points.add(event.turn.id, event.turn.role, event.turn.round, event.text)
 
@@ -88,7 +92,8 @@ class DebateContext:
         return turn
 
     def next_turn_id(self, letter: str = "T", ahead: int = 0) -> str:
-        taken = sum(turn.id.startswith(letter) for turn in self.transcript.started)
+        turns = (*self.transcript.voided, *self.transcript.started)
+        taken = sum(turn.id.startswith(letter) for turn in turns)
         return f"{letter}{taken + ahead + 1}"
 
     def quote(self, call: Call, limits: CallLimits) -> Quote | None:
@@ -133,7 +138,9 @@ class DebateContext:
         self, call: Call, limits: CallLimits, on_text: OnText, on_restart: OnRestart
     ) -> Reply:
         listener = _EventRecorder(self, call.messages, on_text, on_restart)
-        return await self.model.complete(replace(call, limits=limits), listener)
+        reply = await self.model.complete(replace(call, limits=limits), listener)
+        await self.may_go_on()
+        return reply
 
 
 @dataclass
@@ -150,6 +157,7 @@ class _EventRecorder:
 
     async def recorded(self) -> None:
         await self.context.stored()
+        await self.context.may_go_on()
 
     def text(self, text: str) -> None:
         self.on_text(text)

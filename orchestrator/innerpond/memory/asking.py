@@ -1,10 +1,10 @@
 """Calls to a model about memories."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from innerpond.memory.records import Memory
+from innerpond.memory.records import Memory, ids_of
 from innerpond.model import Call, CallLimits, Message, ModelError, Tier, estimate_tokens
 from innerpond.profiles import Profile
 from innerpond.runtime.context import DebateContext
@@ -28,6 +28,7 @@ class MemoryPrompter:
     limits: CallLimits
     profile: Profile
     recall: Callable[[str, int], Awaitable[list[Memory]]]
+    in_use: set[str] = field(default_factory=set)  # the memories that its prompts have drawn on
 
     def that_fit(self, memories: Sequence[Memory]) -> list[Memory]:
         """The first few, and at least one."""
@@ -51,6 +52,7 @@ class MemoryPrompter:
         in_sentences: bool = True,
     ) -> dict[str, Any]:
         """Raises `ModelError` if no model could answer. The values are unchecked."""
+        self.in_use.update(ids_of(shown))
         call = Call(
             turn=ROLE,
             role=ROLE,

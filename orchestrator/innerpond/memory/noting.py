@@ -1,5 +1,6 @@
 """What a finished debate leaves in memory. No model is needed, so it is stored with the debate's ending."""
 
+import re
 from dataclasses import dataclass, replace
 
 from innerpond.events import DebateCompleted
@@ -29,13 +30,22 @@ _TEMPLATES = {
         "argued": "我对“{topic}”的主张：{text}",
     },
 }
+_SAID = tuple(templates["said"].format(text="") for templates in _TEMPLATES.values())
+_INTRODUCTION = re.compile(
+    "|".join(
+        "^" + re.escape(template.format(text="", topic="TOPIC")).replace("TOPIC", ".*?")
+        for templates in _TEMPLATES.values()
+        for template in templates.values()
+    )
+)
 
 
 @dataclass(frozen=True)
 class Observations:
     """The memories that one debate leaves."""
 
-    own: list[Memory]
+    said: list[Memory]  # from its question
+    conclusions: list[Memory]  # which any memory that it recalled may have shaped
     background: list[Memory]  # from its system message and history, which other requests will repeat
 
 
@@ -56,15 +66,17 @@ def observations(transcript: Transcript, end: DebateCompleted) -> Observations:
         )
 
     def conclusion(template: str, text: str, role: str = "") -> Memory:
-        return replace(note(template, text), role=role, evidence=_sources(transcript, text))
+        recalled = tuple(memory.id for memory in transcript.recalled)
+        return replace(note(template, text), role=role, evidence=_sources(transcript, text), origins=recalled)
 
     # A constraint is usually in the user's own words, and a report need not repeat it.
     earlier = [message.text for message in request.history if message.role == "user"][-_MOST_PIECES:]
     background = [note("said", piece) for text in (request.system, *earlier) for piece in _pieces(text)]
     if start.panel and transcript.mode == "direct":  # small talk
-        return Observations([], background)
-    own = [note("said", piece) for piece in _pieces(request.question)]
+        return Observations([], [], background)
+    said = [note("said", piece) for piece in _pieces(request.question)]
 
+    own = []
     decision = (end.report.recommendation if end.report else end.answer).strip()
     if decision:
         own.append(conclusion("decided", decision))
@@ -78,7 +90,22 @@ def observations(transcript: Transcript, end: DebateCompleted) -> Observations:
             and not (finished.turn.option or finished.turn.model)  # such a role has no side of its own
         }
         own += [conclusion("argued", text, role) for role, text in positions.items()]
-    return Observations(own, background)
+    return Observations(said, own, background)
+
+
+def is_users_words(memory: Memory) -> bool:
+    """Whether it is a note or a piece of a request, and so not a model's writing."""
+    if memory.kind != "observation":
+        return False
+    return memory.debate_id is None or memory.text.startswith(_SAID)
+
+
+def statements(memory: Memory) -> list[str]:
+    """Its sentences, without the words that a debate's memory is introduced by."""
+    text = " ".join(memory.text.split())
+    if memory.kind == "observation" and memory.debate_id:
+        text = _INTRODUCTION.sub("", text, count=1)
+    return sentences(text)
 
 
 def _sources(transcript: Transcript, text: str) -> tuple[str, ...]:

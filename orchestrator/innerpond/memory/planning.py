@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from innerpond.memory.asking import MemoryPrompter, whole_number
-from innerpond.memory.records import USUAL_IMPORTANCE, Memory, TimeSlot, echoed
+from innerpond.memory.records import USUAL_IMPORTANCE, Memory, TimeSlot, echoed, ids_of
 from innerpond.text import structured
 
 Span = tuple[int, int]  # a step's start and its length, in whole units of time
@@ -71,6 +71,7 @@ async def draft(prompter: MemoryPrompter, plan: Memory, background: Sequence[Mem
 
 
 async def refine(prompter: MemoryPrompter, step: Memory, parent: Memory) -> list[Memory]:
+    prompter.in_use.update([step.id, parent.id])
     task = f"Break this step into smaller ones: {step.text}\nIt is part of: {parent.text}"
     max_steps = prompter.profile.most_substeps
     return await _steps(prompter, step, task, [], start=slot_of(step).start, min_steps=2, max_steps=max_steps)
@@ -82,7 +83,10 @@ async def react(
     """Plans the rest again if the news calls for it, or returns None. `steps` are those of every level."""
     now = max(now.replace(microsecond=0), slot_of(plan).start)
     ahead = [step for step in steps if slot_of(step).end > now]
-    outline = "; ".join(step.text for step in ahead if slot_of(step).parent == plan.id)
+    main_steps = [step for step in steps if slot_of(step).parent == plan.id]
+    outlined = [step for step in main_steps if slot_of(step).end > now]
+    prompter.in_use.update(ids_of([plan, *outlined]))
+    outline = "; ".join(step.text for step in outlined)
     state = f"The goal: {plan.text}\nThe steps still to come: {outline}\n"
 
     task = f"{state}The records are new. Under `react`, say whether they force a change of plan."
@@ -95,7 +99,9 @@ async def react(
     task = f"{state}Plan the rest again, in the light of the records."
     new_steps = await _steps(prompter, plan, task, news, start=now, min_steps=2, max_steps=8)
     evidence = (plan.id, *(cause.id for cause in news))
-    new_steps = [replace(step, evidence=evidence) for step in new_steps]
+    # A revision rests on the steps that it follows, so an earlier one cannot be undone from under it.
+    origins = ids_of([*news, *(outlined or main_steps[-1:])])
+    new_steps = [replace(step, evidence=evidence, origins=origins) for step in new_steps]
 
     cut_short = []
     dropped = []
@@ -177,7 +183,11 @@ async def _steps(
             plan=slot.plan,
         )
         evidence = (parent.id, *echoed(f"{text} {when.place} {when.owner}", shown))
-        steps.append(Memory("plan", text, importance=USUAL_IMPORTANCE, evidence=evidence, slot=when))
+        steps.append(
+            Memory(
+                "plan", text, importance=USUAL_IMPORTANCE, evidence=evidence, slot=when, origins=ids_of(shown)
+            )
+        )
     return steps
 
 

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -42,8 +42,14 @@ class Memory:
     role: str = ""  # empty if it is the whole panel's
     is_local: bool = False  # may be shown only to local endpoints
     debate_id: str | None = None  # the debate that it came from
-    evidence: tuple[str, ...] = ()  # the memories that it came from
+    evidence: tuple[str, ...] = ()  # the memories that it cites or repeats
     slot: TimeSlot | None = None  # for a plan or a step
+    # All that its writer was shown. It is forgotten with any of them. Stored, but not read back.
+    origins: tuple[str, ...] = ()
+
+
+def ids_of(memories: Iterable[Memory]) -> tuple[str, ...]:
+    return tuple(memory.id for memory in memories)
 
 
 def echoed(text: str, shown: Sequence[Memory]) -> list[str]:

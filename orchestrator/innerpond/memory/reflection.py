@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from innerpond.memory.asking import MemoryPrompter, whole_number
-from innerpond.memory.records import Memory, echoed
+from innerpond.memory.records import Memory, echoed, ids_of
 from innerpond.text import structured
 from innerpond.text.similarity import likeness
 
@@ -79,8 +79,8 @@ async def _insights(prompter: MemoryPrompter, question: str, shown: Sequence[Mem
         text = structured.text(given.get("insight"))
         cited = _cited_ids(given.get("evidence"), shown)
         if text and cited:
-            sources = cited + echoed(text, shown)
-            insights.append(Memory("reflection", text, evidence=tuple(dict.fromkeys(sources))))
+            evidence = tuple(dict.fromkeys(cited + echoed(text, shown)))
+            insights.append(Memory("reflection", text, evidence=evidence, origins=ids_of(shown)))
     return insights
 
 

@@ -82,9 +82,9 @@ async def search_memories(
 
 
 @routes.delete("")
-async def forget_scope(request: Request, scope: ScopeQuery) -> Response:
-    count = await _memory(request).forget_scope(caller_of(request), scope)
-    return json_response({"deleted": True, "count": count})
+async def forget_scope(request: Request, scope: ScopeQuery, dry_run: bool = False) -> Response:
+    forgetting = await _memory(request).forget_scope(caller_of(request), scope, dry_run)
+    return json_response(views.forgetting_as_json(forgetting, dry_run))
 
 
 @routes.post("/reflections", openapi_extra=takes(InScope))
@@ -136,9 +136,9 @@ async def refine_step(request: Request, memory_id: str) -> Response:
 
 
 @routes.delete("/{memory_id}")
-async def forget_memory(request: Request, memory_id: str) -> Response:
-    count = await _memory(request).forget(caller_of(request), memory_id)
-    return json_response({"deleted": True, "count": count})
+async def forget_memory(request: Request, memory_id: str, dry_run: bool = False) -> Response:
+    forgetting = await _memory(request).forget(caller_of(request), memory_id, dry_run)
+    return json_response(views.forgetting_as_json(forgetting, dry_run))
 
 
 def _memory(request: Request) -> MemoryService:

@@ -131,16 +131,19 @@ def forget(
         str | None, typer.Option(help="Forget this whole scope.", callback=_checked_scope)
     ] = None,
     config: ConfigFlag = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
     """Forget a memory or a scope, and all that was derived from it."""
+    from innerpond_serving.cli.failures import printable
+    from innerpond_serving.views.memories import forgetting_as_text
+
     if bool(memory_id) == bool(scope):
         raise typer.BadParameter("give a memory's id or --scope, not both")
     if scope:
-        count = _with_memory(config, lambda memory, caller: memory.forget_scope(caller, scope))
+        forgetting = _with_memory(config, lambda memory, caller: memory.forget_scope(caller, scope, dry_run))
     else:
-        count = _with_memory(config, lambda memory, caller: memory.forget(caller, memory_id))
-    noun = "memory" if count == 1 else "memories"
-    print(f"Forgot {count} {noun}")
+        forgetting = _with_memory(config, lambda memory, caller: memory.forget(caller, memory_id, dry_run))
+    print(printable(forgetting_as_text(forgetting, dry_run)), end="")
 
 
 def _privacy(is_local: bool) -> Literal["local"] | None:

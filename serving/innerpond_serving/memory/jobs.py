@@ -12,10 +12,11 @@ from datetime import UTC, datetime
 
 from innerpond.memory import planning, reflection, scoring
 from innerpond.memory.asking import MemoryPrompter
-from innerpond.memory.records import Memory, MemoryKind
+from innerpond.memory.records import Memory, MemoryKind, ids_of
 from innerpond.model import CallLimits, ModelError
 from innerpond.runtime.context import DebateContext
 from innerpond_serving.recall.embedder import Payer, Refused, Unavailable
+from innerpond_serving.recall.watching import Forgotten
 from innerpond_serving.runs.snapshot import Snapshot
 from innerpond_serving.store import memories, memory_changes, scopes
 from innerpond_serving.store.backlog import Backlog
@@ -64,6 +65,11 @@ class MemoryJobs:
         self._payer = Payer(context, _BEHIND_DEBATES)
         self._prompter = MemoryPrompter(context, _BEHIND_DEBATES, snapshot.catalog.profile, self._recall)
 
+    @property
+    def in_use(self) -> set[str]:
+        """The memories whose text the run has taken up."""
+        return self._prompter.in_use
+
     async def catch_up(self) -> bool:
         """False if another run is already at it."""
         start = self._context.transcript.start
@@ -88,6 +94,7 @@ class MemoryJobs:
             batch = await self._store.read(self._backlog.unembedded, size, but_for=self._refused)
             if not batch:
                 return
+            self.in_use.update(ids_of(batch))
             try:
                 vectors = await self._embedder.embed(
                     [memory.text for memory in batch], self._payer, _EMBEDDING_S
@@ -120,11 +127,14 @@ class MemoryJobs:
         return await self._store.read(memories.with_ids, ids)
 
     async def draft(self, plan: Memory) -> None:
+        self.in_use.update(plan.origins)
         previous = await self._latest_plan()
         background = [*await self._newest(["profile"], 1), *await self._recall(plan.text, 5), *previous[:9]]
         distinct = {memory.id: memory for memory in background}
         steps = await planning.draft(self._prompter, plan, list(distinct.values()))
-        await self._store.write(memories.add, self._scope.id, self._made_here([plan, *steps]))
+        plan, *steps = self._made_here([plan, *steps])
+        if not await self._store.write(memory_changes.add_plan, self._scope.id, plan, steps):
+            raise Forgotten
 
     async def refine(self, step: Memory, parent: Memory) -> None:
         substeps = self._made_here(await planning.refine(self._prompter, step, parent))

@@ -11,6 +11,7 @@ from innerpond.memory.planning import PlanError
 from innerpond.runtime.context import DebateContext
 from innerpond_serving.errors import RequestError, failure
 from innerpond_serving.memory.jobs import MemoryJobs, backlog_of
+from innerpond_serving.recall.watching import Forgotten, watching
 from innerpond_serving.request import Caller
 from innerpond_serving.runs.replica import Replica
 from innerpond_serving.runs.snapshot import Snapshot
@@ -50,7 +51,10 @@ class MemoryScheduler:
         async def work(context: DebateContext, snapshot: Snapshot) -> Ending:
             jobs = MemoryJobs(snapshot, self._store, scope, context, lambda: self._replica.has_debates)
             try:
-                results.append(await job(jobs))
+                async with watching(self._store, context, lambda: jobs.in_use):
+                    results.append(await job(jobs))
+            except Forgotten:
+                return DebateFailed("A memory that this drew on was forgotten. Try again.", "interrupted")
             except PlanError as error:
                 return DebateFailed(str(error), "bad_plan")
             return DebateCompleted(answer="", report=None, stop_reason="direct", finish_reason="stop")
@@ -83,8 +87,10 @@ class MemoryScheduler:
     async def catch_up(self, scope: MemoryScope) -> None:
         """At the expense of the key that last wrote to the scope."""
         with suppress(RequestError):
-            key = await self._store.read(keys.with_id, scope.key_id) if scope.key_id else None
             for is_local in (False, True):
+                key = await self._store.read(keys.with_id, scope.key_id) if scope.key_id else None
+                if key and key.revoked_at is not None:
+                    break  # the backlog waits for a write by a key that can pay
                 if not await self._work_off_backlog(Caller(key), scope, is_local):
                     return
             await self._store.write(scopes.mark_kept, scope)

@@ -5,15 +5,17 @@ from datetime import datetime, timedelta
 
 from innerpond.events import DebateCompleted
 from innerpond.memory import planning
-from innerpond.memory.records import Memory, TimeSlot
+from innerpond.memory.noting import is_users_words
+from innerpond.memory.records import Memory, TimeSlot, ids_of
 from innerpond.model import Privacy
 from innerpond_serving.errors import RequestError
 from innerpond_serving.memory.jobs import MemoryJobs, backlog_of
 from innerpond_serving.memory.scheduler import MemoryScheduler
 from innerpond_serving.request import Caller
 from innerpond_serving.runs.snapshot import Snapshot
-from innerpond_serving.store import debates, memories, memory_changes, scopes
+from innerpond_serving.store import debates, forgetting, lineage, memories, memory_changes, scopes
 from innerpond_serving.store.database import Store
+from innerpond_serving.store.forgetting import Forgetting
 from innerpond_serving.store.scopes import MemoryScope
 
 _USUAL_PLAN = timedelta(days=28)
@@ -100,13 +102,14 @@ class MemoryService:
         if bool(goal.strip()) == bool(debate_id):
             raise RequestError(400, "invalid_value", "Give either a goal or a debate.", "goal")
         is_local = self._is_local(caller, privacy)
+        origins: tuple[str, ...] = ()
         if debate_id:
-            goal, was_local = await self._recommendation(caller, debate_id)
+            goal, was_local, origins = await self._recommendation(caller, debate_id)
             is_local = is_local or was_local
         plan = Memory(
             "plan", " ".join(goal.split())[:_LONGEST_GOAL], importance=8, debate_id=debate_id or None
         )
-        plan = replace(plan, slot=TimeSlot(start, end, plan=plan.id))
+        plan = replace(plan, slot=TimeSlot(start, end, plan=plan.id), origins=origins)
         await self._store.write(scopes.written_to, caller.tenant, name, caller.key_id)
         scope = await self._scope(caller, name)
         await self._scheduler.run_job(caller, scope, is_local, lambda jobs: jobs.draft(plan))
@@ -126,13 +129,15 @@ class MemoryService:
         steps = await self._store.read(memories.newest, scope.id, kinds=["plan"])
         return [step, *planning.under(step, steps)]
 
-    async def forget(self, caller: Caller, memory_id: str) -> int:
-        await self._memory(caller, memory_id)
-        return await self._store.write(memory_changes.forget_memory, memory_id)
+    async def forget(self, caller: Caller, memory_id: str, dry_run: bool = False) -> Forgetting:
+        scope, memory = await self._memory(caller, memory_id)
+        run = self._store.read if dry_run else self._store.write
+        return await run(forgetting.forget_memory, scope, memory, dry_run)
 
-    async def forget_scope(self, caller: Caller, name: str) -> int:
+    async def forget_scope(self, caller: Caller, name: str, dry_run: bool = False) -> Forgetting:
         scope = await self._scope(caller, name)
-        return await self._store.write(memory_changes.forget_scope, scope.id)
+        run = self._store.read if dry_run else self._store.write
+        return await run(forgetting.forget_scope, scope, dry_run)
 
     def _is_local(self, caller: Caller, privacy: Privacy | None) -> bool:
         return caller.privacy(privacy or self._snapshot.config.defaults.privacy) == "local"
@@ -154,14 +159,19 @@ class MemoryService:
                 return scope, found[0]
         raise RequestError(404, "memory_not_found", f"There is no memory `{memory_id[:64]}`.")
 
-    async def _recommendation(self, caller: Caller, debate_id: str) -> tuple[str, bool]:
-        """And whether the debate was local."""
+    async def _recommendation(self, caller: Caller, debate_id: str) -> tuple[str, bool, tuple[str, ...]]:
+        """And whether the debate was local, and the memories that it came from."""
         _, transcript = await self._store.read(debates.load, debate_id, caller.sees)
         end = transcript.end
         if not (isinstance(end, DebateCompleted) and end.answer):
             raise RequestError(409, "not_completed", "The debate has no recommendation to plan from.")
         recommendation = end.report.recommendation if end.report else end.answer
-        return recommendation, transcript.terms.privacy == "local"
+        recalled = tuple(memory.id for memory in transcript.recalled)
+        if await self._store.read(lineage.missing, recalled):
+            message = "The debate drew on a memory that is gone. Give a goal instead."
+            raise RequestError(409, "memory_forgotten", message, "debate_id")
+        said = filter(is_users_words, await self._store.read(memories.from_debate, debate_id))
+        return recommendation, transcript.terms.privacy == "local", recalled + ids_of(said)
 
 
 def _period(start: datetime | None, end: datetime | None) -> tuple[datetime, datetime]:

@@ -117,6 +117,7 @@ class _Endpoint:
         charge = purchase.assumed_charge("cancelled")
         try:
             await context.stored()
+            await context.may_go_on()
             vectors, tokens = await self._request(texts)
             charge = purchase.assumed_charge("ok")
             if tokens > 0:

@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections.abc import Collection
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 
-from innerpond.events import MemoryRecalled
+from innerpond.events import MemoryForgotten, MemoryRecalled, TurnLost
 from innerpond.memory.ranking import Query
 from innerpond.memory.recalling import within_budget
 from innerpond.memory.records import Memory
@@ -16,7 +17,8 @@ from innerpond.runtime.affordability import least_usd
 from innerpond.runtime.context import DebateContext
 from innerpond_serving.config import MemoryConfig
 from innerpond_serving.recall.embedder import Embedder, Payer, Unavailable
-from innerpond_serving.store import memory_changes, scopes
+from innerpond_serving.recall.watching import watching
+from innerpond_serving.store import erasure, memory_changes, scopes
 from innerpond_serving.store.database import Store, StoreError
 from innerpond_serving.store.scope_index import ScopeIndex
 from innerpond_serving.store.scopes import MemoryScope
@@ -100,6 +102,23 @@ class MemoryRetriever:
         except (TimeoutError, StoreError):
             context.degrade("Memory could not be read in time.")
 
+    def watching_recalled(self, context: DebateContext) -> AbstractAsyncContextManager[None]:
+        """The block raises `Forgotten` once a memory that the debate has recalled is gone."""
+        return watching(self._store, context, lambda: [memory.id for memory in context.transcript.recalled])
+
+    async def take_back(self, context: DebateContext) -> None:
+        """Voids what the debate recalled and every turn since. Raises `StoreError`."""
+        transcript = context.transcript
+        assert transcript.start is not None
+        for turn in transcript.started:
+            if turn in transcript.speaking:
+                context.record(TurnLost(turn, erasure.REASON))
+        await context.stored()
+        # Erased first, so that after a crash in between, the memory is found missing again.
+        await self._store.write(erasure.erase_events, transcript.start.debate_id)
+        context.record(MemoryForgotten())
+        context.degrade(f"{erasure.REASON} The debate started again without it.")
+
     async def _recall_from(self, context: DebateContext, scope: MemoryScope) -> None:
         request = context.request
         panel = context.transcript.panel
@@ -115,8 +134,11 @@ class MemoryRetriever:
         )
         recalled = within_budget(context, found, self._recall_tokens)
         if recalled:
+            start = context.transcript.start
+            assert start is not None
             context.record(MemoryRecalled(recalled))
-            await self._store.write(memory_changes.mark_used, scope.id, [memory.id for memory in recalled])
+            ids = [memory.id for memory in recalled]
+            await self._store.write(memory_changes.mark_recalled, scope.id, start.debate_id, ids)
 
     def _cached(self, scope_id: str) -> _CachedScope:
         """The scope that has gone longest without a search makes room."""

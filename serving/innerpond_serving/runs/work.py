@@ -1,11 +1,16 @@
 """What a run does for a request: recall, and then hand over to the orchestrator."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from innerpond.events import AnswerText, DebateCompleted, Ending, Event
-from innerpond.respond import respond
+from innerpond.respond import Fallback, respond
 from innerpond.runtime.context import DebateContext
+from innerpond_serving.recall.retriever import MemoryRetriever
+from innerpond_serving.recall.watching import Forgotten
+from innerpond_serving.runs.run import INTERRUPTED
 from innerpond_serving.runs.snapshot import Snapshot
+from innerpond_serving.store.database import StoreError
 
 
 async def answer_request(
@@ -17,9 +22,28 @@ async def answer_request(
             context.record(AnswerText(event.answer))
             return event
         context.record(event)
-    transcript = context.transcript
-    start = transcript.start
+    start = context.transcript.start
     assert start is not None
-    if start.memory and not (transcript.started or transcript.recalled):
-        await snapshot.retriever.recall(context, tenant, start.memory)
-    return await respond(context, snapshot.catalog.fallback_for(start))
+    fallback = snapshot.catalog.fallback_for(start)
+    if not start.memory:
+        return await respond(context, fallback)
+    return await _respond_from_memory(context, snapshot.retriever, tenant, start.memory, fallback)
+
+
+async def _respond_from_memory(
+    context: DebateContext, retriever: MemoryRetriever, tenant: str, scope: str, fallback: Fallback
+) -> Ending:
+    """Starts again whenever a memory that it has recalled is forgotten."""
+    transcript = context.transcript
+    while True:
+        with suppress(Forgotten):
+            async with retriever.watching_recalled(context):
+                if not (transcript.started or transcript.recalled):
+                    await retriever.recall(context, tenant, scope)
+                return await respond(context, fallback)
+        try:
+            await retriever.take_back(context)
+        except StoreError:
+            return INTERRUPTED
+        if transcript.has_answer_text:  # which cannot be taken back, so only a resumption can replace it
+            return INTERRUPTED

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,8 @@ from pydantic import TypeAdapter
 from innerpond.memory import planning
 from innerpond.memory.ranking import terms_of
 from innerpond.memory.records import Memory, MemoryKind, TimeSlot
-from innerpond_serving.store import scopes
+from innerpond_serving.store import erasure, lineage, revisions, scopes
+from innerpond_serving.store.lineage import chunks
 from innerpond_serving.store.tables import evidence, memories
 
 Condition = sa.ColumnElement[bool]
@@ -30,7 +31,6 @@ _PLAIN = (
     "is_local",
     "debate_id",
 )
-_AT_ONCE = 500  # ids in one statement
 _MOST_IN_TREE = 200
 
 
@@ -57,7 +57,7 @@ def select(connection: sa.Connection, where: Condition, limit: int | None = None
     query = sa.select(*(column[name] for name in _PLAIN), column.details).where(where)
     rows = connection.execute(query.order_by(column.created_at.desc(), column.id).limit(limit)).all()
     sources = defaultdict(list)
-    for ids in _chunks([row.id for row in rows]):
+    for ids in chunks([row.id for row in rows]):
         for link in connection.execute(evidence.select().where(evidence.c.memory_id.in_(ids))):
             sources[link.memory_id].append(link.source_id)
     found = []
@@ -91,7 +91,7 @@ def newest(
 
 
 def with_ids(connection: sa.Connection, ids: Sequence[str]) -> list[Memory]:
-    found = {memory.id: memory for some in _chunks(ids) for memory in select(connection, column.id.in_(some))}
+    found = {memory.id: memory for some in chunks(ids) for memory in select(connection, column.id.in_(some))}
     return [found[id] for id in ids if id in found]
 
 
@@ -102,6 +102,16 @@ def latest_plan(connection: sa.Connection, scope_id: str, may_be_local: bool = T
         if not planning.slot_of(part).parent:
             return [part, *planning.under(part, parts)]
     return []
+
+
+def replaced_plans(connection: sa.Connection, scope_id: str) -> set[str]:
+    """The ids of every plan but the latest, and of their steps."""
+    every = connection.scalars(sa.select(column.id).where(visible(scope_id), column.kind == "plan"))
+    return set(every) - {part.id for part in latest_plan(connection, scope_id)}
+
+
+def from_debate(connection: sa.Connection, debate_id: str) -> list[Memory]:
+    return select(connection, (column.debate_id == debate_id) & (column.kind == "observation"))
 
 
 def reflection_tree(connection: sa.Connection, scope_id: str) -> list[Memory]:
@@ -134,21 +144,17 @@ def add(connection: sa.Connection, scope_id: str, new: Sequence[Memory]) -> list
     version = scopes.change(connection, scope_id)
     if version is None:
         return []
-    cited = {source for memory in new for source in memory.evidence}
-    known = {memory.id for memory in with_ids(connection, list(cited))}
+    sources = {source for memory in new for source in (*memory.evidence, *memory.origins)}
+    known = sources - lineage.missing(connection, sources)
     kept = []
     for memory in new:
-        if known.issuperset(memory.evidence):
+        if known.issuperset((*memory.evidence, *memory.origins)):
             known.add(memory.id)
             kept.append(memory)
     rows = [_row(memory) | {"scope_id": scope_id, "version": version} for memory in kept]
-    links = [
-        {"memory_id": memory.id, "source_id": source} for memory in kept for source in set(memory.evidence)
-    ]
     if rows:
         connection.execute(memories.insert(), rows)
-    if links:
-        connection.execute(evidence.insert(), links)
+    lineage.link(connection, kept)
     return kept
 
 
@@ -170,15 +176,21 @@ def details(memory: Memory) -> str:
 def forget(connection: sa.Connection, where: Condition, with_derived: bool = True) -> int:
     """Deletes these and all that was derived from them, and counts both."""
     for scope_id in sorted(connection.scalars(sa.select(column.scope_id).where(where).distinct())):
-        scopes.change(connection, scope_id, is_removal=True)
-    level = set(connection.scalars(sa.select(column.id).where(where)))
-    doomed = set(level)
-    while level and with_derived:
-        level = _derived_from(connection, list(level)) - doomed
-        doomed |= level
-    for some in _chunks(list(doomed)):
-        connection.execute(memories.delete().where(column.id.in_(some)))
+        scopes.change(connection, scope_id)  # locks the scope, so that nothing more is derived meanwhile
+    doomed = set(connection.scalars(sa.select(column.id).where(where)))
+    if with_derived:
+        doomed = lineage.with_derived(connection, doomed)
+        remove(connection, doomed)
+    else:
+        _delete(connection, doomed)
     return len(doomed)
+
+
+def remove(connection: sa.Connection, doomed: Set[str]) -> None:
+    """Deletes just these, and undoes what they did to plans and to unfinished debates."""
+    revisions.undo(connection, doomed)
+    erasure.erase_stopped(connection, lineage.recalled_by(connection, doomed))
+    _delete(connection, doomed)
 
 
 def retire(connection: sa.Connection, scope_id: str, where: Condition) -> None:
@@ -187,19 +199,24 @@ def retire(connection: sa.Connection, scope_id: str, where: Condition) -> None:
     connection.execute(memories.update().where(column.scope_id == scope_id, where).values(changes))
 
 
+def end_by(connection: sa.Connection, scope_id: str, where: Condition, moment: float) -> None:
+    """Makes these expire at this time, unless they do so earlier."""
+    changes = {"expires_at": moment, "version": scopes.change(connection, scope_id)}
+    lasts_longer = (column.scope_id == scope_id) & (column.expires_at > moment)
+    connection.execute(memories.update().where(lasts_longer, where).values(changes))
+
+
 def purge_expired(connection: sa.Connection) -> None:
-    """One that another rests on stays, unseen, so that forgetting its sources still reaches the other."""
-    is_cited = sa.exists().where(evidence.c.source_id == column.id)
-    forget(connection, (column.expires_at < time.time()) & ~is_cited)
+    now = time.time()
+    forget(connection, (column.expires_at < now) & ~lineage.is_needed(now), with_derived=False)
 
 
-def _derived_from(connection: sa.Connection, sources: Sequence[str]) -> set[str]:
-    derived: set[str] = set()
-    for some in _chunks(sources):
-        derived.update(
-            connection.scalars(sa.select(evidence.c.memory_id).where(evidence.c.source_id.in_(some)))
-        )
-    return derived
+def _delete(connection: sa.Connection, doomed: Set[str]) -> None:
+    # A plan may be drafted from another scope's debate, so there can be several.
+    for scope_id in sorted(lineage.matching(connection, column.scope_id, column.id, doomed)):
+        scopes.change(connection, scope_id, is_removal=True)
+    for some in chunks(doomed):
+        connection.execute(memories.delete().where(column.id.in_(some)))
 
 
 def _row(memory: Memory) -> dict[str, Any]:
@@ -212,7 +229,3 @@ def _row(memory: Memory) -> dict[str, Any]:
         "is_reflected": not is_news,
         "is_considered": not is_news,
     }
-
-
-def _chunks(items: Sequence[str]) -> list[Sequence[str]]:
-    return [items[start : start + _AT_ONCE] for start in range(0, len(items), _AT_ONCE)]

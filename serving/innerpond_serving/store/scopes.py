@@ -66,6 +66,10 @@ def change(connection: sa.Connection, scope_id: str, is_removal: bool = False) -
     return version
 
 
+def make_due(connection: sa.Connection, scope_id: str) -> None:
+    connection.execute(scopes.update().where(scopes.c.id == scope_id).values(writes=scopes.c.writes + 1))
+
+
 def due(connection: sa.Connection) -> list[MemoryScope]:
     return [
         MemoryScope(*row)

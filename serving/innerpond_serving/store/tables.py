@@ -167,3 +167,41 @@ evidence = sa.Table(
         index=True,
     ),
 )
+
+# Whatever a memory's writer was shown, whether or not the memory cites it.
+origins = sa.Table(
+    "origins",
+    metadata,
+    sa.Column("memory_id", sa.String(32), sa.ForeignKey("memories.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column(
+        "source_id",
+        sa.String(32),
+        sa.ForeignKey("memories.id", ondelete="CASCADE"),
+        primary_key=True,
+        index=True,
+    ),
+)
+
+# Which debates' records hold which memories.
+recalls = sa.Table(
+    "recalls",
+    metadata,
+    sa.Column("debate_id", sa.String(32), sa.ForeignKey("debates.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("memory_id", sa.String(32), primary_key=True, index=True),
+)
+
+# A plan's step as it was before a revision dropped or shortened it, once for each cause of that revision.
+displaced = sa.Table(
+    "displaced",
+    metadata,
+    sa.Column("step_id", sa.String(32), sa.ForeignKey("memories.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column(
+        "cause_id",
+        sa.String(32),
+        sa.ForeignKey("memories.id", ondelete="CASCADE"),
+        primary_key=True,
+        index=True,
+    ),
+    sa.Column("expires_at", sa.Double),
+    sa.Column("details", sa.Text, nullable=False),
+)

@@ -9,10 +9,12 @@ import icalendar
 
 from innerpond.memory.planning import slot_of
 from innerpond.memory.records import Memory
+from innerpond_serving.store.forgetting import Forgetting
 
 
 def as_json(memory: Memory) -> dict[str, Any]:
     fields = asdict(memory)
+    del fields["origins"]
     slot = fields.pop("slot")
     is_local = fields.pop("is_local")
     fields["privacy"] = "local" if is_local else "any"
@@ -29,6 +31,29 @@ def as_line(memory: Memory) -> str:
         facts.append("local")
     text = " ".join(memory.text.split())
     return f"{memory.id}  {text} ({', '.join(facts)})"
+
+
+def forgetting_as_json(forgetting: Forgetting, dry_run: bool) -> dict[str, Any]:
+    return {
+        "deleted": not dry_run,
+        "count": forgetting.count,
+        "memories": [as_json(memory) for memory in forgetting.memories],
+        "restored": [step.id for step in forgetting.restored],
+        "debates": [{"id": id, "status": status} for id, status in forgetting.debates.items()],
+    }
+
+
+def forgetting_as_text(forgetting: Forgetting, dry_run: bool) -> str:
+    noun = "memory" if forgetting.count == 1 else "memories"
+    lines = [f"{'Would forget' if dry_run else 'Forgot'} {forgetting.count} {noun}"]
+    lines += [f"  {as_line(memory)}" for memory in forgetting.memories]
+    if forgetting.restored:
+        lines.append(f"{'Would restore' if dry_run else 'Restored'} these steps of the plan")
+        lines += [f"  {as_line(step)}" for step in forgetting.restored]
+    if forgetting.debates:
+        lines.append("Recalled by these debates. A completed one keeps its record until you delete it")
+        lines += [f"  {id}  {status}" for id, status in forgetting.debates.items()]
+    return "\n".join(lines) + "\n"
 
 
 def as_tree(memories: Sequence[Memory]) -> str:

@@ -14,8 +14,9 @@ from innerpond_router.session import Session
 from innerpond_serving.catalog import MEMORY
 from innerpond_serving.runs.observers import Observer
 from innerpond_serving.runs.snapshot import Snapshot
+from innerpond_serving.store import erasure
 from innerpond_serving.store.journal import Journal
-from innerpond_serving.store.memory_changes import remembering
+from innerpond_serving.store.memory_changes import at_ending
 
 log = logging.getLogger("innerpond")
 Work = Callable[[DebateContext, Snapshot], Awaitable[events.Ending]]
@@ -152,12 +153,16 @@ class Run:
         return self._work.result()
 
     def _append_ending(self, ending: events.Ending) -> None:
-        if self._has_memory and isinstance(ending, events.DebateCompleted):
-            self.journal.append(ending, also=remembering(self._deps.tenant, self.transcript, ending))
+        if self._has_memory:
+            self.journal.append(
+                ending, also=at_ending(self._deps.tenant, self.transcript, ending, self._feed)
+            )
         else:
             self.journal.append(ending)
 
     def _publish(self, event: events.Event) -> None:
+        if isinstance(event, events.MemoryForgotten):  # for readers who are behind, or yet to come
+            self._feed[:] = map(erasure.erased, self._feed)
         if not isinstance(event, TextPiece) and not self.journal.is_lost:
             self.journal.append(event)
             for observer in self._deps.observers:

@@ -42,5 +42,6 @@ class Keeper:
 
 
 @pytest.fixture
-def keeper(either_store, stack):
+def keeper(either_store, stack, monkeypatch):
+    monkeypatch.setattr("innerpond_serving.service._MEMORY_SWEEP_S", 0.1)  # or each upkeep waits a second
     return Keeper(stack)

@@ -16,7 +16,7 @@ from innerpond_router.simulator.provider import Behaviour
 from innerpond_serving.store import quota
 from innerpond_serving.store.appending import Batch, RowSummary, append
 from innerpond_serving.store.tables import NANO
-from tests.harness import QUESTION, innerpond, prompt, quick, until
+from tests.harness import ASK, QUESTION, innerpond, prompt, quick, until
 from tests.routing.vendor import delta, front, says
 from tests.routing.world import DECIDE, POND, World, in_simulated_time
 
@@ -198,3 +198,14 @@ async def test_there_is_no_consensus_where_nobody_spoke(panel):
     assert (transcript.spoken, report.consensus, report.disagreements) == ([], (), ())
     assert report.recommendation
     assert "Consensus" not in transcript.end.answer
+
+
+async def test_another_tool_result_gets_another_brief(stack):
+    await stack.serve(cache={"ttl_s": 60})
+    call = {"id": "a", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    cached = []
+    for result, rounds in (("Cheap.", 1), ("Dear.", 1), ("Dear.", 2)):
+        messages = [*ASK, {"role": "assistant", "tool_calls": [call]}]
+        messages.append({"role": "tool", "tool_call_id": "a", "content": result})
+        cached.append((await stack.ask(messages=messages, options={"max_rounds": rounds})).innerpond["cached"])
+    assert [hit and hit["part"] for hit in cached] == [None, None, "brief"]

@@ -47,8 +47,9 @@ class StoredReplies:
                 self._available = list(self._replies)
             case events.DebateFailed(code=code) if code not in _INTERRUPTIONS:
                 self._replies = []  # the same replies would fail the same way
-            case events.DebateCompleted():
+            case events.DebateCompleted() | events.MemoryForgotten():
                 self._replies = []
+                self._available = []
 
     def take(self, call: Call) -> Reply | None:
         if not self._available or call.tools:  # a call's record has no tool calls

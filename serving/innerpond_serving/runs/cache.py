@@ -42,6 +42,7 @@ async def look_up(
         request.question,
         request.system,
         request.history,
+        request.since,
     )
 
     answer_key = digest(

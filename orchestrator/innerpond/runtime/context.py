@@ -51,9 +51,7 @@ class DebateContext:
     was_limited_by_cap: bool = False  # something was given up for want of money
     speculations: list[SpeculativeCall] = field(default_factory=list)
     stored_replies: StoredReplies = field(default_factory=StoredReplies)
-    foreseen: list[str] = field(
-        default_factory=list
-    )  # notes that are true only if the conclusion gets written
+    foreseen: list[str] = field(default_factory=list)  # notes that are true only once the work is done
     may_go_on: Callable[[], Awaitable[None]] = _at_once  # awaited before a call is sent, and after its reply
 
     @cached_property
@@ -152,6 +150,7 @@ class DebateContext:
     ) -> Reply:
         stored = self.stored_replies.take(call)
         if stored:
+            await self.may_go_on()
             on_text(stored.text)
             return stored
         listener = _EventRecorder(self, call.messages, on_text, on_restart)

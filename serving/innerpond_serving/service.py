@@ -32,7 +32,7 @@ from innerpond_serving.store.journal import BatchWriter
 from innerpond_serving.store.opening import Repeated
 
 _CANCEL_POLLS = 50
-_CANCEL_POLL_S = 0.1
+_POLL_S = 0.1
 _MEMORY_SWEEP_S = 1
 
 
@@ -80,7 +80,9 @@ class Service:
     async def start_in_background(self, run_request: RunRequest) -> str:
         """Gives the debate's id. Nobody waits on it, so a repeat of one that failed resumes it here."""
         run = await self.start_once(run_request)
-        if isinstance(run, JoinedRun) and run.had_failed:
+        if isinstance(run, Run):
+            await self._make_durable(run)
+        elif run.had_failed or await self._fails_to_begin(run.id):
             try:
                 await self.resume(run.id, run_request.caller, "", is_background=True)
             except RequestError as error:
@@ -96,9 +98,12 @@ class Service:
                     await self._resumer.close(row, INTERRUPTED)
             row = await self.store.read(debates.find, debate_id)
         try:
-            return await self._resumer.resume(row, caller, ruling, is_background)
+            run = await self._resumer.resume(row, caller, ruling, is_background)
         except Conflict:
             raise RequestError(409, "not_resumable", "The debate is already running again.") from None
+        if is_background:
+            await self._make_durable(run)
+        return run
 
     def follow(self, debate_id: str, first: int) -> AsyncIterator[list[NumberedEvent]]:
         return follow(self.store, self.replica.runs, debate_id, first)
@@ -116,7 +121,7 @@ class Service:
                 await self.store.write(leases.ask_to_cancel, debate_id)
             if debate_id in self.replica.runs:
                 self.replica.runs[debate_id].stop(CANCELLED)
-            await asyncio.sleep(_CANCEL_POLL_S)
+            await asyncio.sleep(_POLL_S)
 
     async def delete(self, debate_id: str, caller: Caller) -> None:
         await self.cancel(debate_id, caller)  # which also refuses another tenant's debate
@@ -124,6 +129,21 @@ class Service:
 
     async def drain(self) -> None:
         await self.replica.drain(self.config.serve.drain_s)
+
+    async def _make_durable(self, run: Run) -> None:
+        """Waits until a crash would not lose a background run. It has begun, so this never fails."""
+        await run.journal.flush(self.config.serve.lease_s)
+
+    async def _fails_to_begin(self, debate_id: str) -> bool:
+        """The first request for a background debate may have got an error, and its debate is then closed."""
+        with suppress(TimeoutError):  # it is being run after all, by a command that resumed it
+            async with asyncio.timeout(2 * self.config.serve.lease_s):
+                while True:
+                    row = await self.store.read(debates.find, debate_id)
+                    if row.is_background or row.status != "running":
+                        return not row.is_background and row.status == "failed"
+                    await asyncio.sleep(_POLL_S)
+        return False
 
     def _join(self, first: debates.Row, run_request: RunRequest) -> JoinedRun:
         if not first.has_text:

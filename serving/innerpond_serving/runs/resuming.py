@@ -89,7 +89,7 @@ class Resumer:
         async with self._replica.place_for(row.id):
             transcript = Transcript([*stored.log, *news])
             claim = preflight(self._session(stored, transcript), transcript, transcript.panel, forecast=True)
-            batch = stored.batch(news, replica=self._replica.id, is_background=is_background)
+            batch = stored.batch(news, replica=self._replica.id)
             resumed = await self._store.write(reopen_debate, batch, transcript.held_usd, caller.key, claim)
             return self._launch(stored, [*loose_ends, resumed], is_background)
 

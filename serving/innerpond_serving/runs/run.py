@@ -14,6 +14,7 @@ from innerpond_router.session import Session
 from innerpond_serving.catalog import MEMORY
 from innerpond_serving.runs.observers import Observer
 from innerpond_serving.runs.snapshot import Snapshot
+from innerpond_serving.store.database import StoreError
 from innerpond_serving.store.journal import Journal
 from innerpond_serving.store.memory_changes import remembering
 
@@ -68,6 +69,8 @@ class Run:
         self._stopped_as: events.Ending | None = None
         self._is_over = False
         self.journal.on_conflict = self.interrupt
+        if deps.is_background:
+            self.journal.mark_as_background()
         self._work = asyncio.create_task(self._perform(work))
         self.finished = asyncio.create_task(self._finish())
 
@@ -119,6 +122,8 @@ class Run:
             return await work(self._context, self._deps.snapshot)
         except ModelError as error:
             return events.DebateFailed(f"No model could answer: {error}", error.code)
+        except StoreError:
+            return _UNRECORDED
 
     async def _finish(self) -> None:
         await asyncio.wait([self._work])

@@ -163,7 +163,6 @@ class Starter:
             tenant=run_request.caller.tenant,
             replica=self._replica.id,
             has_text=has_text,
-            is_background=run_request.is_background,
             idempotency=run_request.idempotency,
             fingerprint=run_request.fingerprint if run_request.idempotency and has_text else None,
             answer_key=cached.answer_key,

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -21,7 +22,9 @@ T = TypeVar("T")
 Query = Callable[[sa.Connection], object]
 SQLITE = "sqlite:///"
 _THREADS = 4
+_TRIES = 3  # of a query whose connection is dropped
 _MIGRATION_LOCK = 0x706F6E64
+_ALEMBIC = threading.Lock()  # it keeps the migration under way in globals
 _POSTGRES_LIMITS = {
     "connect_timeout": 5,
     "tcp_user_timeout": 10_000,
@@ -53,8 +56,8 @@ class Store:
         store = cls(_sqlite(path) if path else _postgres(url))
         try:
             lock = _locked_file(path) if path else nullcontext()
-            with lock, store._transaction() as connection:
-                _migrate(connection)
+            with _ALEMBIC, lock:
+                store._run(_migrate, is_write=True)
         except (OSError, sa.exc.DBAPIError) as error:
             store.engine.dispose()
             cause = str(getattr(error, "orig", None) or getattr(error, "strerror", error)).partition("\n")[0]
@@ -80,28 +83,53 @@ class Store:
     async def write(
         self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Runs the query in one transaction."""
-        work = self._writers.submit(lambda: self.write_now(query, *args, **kwargs))
-        return await asyncio.wrap_future(work)
+        """Runs the query in one transaction, which is rolled back if the caller has stopped waiting.
+
+        After an error or a cancellation, a commit that was already on its way may still have landed.
+        """
+        has_left = threading.Event()
+
+        def unless_abandoned(connection: sa.Connection) -> T:
+            result = query(connection, *args, **kwargs)
+            if has_left.is_set():
+                raise StoreError("the write came too late")
+            return result
+
+        try:
+            return await asyncio.wrap_future(self._writers.submit(self.write_now, unless_abandoned))
+        finally:
+            has_left.set()
 
     def read_now(
         self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        with _as_store_error(), self.engine.connect() as connection:
-            return query(connection, *args, **kwargs)
+        with _as_store_error():
+            return self._run(lambda connection: query(connection, *args, **kwargs), is_write=False)
 
     def write_now(
         self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        with _as_store_error(), self._transaction() as connection:
-            return query(connection, *args, **kwargs)
+        with _as_store_error():
+            return self._run(lambda connection: query(connection, *args, **kwargs), is_write=True)
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sa.Connection]:
-        with self.engine.begin() as connection:
-            if self._is_sqlite:  # or what was read could be stale by the first write
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+    def _run(self, query: Callable[[sa.Connection], T], is_write: bool, tries: int = _TRIES) -> T:
+        """A query that loses its connection is run again. A commit is not, since it may have landed."""
+        with self.engine.connect() as connection:
+            try:
+                if is_write and self._is_sqlite:  # or what was read could be stale by the first write
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                result = query(connection)
+            except sa.exc.DBAPIError as error:
+                if tries == 1 or not error.connection_invalidated:
+                    raise
+            else:
+                if is_write:
+                    connection.commit()
+                else:
+                    with suppress(sa.exc.DBAPIError):  # what was read is good, whatever happens now
+                        connection.rollback()
+                return result
+        return self._run(query, is_write, tries - 1)
 
 
 def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:

@@ -5,15 +5,18 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 
+import sqlalchemy as sa
+
 from innerpond import events
-from innerpond_serving.store import prompts
+from innerpond_serving.store import prompts, tables
 from innerpond_serving.store.appending import Batch, RowSummary, append_all
 from innerpond_serving.store.database import Query, Store, StoreError
 from innerpond_serving.store.event_log import TimedEvent
 from innerpond_serving.store.redaction import without_text
 
 log = logging.getLogger("innerpond")
-_RETRY_S = 0.5
+_FIRST_RETRY_S = 0.02
+_LONGEST_RETRY_S = 0.5
 
 
 class Journal:
@@ -32,6 +35,8 @@ class Journal:
         self._summary = RowSummary.of(self._as_stored(event) or event for event in stored)
         self._also: Query | None = None
         self._pending: list[TimedEvent] = []
+        self._is_background_pending = False
+        self._in_doubt: Batch | None = None  # sent, and not acknowledged
         self._stored_parts: frozenset[str] = frozenset()
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []  # each with the length that it waits for
 
@@ -44,10 +49,15 @@ class Journal:
             self._pending.append(TimedEvent(time.time(), kept))
             self._writer.wake(self)
 
+    def mark_as_background(self) -> None:
+        """Lets any replica take the debate over. Until then, one that is found abandoned is only closed."""
+        self._is_background_pending = True
+        self._writer.wake(self)
+
     async def flush(self, seconds: float) -> bool:
         """Whether everything so far is stored within this time. The writing goes on regardless."""
         length = self.written + len(self._pending)
-        if self._pending:
+        if self.has_pending:
             waiter = asyncio.get_running_loop().create_future()
             self._waiters.append((length, waiter))
             await asyncio.wait([waiter], timeout=seconds)
@@ -55,20 +65,28 @@ class Journal:
 
     @property
     def has_pending(self) -> bool:
-        return bool(self._pending)
+        return bool(self._pending) or self._is_background_pending
 
     def next_batch(self) -> Batch:
-        return Batch(
-            debate_id=self.id,
-            first=self.written,
-            entries=list(self._pending),
-            row=dict(self._summary.row),
-            also=self._also,
-            question=self._question,
-            stored_parts=self._stored_parts,
-        )
+        """After a failure it is the same batch again, so that the store can tell if it has it already."""
+        if self._in_doubt is None:
+            row = dict(self._summary.row)
+            if self._is_background_pending:
+                row["is_background"] = True
+            self._in_doubt = Batch(
+                debate_id=self.id,
+                first=self.written,
+                entries=list(self._pending),
+                row=row,
+                also=self._also,
+                question=self._question,
+                stored_parts=self._stored_parts,
+            )
+        return self._in_doubt
 
     def mark_written(self, batch: Batch) -> None:
+        self._in_doubt = None
+        self._is_background_pending = False
         self.written += len(batch.entries)
         del self._pending[: len(batch.entries)]
         self._stored_parts |= prompts.parts_of(event for _, event in batch.entries)
@@ -79,6 +97,7 @@ class Journal:
     def mark_lost(self) -> None:
         self.is_lost = True
         self._pending = []
+        self._is_background_pending = False
         self.on_conflict()
         for _, waiter in self._waiters:
             waiter.set_result(None)
@@ -111,22 +130,26 @@ class BatchWriter:
         now = asyncio.get_running_loop().time
         failing: list[Journal] = []
         retry_at = 0.0
+        pause_s = _FIRST_RETRY_S
         while self.behind:
             healthy = [journal for journal in self.behind.values() if journal not in failing]
             if healthy and not await self._write(healthy):
                 failing += healthy
             if failing and now() >= retry_at:
                 journal = failing.pop(0)
-                if not await self._write([journal]):
+                if await self._write([journal]):
+                    pause_s = _FIRST_RETRY_S
+                else:
                     failing.append(journal)
-                    retry_at = now() + _RETRY_S
+                    retry_at = now() + pause_s
+                    pause_s = min(2 * pause_s, _LONGEST_RETRY_S)
             elif not healthy:
                 await asyncio.sleep(0.01)
 
     async def _write(self, journals: list[Journal]) -> bool:
         batches = [journal.next_batch() for journal in journals]
         try:
-            refused = await self._store.write(append_all, batches)
+            refused = await self._store.write(_append_once, batches)
         except StoreError:
             return False  # the store has logged it
         except Exception:
@@ -137,6 +160,23 @@ class BatchWriter:
                 journal.mark_lost()
             else:
                 journal.mark_written(batch)
-            if not journal.has_pending:
+            if not journal.has_pending and self.behind.get(journal.id) is journal:
                 del self.behind[journal.id]
         return True
+
+
+def _append_once(connection: sa.Connection, batches: Sequence[Batch]) -> set[str]:
+    """Returns the debates that met a conflict. One whose batch had landed unacknowledged has met none."""
+    refused = append_all(connection, batches)
+    for batch in batches:
+        if batch.debate_id in refused and _has_landed(connection, batch):
+            refused.remove(batch.debate_id)
+    return refused
+
+
+def _has_landed(connection: sa.Connection, batch: Batch) -> bool:
+    if not batch.entries:
+        return False
+    columns = tables.events.c
+    stored_at = sa.select(columns.at).where(columns.debate_id == batch.debate_id, columns.seq == batch.first)
+    return bool(connection.scalar(stored_at) == batch.entries[0].at)

@@ -1,4 +1,8 @@
-"""The transactions that give a debate to a replica, with its key's money: at its start, and when resumed."""
+"""The transactions that give a debate to a replica, with its key's money: at its start, and when resumed.
+
+One may land although its caller got an error. So none marks a debate as a background one, which any replica
+would run. Only the journal of a run that has begun does that.
+"""
 
 import time
 from dataclasses import asdict, dataclass, replace
@@ -28,7 +32,6 @@ class NewRow:
     tenant: str
     replica: str
     has_text: bool
-    is_background: bool = False
     idempotency: str | None = None
     fingerprint: str | None = None
     answer_key: str | None = None
@@ -62,7 +65,8 @@ def reopen_debate(
     granted = quota.reserve(connection, key, claim)
     resumed = replace(resumed, terms=replace(resumed.terms, max_cost_usd=held_usd + granted))
     entries = [*loose_ends, TimedEvent(at, resumed)]
-    append(connection, replace(batch, entries=entries, row={**batch.row, **_payer(key, granted)}))
+    row = {**batch.row, **_payer(key, granted), "is_background": False}
+    append(connection, replace(batch, entries=entries, row=row))
     return resumed
 
 

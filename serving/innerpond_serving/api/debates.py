@@ -1,12 +1,13 @@
 """Routes for debates by id: in the background, stored, cancelled, resumed and rated."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import StringConstraints
+from starlette.types import Receive, Scope, Send
 
 from innerpond import events
 from innerpond.validation import Document
@@ -16,10 +17,11 @@ from innerpond_serving.api.chat import run_request_of
 from innerpond_serving.api.chat_request import ChatBody, parse_chat
 from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.openapi import takes
-from innerpond_serving.api.replies import data_line, json_response
+from innerpond_serving.api.replies import WhileConnected, data_line, json_response
 from innerpond_serving.errors import RequestError, error_body
 from innerpond_serving.runs.subscription import NumberedEvent
 from innerpond_serving.store import codec, debates
+from innerpond_serving.store.database import StoreError
 from innerpond_serving.store.feedback import Feedback, add_feedback
 from innerpond_serving.views.account import call, state
 from innerpond_serving.views.export import as_json, as_markdown
@@ -37,8 +39,7 @@ class Resumption(Document):
 @routes.post("", status_code=202, openapi_extra=takes(ChatBody))
 async def start_debate(request: Request) -> Response:
     run_request = run_request_of(request, parse_chat(await read_json(request)), is_background=True)
-    debate_id = await gateway_of(request).service.start_in_background(run_request)
-    return await _state(request, debate_id, 202)
+    return _accepted(request, lambda: gateway_of(request).service.start_in_background(run_request))
 
 
 @routes.get("")
@@ -100,8 +101,12 @@ async def cancel_debate(request: Request, debate_id: str) -> Response:
 @routes.post("/{debate_id}/resume", status_code=202, openapi_extra=takes(Resumption, required=False))
 async def resume_debate(request: Request, debate_id: str) -> Response:
     ruling = (await read_document(request, Resumption)).ruling
-    await gateway_of(request).service.resume(debate_id, caller_of(request), ruling, is_background=True)
-    return await _state(request, debate_id, 202)
+
+    async def resume() -> str:
+        await gateway_of(request).service.resume(debate_id, caller_of(request), ruling, is_background=True)
+        return debate_id
+
+    return _accepted(request, resume)
 
 
 @routes.post("/{debate_id}/feedback", openapi_extra=takes(Feedback))
@@ -109,6 +114,20 @@ async def give_feedback(request: Request, debate_id: str) -> Response:
     given = await read_document(request, Feedback)
     await gateway_of(request).service.store.write(add_feedback, debate_id, caller_of(request).sees, given)
     return json_response({"debate_id": debate_id, **dict(given)})
+
+
+def _accepted(request: Request, begin: Callable[[], Awaitable[str]]) -> Response:
+    """Nothing begins for a client that has left, and what has begun is never answered with an error."""
+
+    async def respond(scope: Scope, receive: Receive, send: Send) -> None:
+        debate_id = await begin()
+        try:
+            response = await _state(request, debate_id, 202)
+        except StoreError:
+            response = json_response({"id": debate_id, "object": "debate", "status": "running"}, 202)
+        await response(scope, receive, send)
+
+    return WhileConnected(respond)
 
 
 async def _state(request: Request, debate_id: str, status: int = 200) -> Response:

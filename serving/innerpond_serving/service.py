@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from functools import partial
 
 from innerpond_router.providers.http import HttpTransport
 from innerpond_router.router import Router
@@ -30,6 +31,7 @@ from innerpond_serving.store.appending import Conflict
 from innerpond_serving.store.database import Store
 from innerpond_serving.store.journal import BatchWriter
 from innerpond_serving.store.opening import Repeated
+from innerpond_serving.store.readiness import WriteProbe
 
 _CANCEL_POLLS = 50
 _POLL_S = 0.1
@@ -45,6 +47,9 @@ class Service:
         self.router = snapshot.router
         self.store = store
         self.replica = replica
+        self.write_probe = WriteProbe(
+            store, partial(leases.renew, replica=replica.id, seconds=self.config.serve.lease_s)
+        )
         self._starter = Starter(snapshot, store, replica)
         self._resumer = Resumer(snapshot, store, replica)
         self._scheduler = MemoryScheduler(snapshot, store, replica, self._starter)
@@ -124,7 +129,9 @@ class Service:
             await asyncio.sleep(_POLL_S)
 
     async def delete(self, debate_id: str, caller: Caller) -> None:
-        await self.cancel(debate_id, caller)  # which also refuses another tenant's debate
+        row = await self.store.read(debates.find, debate_id, caller.sees)
+        if row.status == "running":  # any other needs no write but the deletion, which a full disk allows
+            await self.cancel(debate_id, caller)
         await self.store.write(debates.delete, debate_id)
 
     async def drain(self) -> None:

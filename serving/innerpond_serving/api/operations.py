@@ -8,7 +8,6 @@ from innerpond_serving.api.openapi import describe
 from innerpond_serving.api.replies import json_response
 from innerpond_serving.engines.process import is_healthy
 from innerpond_serving.errors import RequestError
-from innerpond_serving.store import keys
 from innerpond_serving.telemetry.scraping import exposition
 
 routes = APIRouter()
@@ -24,7 +23,7 @@ async def readyz(request: Request) -> Response:
     service = gateway_of(request).service
     if service.replica.admission.is_closed:
         raise RequestError(503, "draining", "This server is shutting down.")
-    await service.store.read(keys.exist)  # raises if the store is down
+    await service.write_probe.check()
 
     # One usable endpoint is enough. Those with no local engine come first, as they need no health check.
     endpoints = sorted(service.router.endpoints, key=lambda endpoint: bool(endpoint.socket))

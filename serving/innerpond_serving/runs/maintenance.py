@@ -18,6 +18,7 @@ from innerpond_serving.store.database import Store, StoreError
 log = logging.getLogger("innerpond")
 _CANCELLATIONS_S = 0.25
 _EXPIRY_S = 600
+_TIDY_S = 1
 
 
 @asynccontextmanager
@@ -27,13 +28,15 @@ async def maintained(
     """Only a server takes over others' background debates, since a command would soon drop them again."""
     lease_s = config.serve.lease_s
     renew_lease = partial(store.write, leases.renew, replica.id, lease_s)
-    await renew_lease()
+    with suppress(StoreError):  # on a full disk, the server is needed to delete
+        await renew_lease()
     rescuer = Rescuer(store, replica, resumer, takes_over=is_server)
     tasks = [
         repeat(renew_lease, lease_s / 5),
         repeat(partial(_obey_cancellations, store, replica), _CANCELLATIONS_S),
         repeat(rescuer.rescue_all, min(1, lease_s / 5)),
         repeat(partial(_expire, store, config.retention.days), _EXPIRY_S),
+        repeat(store.tidy, _TIDY_S),
     ]
     try:
         yield
@@ -69,7 +72,12 @@ async def _obey_cancellations(store: Store, replica: Replica) -> None:
 
 
 async def _expire(store: Store, retention_days: float | None) -> None:
-    await store.write(memories.purge_expired)
     if retention_days:
-        while await store.write(debates.expire, time.time() - retention_days * 86_400):
-            pass
+        before = time.time() - retention_days * 86_400
+        try:
+            while await store.write(debates.expire, before):
+                pass
+        except StoreError:  # a full disk may have no room to delete many at once
+            while await store.write(debates.expire, before, most=1):
+                pass
+    await store.write(memories.purge_expired)

@@ -2,7 +2,10 @@
 
 import asyncio
 import logging
+import math
+import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -15,6 +18,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from innerpond.validation import ConfigError
 from innerpond_serving.errors import RequestError
+from innerpond_serving.store.sqlite_files import SqliteFiles
 
 log = logging.getLogger("innerpond")
 P = ParamSpec("P")
@@ -23,6 +27,9 @@ Query = Callable[[sa.Connection], object]
 SQLITE = "sqlite:///"
 _THREADS = 4
 _TRIES = 3  # of a query whose connection is dropped
+_SCRUB_S = 20  # at the latest, for text that was overwritten, or that another process deleted
+_FULL_S = 5  # for which a write that found no room means that the disk is full
+_POSTGRES_DISK_FULL = "53100"
 _MIGRATION_LOCK = 0x706F6E64
 _ALEMBIC = threading.Lock()  # it keeps the migration under way in globals
 _POSTGRES_LIMITS = {
@@ -38,6 +45,7 @@ class StoreError(RequestError):
 
     def __init__(self, cause: str) -> None:
         super().__init__(503, "store_error", f"The debate store is not available: {cause}.")
+        self.cause = cause
 
 
 class Store:
@@ -46,6 +54,10 @@ class Store:
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
         self._is_sqlite = engine.dialect.name == "sqlite"
+        self.written_at = -math.inf  # on the monotonic clock, as are the next two
+        self._full_at = -math.inf
+        self._scrub_at = time.monotonic() + _SCRUB_S
+        self._files = SqliteFiles(Path(engine.url.database or "")) if self._is_sqlite else None
         self._readers = ThreadPoolExecutor(_THREADS, "store-read")
         self._writers = ThreadPoolExecutor(1 if self._is_sqlite else _THREADS, "store-write")
 
@@ -57,7 +69,7 @@ class Store:
         try:
             lock = _locked_file(path) if path else nullcontext()
             with _ALEMBIC, lock:
-                store._run(_migrate, is_write=True)
+                store._write(_migrate, may_use_reserve=True)
         except (OSError, sa.exc.DBAPIError) as error:
             store.engine.dispose()
             cause = str(getattr(error, "orig", None) or getattr(error, "strerror", error)).partition("\n")[0]
@@ -72,6 +84,7 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self._readers.shutdown(cancel_futures=True)
         self._writers.shutdown(cancel_futures=True)
+        self._tidy()
         self.engine.dispose()
 
     async def read(
@@ -110,7 +123,59 @@ class Store:
         self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         with _as_store_error():
-            return self._run(lambda connection: query(connection, *args, **kwargs), is_write=True)
+            return self._write(lambda connection: query(connection, *args, **kwargs))
+
+    async def has_room(self) -> bool:
+        if time.monotonic() < self._full_at + _FULL_S:
+            return False
+        return self._files is None or await asyncio.to_thread(self._files.has_room)
+
+    async def tidy(self) -> None:
+        """Sees to SQLite's files. It is cheap when there is nothing to do."""
+        if self._files:
+            await asyncio.wrap_future(self._writers.submit(self._tidy))
+
+    def _tidy(self) -> None:
+        if self._files is None:
+            return
+        if time.monotonic() >= self._scrub_at and self._files.scrub():
+            self._scrub_at = time.monotonic() + _SCRUB_S
+        self._files.keep_reserve()
+
+    def _write(self, query: Callable[[sa.Connection], T], may_use_reserve: bool = False) -> T:
+        deletions: list[bool] = []
+
+        def note(_: sa.Connection, statement: object, *__: object) -> None:
+            if isinstance(statement, sa.Delete):
+                deletions.append(True)
+
+        def watched(connection: sa.Connection) -> T:
+            sa.event.listen(connection, "before_execute", note)
+            return query(connection)
+
+        try:
+            result = self._run(watched, is_write=True)
+        except sa.exc.DBAPIError as error:
+            if not _is_out_of_room(error):
+                raise
+            result = self._write_on_full_disk(watched, may_use_reserve or bool(deletions))
+        self.written_at = time.monotonic()
+        if deletions:
+            self._scrub_at = self._full_at = -math.inf
+        return result
+
+    def _write_on_full_disk(self, query: Callable[[sa.Connection], T], may_use_reserve: bool) -> T:
+        try:
+            if self._files and may_use_reserve:
+                with self._files.reserve_released():
+                    return self._run(query, is_write=True)
+            if self._files:
+                self._files.scrub()  # an empty log may be room enough
+            return self._run(query, is_write=True)
+        except sa.exc.DBAPIError as error:
+            if _is_out_of_room(error):
+                self._full_at = time.monotonic()
+            raise
 
     def _run(self, query: Callable[[sa.Connection], T], is_write: bool, tries: int = _TRIES) -> T:
         """A query that loses its connection is run again. A commit is not, since it may have landed."""
@@ -140,7 +205,7 @@ def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgr
 def _as_store_error() -> Iterator[None]:
     try:
         yield
-    except sa.exc.SQLAlchemyError as error:
+    except (sa.exc.SQLAlchemyError, OSError) as error:
         driver = getattr(error, "orig", None) or error
         # PostgreSQL's messages name hosts and users, which callers need not learn.
         cause = str(driver).partition("\n")[0]
@@ -148,10 +213,20 @@ def _as_store_error() -> Iterator[None]:
         raise StoreError(cause if hasattr(driver, "sqlite_errorcode") else type(driver).__name__) from None
 
 
+def _is_out_of_room(error: sa.exc.DBAPIError) -> bool:
+    """Then nothing was committed. To SQLite, a quota or no room for its index is an I/O error."""
+    codes = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
+    if getattr(error.orig, "sqlite_errorcode", None) in codes:
+        return True
+    return getattr(error.orig, "sqlstate", None) == _POSTGRES_DISK_FULL
+
+
 def _sqlite(path: Path) -> sa.Engine:
     def configure(connection: Any, _: object) -> None:
         # Or one damaged byte would pass for an outage, with the row's text in the error.
         connection.text_factory = lambda data: data.decode(errors="replace")
+        if not path.stat().st_size:  # so that the file can shrink; only a new one can be told
+            connection.execute("PRAGMA auto_vacuum=INCREMENTAL")
         for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON"):
             connection.execute(f"PRAGMA {pragma}")
 

@@ -141,11 +141,12 @@ def delete(connection: sa.Connection, debate_id: str) -> None:
     memories.forget(connection, memories.column.debate_id == debate_id)
 
 
-def expire(connection: sa.Connection, before: float) -> bool:
+def expire(connection: sa.Connection, before: float, most: int = _DELETED_AT_ONCE) -> bool:
     """Deletes the memories and some of the debates that began before this time. True if there may be more."""
     old = sa.select(debates.c.id).where(debates.c.created_at < before, debates.c.status != "running")
-    ids = list(connection.scalars(old.limit(_DELETED_AT_ONCE)))
-    connection.execute(debates.delete().where(debates.c.id.in_(ids), debates.c.status != "running"))
+    ids = list(connection.scalars(old.limit(most)))
+    if ids:
+        connection.execute(debates.delete().where(debates.c.id.in_(ids), debates.c.status != "running"))
     # What was derived from a memory has an age of its own.
     memories.forget(connection, memories.column.created_at < before, with_derived=False)
-    return len(ids) == _DELETED_AT_ONCE
+    return len(ids) == most

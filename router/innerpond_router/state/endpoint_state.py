@@ -1,5 +1,6 @@
 """An endpoint, with all that this replica has learned of it and has in flight on it."""
 
+from collections import Counter
 from decimal import Decimal
 
 from innerpond.model import TIERS
@@ -27,6 +28,7 @@ class EndpointState:
         self.role_quality = RoleQuality()
         self.slots = Slots(endpoint.max_concurrency)
         self.load = 0  # calls in flight or queued
+        self._loads: Counter[str] = Counter()  # the same, by tenant
         self.note_price_tier(endpoint.price_tier)
 
     def note_price_tier(self, billed: str) -> None:
@@ -45,11 +47,20 @@ class EndpointState:
         if price.cached_input is not None:
             self.usd_cached = float(price.cached_input * rate) / 1e6
 
-    def wait_s(self, now: float) -> float:
-        """How long a new call would wait before it could be sent."""
-        slots = self.endpoint.max_concurrency
+    def add_load(self, tenant: str, calls: int) -> None:
+        self.load += calls
+        self._loads[tenant] += calls
+        if not self._loads[tenant]:
+            del self._loads[tenant]
+
+    def wait_s(self, now: float, tenant: str = "") -> float:
+        """How long a new call of this tenant would wait before it could be sent."""
+        slots = self.slots.most_for_one
         queue_s = 0.0
-        if self.load >= slots:
-            place_in_queue = self.load - slots + 1
+        if self.load >= slots and not self.slots.has_room(tenant, now):
+            # Tenants take turns, so no other has more calls ahead of this one than its own tenant has.
+            turns = self._loads[tenant] + 1
+            ahead = sum(min(load, turns) for load in self._loads.values())
+            place_in_queue = max(1, ahead - slots + 1)
             queue_s = place_in_queue / slots * self.latency.call_s
         return max(queue_s, self.health.ready_at - now)

@@ -43,14 +43,14 @@ class Replica:
         return any(not run.is_job for run in self.runs.values())
 
     @asynccontextmanager
-    async def place_for(self, debate_id: str) -> AsyncIterator[None]:
+    async def place_for(self, debate_id: str, tenant: str) -> AsyncIterator[None]:
         """Admits a debate. If the block launches it, it keeps its place until it ends."""
-        await self.admission.enter()
+        await self.admission.enter(tenant)
         self._starting[debate_id] += 1
         try:
             yield
         except BaseException:
-            self.admission.leave()
+            self.admission.leave(tenant)
             raise
         finally:
             self._starting -= Counter([debate_id])
@@ -79,7 +79,7 @@ class Replica:
         )
         run = Run(stored, work, deps)
         self.runs[run.id] = run
-        run.finished.add_done_callback(partial(self._forget, run))
+        run.finished.add_done_callback(partial(self._forget, run, info.tenant))
         return run
 
     def observe(self, info: RunInfo, news: Sequence[Event]) -> list[Observer]:
@@ -120,7 +120,7 @@ class Replica:
         """Longer as the replica fills, so that its writes to readers stay affordable."""
         return min(_LONGEST_PAUSE_S, max(_SHORTEST_PAUSE_S, len(self.runs) / self.writes_per_s))
 
-    def _forget(self, run: Run, _: asyncio.Task[None]) -> None:
-        self.admission.leave()
+    def _forget(self, run: Run, tenant: str, _: asyncio.Task[None]) -> None:
+        self.admission.leave(tenant)
         if self.runs.get(run.id) is run:
             del self.runs[run.id]

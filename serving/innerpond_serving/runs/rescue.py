@@ -54,12 +54,11 @@ class Rescuer:
             await self._give_up_in_time(row, error)
 
     async def _rescue(self, row: Row) -> None:
-        admission = self._replica.admission
         if row.must_cancel:
             await self._resumer.cancel(row)
         elif not row.is_background:
             await self._resumer.close(row, INTERRUPTED)
-        elif self._takes_over and not (admission.is_full or admission.is_closed):
+        elif self._takes_over and self._replica.admission.has_room(row.tenant):
             await self._resumer.take_over(row)
 
     async def _give_up_in_time(self, row: Row, error: Exception | None = None) -> None:

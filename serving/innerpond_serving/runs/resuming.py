@@ -67,7 +67,7 @@ class Resumer:
                 row, events.DebateFailed("No local endpoint is left.", "no_local_endpoint")
             )
         news = [*stored.loose_ends(), events.DebateResumed(terms, stored.elapsed_s)]
-        async with self._replica.place_for(row.id):
+        async with self._replica.place_for(row.id, row.tenant):
             await self._store.write(append, stored.batch(news, replica=self._replica.id))
             self._launch(stored, news, is_background=True)
 
@@ -86,7 +86,7 @@ class Resumer:
         loose_ends = stored.loose_ends()
         news = [*loose_ends, events.DebateResumed(terms, stored.elapsed_s, ruling)]
 
-        async with self._replica.place_for(row.id):
+        async with self._replica.place_for(row.id, row.tenant):
             transcript = Transcript([*stored.log, *news])
             claim = preflight(self._session(stored, transcript), transcript, transcript.panel, forecast=True)
             batch = stored.batch(news, replica=self._replica.id)

@@ -73,7 +73,7 @@ class Starter:
             key = replace(key, per_minute=None, concurrent=None)  # those limits are on debates
         row = NewRow(tenant=caller.tenant, replica=self._replica.id, has_text=False, upkeep_for=debate_id)
         claim = quota.Claim(least=Decimal(0), wanted=cap, most=cap)
-        async with self._replica.place_for(start.debate_id):
+        async with self._replica.place_for(start.debate_id, caller.tenant):
             start = await self._store.write(open_debate, start, row, key, claim)
             session = Session(snapshot.router, start.terms, cache_salt=cache_salt(caller.tenant))
             info = RunInfo(start.debate_id, MEMORY, caller.tenant)
@@ -127,7 +127,7 @@ class Starter:
     async def _try_to_start(self, run_request: RunRequest, start: DebateStarted, arrived_at: float) -> Run:
         snapshot = self._snapshot
         caller = run_request.caller
-        async with self._replica.place_for(start.debate_id):
+        async with self._replica.place_for(start.debate_id, caller.tenant):
             trial = Session(snapshot.router, start.terms, arrived_at)
             claim = self._claim(run_request, start, trial)
             try:

@@ -61,7 +61,7 @@ class AttemptTracker:
             earlier_tool_contexts=candidate.tool_contexts,
             affinity=self._affinity,
         )
-        state.load += 1
+        state.add_load(self.forecaster.tenant, 1)
         self.forecaster.models[call.side or call.role] = state.endpoint.model
         reusable_tokens = min(measured.shared_tokens, self.forecaster.warm_tokens.get(state, 0))
         return OpenAttempt(attempt, decision, measured, reservation, reusable_tokens, cache)
@@ -72,7 +72,7 @@ class AttemptTracker:
         self.forecaster.warm_tokens[opened.state] = opened.measured.shared_tokens
 
     def close(self, opened: OpenAttempt, status: str) -> Receipt:
-        opened.state.load -= 1
+        opened.state.add_load(self.forecaster.tenant, -1)
         self._cache.settle(opened.cache, was_read=False)
         if opened.attempt.price_tier:
             opened.state.note_price_tier(opened.attempt.price_tier)

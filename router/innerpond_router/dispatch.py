@@ -120,7 +120,7 @@ class Dispatch:
         await opened.cache.wait_for_writer()
         began_at = self._tracker.meter.began_at
         due_at = self._router.urgency(self._call, began_at, self._ends_at, state.latency.call_s)
-        async with state.slots.place(due_at):
+        async with state.slots.place(due_at, self._forecaster.tenant):
             attempt.sent_at = self._now()
             attempt.due_in_s = due_at - attempt.sent_at
             await self._router.transport.send(attempt)

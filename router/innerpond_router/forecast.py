@@ -148,7 +148,7 @@ class Forecaster:
             strikes += _AVOIDED_STRIKES
         return Candidate(
             state,
-            wait_s=state.wait_s(now),
+            wait_s=state.wait_s(now, self.tenant),
             run_s=latency.first_token_s * prompt_size + latency.token_s * output,
             tail_s=latency.tail_s * prompt_size,
             silence_s=silence_s,

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import deque
+from collections import defaultdict, deque
 
 from innerpond_router.state.shares import Shares
 from innerpond_serving.errors import RequestError
@@ -21,7 +21,7 @@ class Admission:
         spare = max(1, limit // _SPARE_ONE_IN) if limit > 2 else 0
         self._shares = Shares(limit, spare, _RETRY_S)
         self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
-        self._door = asyncio.Lock()
+        self._doors: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # so none queues behind another
         self.is_closed = False
 
     @property
@@ -84,7 +84,7 @@ class Admission:
         """The event loop accepts one connection each time round. If a burst of debates all started at once,
         each round would be long, and those to be refused would wait seconds to hear it."""
         try:
-            async with self._door:
+            async with self._doors[tenant]:
                 for _ in range(_ROUNDS_BETWEEN_STARTS):
                     await asyncio.sleep(0)
         except BaseException:

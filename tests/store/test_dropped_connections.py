@@ -14,14 +14,14 @@ DROP_ALL = """
     SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
     WHERE datname = current_database() AND pid <> pg_backend_pid()
 """
-BODY = {"model": "innerpond", "messages": ASK}
+MODELS = {"rich": "innerpond", "poor": "tier/large", "paced": "tier/medium", "narrow": "tier/medium"}
 
 
 async def test_dropped_connections_lose_no_background_debate_and_bypass_no_limit(stack, monkeypatch):
     with postgres_database() as url:
         monkeypatch.setenv("INNERPOND_STORE", url)
         await stack.serve(serve={"lease_s": 3})
-        stack.behave = lambda body: quick(ttft_s=0.02)
+        stack.behave = lambda body: quick(ttft_s=0.05)
         other = await stack.another_replica()
         holders = {
             "rich": stack.with_key("rich", daily=10**11),
@@ -37,8 +37,9 @@ async def test_dropped_connections_lose_no_background_debate_and_bypass_no_limit
         accepted, drops = [], []
 
         async def ask(holder, replica):
+            body = {"model": MODELS[holder.key.tenant], "messages": ASK}
             for _ in range(20):  # as a client that tries again while the store fails
-                status, reply = await replica.call("POST", "/v1/debates", BODY, holder.headers)
+                status, reply = await replica.call("POST", "/v1/debates", body, holder.headers)
                 if status != 503:
                     break
                 await asyncio.sleep(0.05)

@@ -2,16 +2,18 @@
 
 import asyncio
 import os
+import random
 import sqlite3
 import subprocess
 from contextlib import AsyncExitStack, closing, suppress
 
 import pytest
+import sqlalchemy as sa
 from typer.testing import CliRunner
 
 from innerpond_serving.cli.debates import app as debates_command
 from innerpond_serving.pond import open_pond
-from innerpond_serving.store import keys
+from innerpond_serving.store import debates, keys, tables
 from innerpond_serving.store.database import Store
 from tests.harness import ASK, until
 from tests.store.faults import locked
@@ -107,6 +109,30 @@ async def test_deleted_text_leaves_the_files_and_its_space_comes_back(stack, tmp
     await stack.call("DELETE", "/v1/memories?scope=x")
     await until(lambda: not copies(home, "pelican") and not copies(home, "heron"))
     await until(lambda: sum(path.stat().st_size for path in home.glob("*.db")) < 300_000)
+
+
+def test_no_fragment_stays_of_rows_that_moved_between_pages(tmp_path):
+    rng, ids = random.Random(1), [f"{number:032}" for number in range(100)]
+    rng.shuffle(ids)
+    row = {"created_at": 1, "status": "completed", "title": "", "cost_usd": "0", "tokens": 0}
+    events = [
+        {
+            "debate_id": id,
+            "seq": seq,
+            "at": 1,
+            "version": 1,
+            "data": f"secret{id}" * rng.choice([1, 3, 10, 30]),
+        }
+        for seq in range(20)
+        for id in ids
+    ]
+    with Store.open(f"sqlite:///{tmp_path}/a.db") as store:
+        store.write_now(sa.Connection.execute, tables.debates.insert(), [row | {"id": id} for id in ids])
+        store.write_now(sa.Connection.execute, tables.events.insert(), events)
+        for id in ids[:70]:
+            store.write_now(debates.delete, id)
+    stored = (tmp_path / "a.db").read_bytes()
+    assert [id for id in ids if f"secret{id}".encode() in stored] == ids[70:]
 
 
 async def test_stores_that_are_opened_at_once_all_open(tmp_path, stack):

@@ -19,6 +19,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from innerpond.validation import ConfigError
 from innerpond_serving.errors import RequestError
 from innerpond_serving.store.sqlite_files import SqliteFiles
+from innerpond_serving.store.tables import replicas
 
 log = logging.getLogger("innerpond")
 P = ParamSpec("P")
@@ -54,9 +55,11 @@ class Store:
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
         self._is_sqlite = engine.dialect.name == "sqlite"
-        self.written_at = -math.inf  # on the monotonic clock, as are the next two
+        self.written_at = -math.inf  # on the monotonic clock, as are the next three
         self._full_at = -math.inf
         self._scrub_at = time.monotonic() + _SCRUB_S
+        self._rewrite_at = -math.inf  # at the soonest
+        self._has_deleted = False  # since the last rewrite
         self._files = SqliteFiles(Path(engine.url.database or "")) if self._is_sqlite else None
         self._readers = ThreadPoolExecutor(_THREADS, "store-read")
         self._writers = ThreadPoolExecutor(1 if self._is_sqlite else _THREADS, "store-write")
@@ -84,6 +87,7 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self._readers.shutdown(cancel_futures=True)
         self._writers.shutdown(cancel_futures=True)
+        self._rewrite_at = -math.inf
         self._tidy()
         self.engine.dispose()
 
@@ -138,6 +142,10 @@ class Store:
     def _tidy(self) -> None:
         if self._files is None:
             return
+        if self._has_deleted and time.monotonic() >= self._rewrite_at:
+            self._has_deleted = not self._files.rewrite()
+            self._rewrite_at = time.monotonic() + _SCRUB_S
+            self._scrub_at = -math.inf
         if time.monotonic() >= self._scrub_at and self._files.scrub():
             self._scrub_at = time.monotonic() + _SCRUB_S
         self._files.keep_reserve()
@@ -146,7 +154,7 @@ class Store:
         deletions: list[bool] = []
 
         def note(_: sa.Connection, statement: object, *__: object) -> None:
-            if isinstance(statement, sa.Delete):
+            if isinstance(statement, sa.Delete) and statement.table is not replicas:
                 deletions.append(True)
 
         def watched(connection: sa.Connection) -> T:
@@ -161,6 +169,7 @@ class Store:
             result = self._write_on_full_disk(watched, may_use_reserve or bool(deletions))
         self.written_at = time.monotonic()
         if deletions:
+            self._has_deleted = True
             self._scrub_at = self._full_at = -math.inf
         return result
 

@@ -17,6 +17,7 @@ _MIB = 1 << 20
 _LEAST_ROOM = _MIB // 4  # about what one debate needs
 _MOST_RESERVED = 32 * _MIB
 _PAGES_RETURNED_AT_ONCE = 2000
+_MOST_REWRITTEN = 32 * _MIB  # all writers wait while it is
 _READERS_WAIT_S = 0.25  # all writers wait meanwhile
 
 
@@ -40,11 +41,26 @@ class SqliteFiles:
         """Empties the log, which has old copies of pages, and shrinks the file. False if not yet done."""
         with suppress(sqlite3.Error), self._connect() as database:
             _empty_log(database)
-            # A store from an earlier release cannot shrink. It reuses its free pages.
+            # A store from an earlier release cannot shrink until it is rewritten. It reuses its free pages.
             if not (_pragma(database, "auto_vacuum") and _pragma(database, "freelist_count")):
                 return _empty_log(database)
             database.executescript(f"PRAGMA incremental_vacuum({_PAGES_RETURNED_AT_ONCE})")
             return _empty_log(database) and not _pragma(database, "freelist_count")
+        return False
+
+    def rewrite(self) -> bool:
+        """SQLite wipes a deleted row, but not the copy that it left when it moved the row to another page.
+
+        Only a rewrite removes that, and only a small store can afford one. False if it is worth another try.
+        """
+        with suppress(sqlite3.Error, OSError), self._connect() as database:
+            pages = _pragma(database, "page_count") - _pragma(database, "freelist_count")
+            size = pages * _pragma(database, "page_size")
+            if size > _MOST_REWRITTEN:
+                return True
+            if shutil.disk_usage(self.path.parent).free > 2 * size + _LEAST_ROOM:
+                database.executescript("PRAGMA temp_store=MEMORY; PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
+                return True
         return False
 
     def keep_reserve(self) -> None:

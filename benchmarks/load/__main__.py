@@ -5,11 +5,21 @@ import re
 import tempfile
 from pathlib import Path
 
-from benchmarks.load import first_word, gateway, growth, prefix_cache, scheduling
+from benchmarks.load import fairness, first_word, gateway, growth, prefix_cache, scheduling
 from benchmarks.load.results import Result
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
-PARTS = ("gateway", "first-word", "cluster", "peers", "scheduling", "prefix-cache", "memory", "scale")
+PARTS = (
+    "gateway",
+    "first-word",
+    "cluster",
+    "peers",
+    "scheduling",
+    "fairness",
+    "prefix-cache",
+    "memory",
+    "scale",
+)
 
 
 def publish(result: Result) -> None:
@@ -37,6 +47,7 @@ def main() -> None:
                 "cluster": gateway.behind_proxy(folder, given.repeats),
                 "peers": gateway.against_peers(folder, given.repeats),
                 "scheduling": scheduling.measure(given.repeats),
+                "fairness": fairness.measure(folder, given.repeats),
                 "prefix-cache": prefix_cache.measure(folder, given.repeats),
                 "memory": growth.memory(folder, given.repeats),
                 "scale": growth.scale(folder, given.repeats),

@@ -109,15 +109,17 @@ def provider(
 
 
 @contextmanager
-def gateway(folder: Path, upstream: Server, command: Sequence[object] = SERVE) -> Iterator[Server]:
+def gateway(
+    folder: Path, upstream: Server, command: Sequence[object] = SERVE, slots: int = 1024, places: int = 256
+) -> Iterator[Server]:
     """With the default settings but for the panel, so storage and metrics are on."""
-    common = {"provider": "openai-compatible", "base_url": f"{upstream.url}/v1", "max_concurrency": 1024}
+    common = {"provider": "openai-compatible", "base_url": f"{upstream.url}/v1", "max_concurrency": slots}
     endpoints = {}
     for tier, (usd_in, usd_out) in _PRICES.items():
         price = {"input": usd_in, "output": usd_out}
         endpoints[tier] = common | {"model": tier, "tier": tier, "price": price}
     # The published figures are for `pond`, whichever panel the product has as its default.
-    config = {"endpoints": endpoints, "defaults": {"panel": "pond"}}
+    config = {"endpoints": endpoints, "defaults": {"panel": "pond"}, "serve": {"max_debates": places}}
     (folder / "innerpond.yaml").write_text(yaml.safe_dump(config))
     with running(command, "/readyz", folder, {"INNERPOND_API_KEY": KEY}) as server:
         yield server

@@ -119,7 +119,7 @@ class Dispatch:
         await opened.cache.wait_for_writer()
         began_at = self._tracker.meter.began_at
         due_at = self._router.urgency(self._call, began_at, self._ends_at, state.latency.call_s)
-        async with state.slots.place(due_at):
+        async with state.slots.place(due_at, self._forecaster.tenant):
             self._tracker.meter.begin(opened.reservation)
             await self._listener.recorded()
             attempt.sent_at = self._now()

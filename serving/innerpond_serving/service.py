@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from functools import partial
 
 from innerpond_router.providers.http import HttpTransport
 from innerpond_router.router import Router
@@ -30,9 +31,10 @@ from innerpond_serving.store.appending import Conflict
 from innerpond_serving.store.database import Store
 from innerpond_serving.store.journal import BatchWriter
 from innerpond_serving.store.opening import Repeated
+from innerpond_serving.store.readiness import WriteProbe
 
 _CANCEL_POLLS = 50
-_CANCEL_POLL_S = 0.1
+_POLL_S = 0.1
 _MEMORY_SWEEP_S = 1
 
 
@@ -45,6 +47,9 @@ class Service:
         self.router = snapshot.router
         self.store = store
         self.replica = replica
+        self.write_probe = WriteProbe(
+            store, partial(leases.renew, replica=replica.id, seconds=self.config.serve.lease_s)
+        )
         self._starter = Starter(snapshot, store, replica)
         self._resumer = Resumer(snapshot, store, replica)
         self._scheduler = MemoryScheduler(snapshot, store, replica, self._starter)
@@ -80,7 +85,9 @@ class Service:
     async def start_in_background(self, run_request: RunRequest) -> str:
         """Gives the debate's id. Nobody waits on it, so a repeat of one that failed resumes it here."""
         run = await self.start_once(run_request)
-        if isinstance(run, JoinedRun) and run.had_failed:
+        if isinstance(run, Run):
+            await self._make_durable(run)
+        elif run.had_failed or await self._fails_to_begin(run.id):
             try:
                 await self.resume(run.id, run_request.caller, "", is_background=True)
             except RequestError as error:
@@ -96,9 +103,12 @@ class Service:
                     await self._resumer.close(row, INTERRUPTED)
             row = await self.store.read(debates.find, debate_id)
         try:
-            return await self._resumer.resume(row, caller, ruling, is_background)
+            run = await self._resumer.resume(row, caller, ruling, is_background)
         except Conflict:
             raise RequestError(409, "not_resumable", "The debate is already running again.") from None
+        if is_background:
+            await self._make_durable(run)
+        return run
 
     def follow(self, debate_id: str, first: int) -> AsyncIterator[list[NumberedEvent]]:
         return follow(self.store, self.replica.runs, debate_id, first)
@@ -116,14 +126,31 @@ class Service:
                 await self.store.write(leases.ask_to_cancel, debate_id)
             if debate_id in self.replica.runs:
                 self.replica.runs[debate_id].stop(CANCELLED)
-            await asyncio.sleep(_CANCEL_POLL_S)
+            await asyncio.sleep(_POLL_S)
 
     async def delete(self, debate_id: str, caller: Caller) -> None:
-        await self.cancel(debate_id, caller)  # which also refuses another tenant's debate
+        row = await self.store.read(debates.find, debate_id, caller.sees)
+        if row.status == "running":  # any other needs no write but the deletion, which a full disk allows
+            await self.cancel(debate_id, caller)
         await self.store.write(debates.delete, debate_id)
 
     async def drain(self) -> None:
         await self.replica.drain(self.config.serve.drain_s)
+
+    async def _make_durable(self, run: Run) -> None:
+        """Waits until a crash would not lose a background run. It has begun, so this never fails."""
+        await run.journal.flush(self.config.serve.lease_s)
+
+    async def _fails_to_begin(self, debate_id: str) -> bool:
+        """The first request for a background debate may have got an error, and its debate is then closed."""
+        with suppress(TimeoutError):  # it is being run after all, by a command that resumed it
+            async with asyncio.timeout(2 * self.config.serve.lease_s):
+                while True:
+                    row = await self.store.read(debates.find, debate_id)
+                    if row.is_background or row.status != "running":
+                        return not row.is_background and row.status == "failed"
+                    await asyncio.sleep(_POLL_S)
+        return False
 
     def _join(self, first: debates.Row, run_request: RunRequest) -> JoinedRun:
         if not first.has_text:

@@ -15,6 +15,7 @@ from innerpond_serving.catalog import MEMORY
 from innerpond_serving.runs.observers import Observer
 from innerpond_serving.runs.snapshot import Snapshot
 from innerpond_serving.store import erasure
+from innerpond_serving.store.database import StoreError
 from innerpond_serving.store.journal import Journal
 from innerpond_serving.store.memory_changes import at_ending
 
@@ -69,6 +70,8 @@ class Run:
         self._stopped_as: events.Ending | None = None
         self._is_over = False
         self.journal.on_conflict = self.interrupt
+        if deps.is_background:
+            self.journal.mark_as_background()
         self._work = asyncio.create_task(self._perform(work))
         self.finished = asyncio.create_task(self._finish())
 
@@ -120,6 +123,8 @@ class Run:
             return await work(self._context, self._deps.snapshot)
         except ModelError as error:
             return events.DebateFailed(f"No model could answer: {error}", error.code)
+        except StoreError:
+            return _UNRECORDED
 
     async def _finish(self) -> None:
         await asyncio.wait([self._work])

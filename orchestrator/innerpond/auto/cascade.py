@@ -14,7 +14,7 @@ from innerpond.panels.schema import Panel
 from innerpond.planning.plan import make_plan
 from innerpond.profiles import Profile
 from innerpond.prompting import calls
-from innerpond.prompting.review.listing import as_seen_by
+from innerpond.prompting.review.listing import as_seen_by, is_too_long
 from innerpond.protocols.spec import DRAFT
 from innerpond.report.answer import answer_directly
 from innerpond.report.answer_stream import AnswerStream
@@ -163,7 +163,7 @@ class _Cascade:
         short = answers.short_answer(finished.text)
         form = self._context.request.response_format
         if form:
-            if json_validation.fault_in(finished.text, form):
+            if await json_validation.fault_in(finished.text, form, self._context.request.stop):
                 return _TrialAnswer()
             short = short or " ".join(finished.text.split())
         if not short:
@@ -193,6 +193,8 @@ class _Cascade:
         """Whether the money and the time reach to at least the openings."""
         context = self._context
         model = context.model
+        if panel.protocol.numbers_lines and is_too_long(context.request):
+            return False
         view = replace(context.view(), request=as_seen_by(panel, context.request))
         plan = make_plan(model, view, panel)
         if plan.short_of == "budget":

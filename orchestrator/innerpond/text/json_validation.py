@@ -1,110 +1,66 @@
-"""Whether an answer is in the format that the caller asked for. Not every provider enforces one."""
+"""Whether an answer is in the format that the caller asked for. Not every provider enforces one.
 
-import itertools
-import json
-import re
-from collections.abc import Iterator, Mapping
-from functools import partial
+A few lines of schema can take hours to apply, so that is done in a process of its own, with a limit.
+"""
+
+import asyncio
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import orjson
-from jsonschema import (
-    Draft7Validator,
-    Draft202012Validator,
-    FormatChecker,
-    SchemaError,
-    ValidationError,
-    validators,
-)
-from jsonschema.exceptions import best_match
-from referencing import Registry
 
-_FENCE = re.compile(r"^```(?:json)?\s*|\s*```$")
-_MAX_STEPS = 10_000  # keywords evaluated for one answer
-_MAX_SUBSCHEMAS = 100
-_MAX_SCHEMA_CHARS = 20_000
-_MAX_MESSAGE_CHARS = 200
-# A caller's regular expression could hold the event loop for hours, so patterns are left to the provider.
-# Without them, what depends on a branch failing cannot be judged either.
-_UNCHECKED = ("pattern", "patternProperties", "unevaluatedProperties", "not", "if")
+_CHECKER = str(Path(__file__).with_name("schema_checker.py"))
+# Seconds of CPU. A check that needs the second limit waits apart, so that it holds up no ordinary one.
+_LIMITS_S = (0.05, 1.0)
+_QUEUES = (ThreadPoolExecutor(4, "schema-quick"), ThreadPoolExecutor(1, "schema-slow"))
 
 
-class _TooManySteps(Exception):
-    """Stops a validation that would hold the event loop for too long."""
-
-
-def schema_fault(schema: Mapping[str, Any]) -> str:
-    """What is wrong with the schema itself, or "" if nothing is.
-
-    A large one is left to the provider, since checking takes a third of a millisecond for each subschema.
-    """
-    text = json.dumps(schema)
-    subschemas = text.count("{") + text.count("true") + text.count("false")  # at most
-    if len(text) > _MAX_SCHEMA_CHARS or subschemas > _MAX_SUBSCHEMAS:
-        return ""
-    faults = []
-    for dialect in (Draft202012Validator, Draft7Validator):
-        try:
-            dialect.check_schema(dict(schema), format_checker=FormatChecker(()))
-        except SchemaError as error:
-            faults.append(error.message[:_MAX_MESSAGE_CHARS])
-        else:
-            return ""
-    return faults[0]
+async def schema_fault(schema: Mapping[str, Any]) -> str:
+    """Why no answer could be checked against the schema, or "" if one can."""
+    fault = await _check(schema, answer="")
+    if fault is None:
+        return "it takes too much work to read"
+    return fault
 
 
 def unfenced(answer: str) -> str:
-    return _FENCE.sub("", answer.strip())
+    answer = answer.strip()
+    if answer.startswith("```"):
+        answer = answer.removeprefix("```").removeprefix("json")
+    return answer.removesuffix("```").strip()
 
 
-def fault_in(answer: str, response_format: Mapping[str, Any]) -> str:
-    """What is wrong with the answer, or "" if nothing that can be checked is."""
-    schema = response_format.get("json_schema", {}).get("schema", {"type": "object"})
+async def fault_in(answer: str, response_format: Mapping[str, Any], stop: Sequence[str] = ()) -> str:
+    """What is wrong with the answer as far as its first `stop`. It is "" only after a check in full."""
+    answer = answer[: min((answer.index(text) for text in stop if text in answer), default=None)]
     try:
         value = orjson.loads(answer)
     except ValueError:
         return "it is not valid JSON"
-    validator_class = _bounded_validator_class()
-    try:
-        # An empty registry, or a `$ref` could make the server fetch a URL.
-        validator = validator_class(_without_dialects(schema), registry=Registry())
-        error = best_match(validator.iter_errors(value))
-    except Exception:  # noqa: BLE001 - a strange schema can make the validator fail in any way
-        return ""
-    if not error:
-        return ""
-    return f"at {error.json_path}, {error.message[:_MAX_MESSAGE_CHARS]}"
+    schema = response_format.get("json_schema", {}).get("schema")
+    if schema is None:
+        return "" if isinstance(value, dict) else "it is not a JSON object"
+    fault = await _check(schema, answer)
+    if fault is None:
+        return "it takes too much work to check against this schema"
+    return fault
 
 
-def _bounded_validator_class() -> Any:
-    """A validator for one use, which skips the unchecked keywords and gives up after `_MAX_STEPS`."""
-    steps = itertools.count()
-
-    def check(keyword: str, validator: Any, rule: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
-        if next(steps) > _MAX_STEPS:
-            raise _TooManySteps
-        if keyword in _UNCHECKED:
-            return
-        if keyword == "additionalProperties" and "patternProperties" in schema:
-            return
-        if keyword == "oneOf":  # with patterns unchecked, a valid answer may match several branches
-            keyword = "anyOf"
-        errors = Draft202012Validator.VALIDATORS[keyword](validator, rule, value, schema)
-        yield from errors or ()
-
-    checks = {keyword: partial(check, keyword) for keyword in Draft202012Validator.VALIDATORS}
-    return validators.extend(Draft202012Validator, checks)
+async def _check(schema: Mapping[str, Any], answer: str) -> str | None:
+    """The checker's verdict, or None if it reached none."""
+    given = orjson.dumps(schema) + b"\n" + answer.encode()
+    for queue, limit_s in zip(_QUEUES, _LIMITS_S, strict=True):
+        verdict = await asyncio.wrap_future(queue.submit(_run_checker, given, limit_s))
+        if verdict.endswith(b"\n"):
+            return str(orjson.loads(verdict))
+    return None
 
 
-def _without_dialects(schema: Any) -> Any:
-    """`$schema` would switch to a validator that has none of our bounds."""
-    if isinstance(schema, list):
-        return [_without_dialects(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    kept = {}
-    for key, value in schema.items():
-        names_dialect = key == "$schema" and isinstance(value, str)
-        if not names_dialect:
-            kept[key] = _without_dialects(value)
-    return kept
+def _run_checker(given: bytes, limit_s: float) -> bytes:
+    # `-P` keeps this folder off the import path. In its own session, Ctrl-C does not reach it during a drain.
+    command = [sys.executable, "-P", _CHECKER, str(limit_s)]
+    return subprocess.run(command, input=given, capture_output=True, start_new_session=True).stdout

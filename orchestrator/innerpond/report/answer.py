@@ -107,10 +107,10 @@ async def _write_checked(
     for _ in range(ATTEMPTS):
         reply = await context.call(call, limits)
         text = json_validation.unfenced(reply.text)
-        is_cut = reply.finish == "length"
+        is_cut = reply.finish == "length" and not any(stop in text for stop in context.request.stop)
         fault = ""
         if not (is_cut or reply.tool_calls):
-            fault = json_validation.fault_in(text, form)
+            fault = await json_validation.fault_in(text, form, context.request.stop)
         if not fault:
             stream.write(text)
             return _Outcome(is_cut, reply.tool_calls)

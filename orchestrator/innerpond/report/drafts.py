@@ -14,7 +14,7 @@ from innerpond.text import json_validation
 _VOTE = re.compile(r"(?:best|最佳)\W{0,8}(T\d+)", re.IGNORECASE)
 
 
-def best(context: DebateContext, panel: Panel) -> TurnFinished | None:
+async def best(context: DebateContext, panel: Panel) -> TurnFinished | None:
     """A whole one before a cut one, then by the reviewers' votes, then the best model's."""
     form = context.request.response_format
     drafts = []
@@ -22,7 +22,7 @@ def best(context: DebateContext, panel: Panel) -> TurnFinished | None:
     for finished in context.transcript.spoken:
         if not is_draft(panel, finished):
             votes.update(_VOTE.findall(finished.text)[-1:])
-        elif not (form and json_validation.fault_in(finished.text, form)):
+        elif not (form and await json_validation.fault_in(finished.text, form, context.request.stop)):
             drafts.append(finished)
     return min(drafts, key=lambda draft: (draft.is_cut, -votes[draft.turn.id]), default=None)
 

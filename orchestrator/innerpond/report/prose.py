@@ -51,7 +51,7 @@ async def _judge(context: DebateContext, panel: Panel, plan: Plan, round: int) -
 async def _answer(context: DebateContext, panel: Panel, plan: Plan, frame: Frame) -> TurnFinished:
     task = ReportTask(share=plan.shape.report_share, steer=_steer(frame))
     is_decided = "recommendation" in frame.carried  # since the drafts were written
-    draft = None if is_decided else drafts.best(context, panel)
+    draft = None if is_decided else await drafts.best(context, panel)
     if ANSWER not in context.transcript.concluded:
         if draft and drafts.beats_the_writer(context, panel, plan, draft):
             return _adopt(context, panel, draft, "there was not the money or the time to amend it.")

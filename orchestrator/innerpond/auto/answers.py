@@ -24,6 +24,7 @@ _BLOCK = re.compile(r"```\w*\n(.*?)```|\\\[(.*?)\\\]|\$\$(.*?)\$\$|([^\n]*)", re
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,2})(?:,\d{3})+|0|[1-9]\d*)(?:\.\d+)?")
 _SPACE_NOT_BETWEEN_DIGITS = re.compile(r"(?<!\d) | (?!\d)")
 _MAX_SHORT_REPLY_CHARS = 400
+_MAX_ENDING_CHARS = 32_000  # of a reply, in which its answer is looked for
 _MAX_LITERAL_CHARS = 4000
 
 
@@ -32,6 +33,7 @@ def short_answer(reply: str) -> str:
     fields = structured.read(reply)
     if "answer" in fields:
         return _from_json(fields["answer"])
+    reply = reply[-_MAX_ENDING_CHARS:]
     boxed: list[str] = _BOXED.findall(reply)
     if boxed:
         return boxed[-1].strip()
@@ -46,7 +48,7 @@ def short_answer(reply: str) -> str:
 
 def without_marker(reply: str) -> str:
     """Less the label of the last line that `ASK` asked for. The short answer after it stays."""
-    found = list(_LABEL.finditer(reply))
+    found = list(_LABEL.finditer(reply, max(0, len(reply) - _MAX_ENDING_CHARS)))
     if not found:
         return reply
     marker = found[-1]
@@ -64,8 +66,8 @@ def _from_json(answer: object) -> str:
 
 def _after_marker(text: str) -> str:
     text = text.replace("**", "").lstrip(":： \r\n")
-    first_block = _BLOCK.findall(text)[0]  # a group for each kind of block, of which one is filled
-    answer = "".join(first_block).strip()
+    first_block = next(_BLOCK.finditer(text))
+    answer = "".join(first_block.groups("")).strip()  # a group for each kind of block, of which one is filled
     is_unclosed_block = answer.startswith(("```", "\\[", "$$"))
     is_lead_in = answer.endswith((":", "："))
     if is_unclosed_block or is_lead_in:
@@ -78,6 +80,8 @@ def normal_form(answer: str) -> str:
 
     It goes no further: a false difference costs one more call, but a false agreement is a wrong answer.
     """
+    if len(answer) > _MAX_LITERAL_CHARS:  # normalising a long run of accents takes quadratic time
+        return " ".join(answer.split())
     answer = unicodedata.normalize("NFKC", answer).strip().removesuffix("。")
     answer = _unquoted(answer)
     number = answer.removeprefix("$").removesuffix(".")

@@ -1,6 +1,8 @@
 """The answer's text on its way to the user, who cannot be told to forget it."""
 
 import re
+from itertools import islice
+from os.path import commonprefix
 
 from innerpond.events import AnswerText
 from innerpond.model import Finish
@@ -8,6 +10,8 @@ from innerpond.report.citations import Citations
 from innerpond.runtime.context import DebateContext
 
 _LEAST_REPEAT = 10  # characters; fewer may match by chance
+_MOST_BACKED_UP = 4000  # characters, short of starting again
+_MOST_HELD = 1000  # characters that wait to see whether a citation follows
 _JSON_OPENING = re.compile(r'\s*(?:```json|\{|\[\s*[\[{"])')
 _WORD = re.compile(r"[\u3040-\u9fff]{2}|[^\W\d_]{2,12}")  # some scripts have no spaces
 _LEAST_WORDS = 3
@@ -41,7 +45,7 @@ class AnswerStream:
         ready = len(self._held)
         if self._citations:
             self._held = self._citations.check(self._held)
-            ready = len(self._citations.so_far(self._held))
+            ready = max(len(self._citations.so_far(self._held)), len(self._held) - _MOST_HELD)
         stops = [self._held.index(stop) for stop in self._stop_sequences if stop in self._held]
         if stops:
             self._is_stopped = True
@@ -93,18 +97,21 @@ class Continuation:
 
 
 def _reads_as_prose(text: str) -> bool:
-    return not _JSON_OPENING.match(text) and len(_WORD.findall(text)) >= _LEAST_WORDS
+    if _JSON_OPENING.match(text):
+        return False
+    return len(list(islice(_WORD.finditer(text), _LEAST_WORDS))) == _LEAST_WORDS
 
 
 def _without_repeat(before: str, opening: str) -> str:
-    lengths = range(min(len(opening), len(before)), 0, -1)
-    for length in lengths:
-        if length >= min(_LEAST_REPEAT, len(before)) and before.endswith(opening[:length]):
+    if opening.startswith(before):
+        return opening[len(before) :]
+    for length in range(min(len(opening), len(before), _MOST_BACKED_UP), _LEAST_REPEAT - 1, -1):
+        if before.endswith(opening[:length]):
             return opening[length:]  # it backed up
-    for length in lengths:
-        if length >= _LEAST_REPEAT and before.startswith(opening[:length]):  # it started again
-            if length == len(opening):
-                return ""
-            first_new_word = opening.rfind(" ", 0, length) + 1
-            return f"… {opening[first_new_word or length :]}"
-    return opening
+    length = len(commonprefix([before, opening]))  # noqa: RUF071 - these are not paths
+    if length < _LEAST_REPEAT:
+        return opening
+    if length == len(opening):  # it started again
+        return ""
+    first_new_word = opening.rfind(" ", 0, length) + 1
+    return f"… {opening[first_new_word or length :]}"

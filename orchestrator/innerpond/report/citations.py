@@ -9,7 +9,7 @@ from innerpond.report_schema import Rows
 from innerpond.runtime.context import DebateContext
 from innerpond.text.similarity import CITATION, LABEL, cited
 
-_CODE_OR_CITATION = re.compile(r"`[^`\n]*(?:`|$)|(\s*)" + CITATION.pattern)  # `Generic[T1]` is code
+_CODE_OR_CITATION = re.compile(r"`[^`\n]*(?:`|$)|(\s{0,8})" + CITATION.pattern)  # `Generic[T1]` is code
 _UNFINISHED = re.compile(r"[\[【(（] ?([TM](\d[-–\dTMand,，;、& ]{0,40})?)?$")
 _LONGEST_UNFINISHED = 48
 
@@ -38,7 +38,8 @@ class Citations:
             may_be_a_name = "T" not in found[0] and "M1" not in labels  # with no memories, "(M2)" is a chip
             if is_code or may_be_a_name:
                 return found[0]
-            true = [label for label in cited(found[0]) if label in labels]
+            named = [found[2]] if found[2][1:].isdecimal() else cited(found[0])
+            true = [label for label in named if label in labels]
             if not true:
                 return ""
             return f"{space_before}[{', '.join(true)}]"

@@ -11,6 +11,7 @@ SAME_POINT = 0.2
 _SAME_WORDS = 0.7
 _NEAR_BEST = 0.9  # a share of the best similarity
 _MAX_SENTENCES = 40
+_MAX_CHARS = 4000
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +44,11 @@ class Points:
 
     def read(self, text: str, known: int | None = None) -> Reading:
         """Scores a turn against the first `known` points, without recording it."""
-        pieces = sentences(text)[:_MAX_SENTENCES]
+        pieces = sentences(text[:_MAX_CHARS])[:_MAX_SENTENCES]
         return _reading(pieces, self._index.compare(pieces)[:, :known])
 
     def add(self, turn: str, role: str, round: int, text: str) -> None:
-        pieces = sentences(text)[:_MAX_SENTENCES]
+        pieces = sentences(text[:_MAX_CHARS])[:_MAX_SENTENCES]
         scores = self._index.add(pieces)
         self.novelty[turn] = _reading(pieces, scores).novelty
         for piece, row in zip(pieces, scores, strict=True):

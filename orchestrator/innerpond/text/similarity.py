@@ -6,6 +6,7 @@ It finds repetition, never agreement: a sentence and its negation look much the 
 import math
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +16,16 @@ GramIds = NDArray[np.intp]
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts written without spaces
 _WORD = re.compile(f"([{_UNSPACED}]+)|([^\\W{_UNSPACED}]+)")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？；])|\n")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？；])|\n\s*")
 CITATION = re.compile(r"[\[【(（] ?([TM]\d+(?: ?(?:[-–,，;、&]|and) ?[TM]?\d+)*) ?[\]】)）]")
 _CITED_NUMBER = re.compile(r"([TM]?)(\d+)")
 # Stricter, for text that is not ours to change: `Generic[T1]` and "(T1)" may be the user's own.
 LABEL = re.compile(r" ?(?:(?<![A-Za-z0-9_`])\[|【)[TM]\d+(?: ?(?:[-–,，、]|and) ?[TM]?\d+)*[\]】]")
+_LABEL_OPENING = re.compile(r"[\[【][TM]\d")
 _TOPIC_WEIGHT = 0.1  # everyone repeats the question's own words
 _MAX_TOPIC_CHARS = 4000
+_MAX_LIKENESS_CHARS = 4000  # of each text, since every pair of a round's turns is compared
+_MAX_TEXT_CHARS = 16_000  # that are read of any one text
 _MIN_SENTENCE_BYTES = 24
 _MENTIONED = 0.6  # the share of a phrase's n-grams that a text must have
 
@@ -30,7 +34,7 @@ def sentences(text: str) -> list[str]:
     """A fragment too short to be a point joins the sentence after it or, at the end, the one before."""
     found = []
     pending = ""
-    for piece in _SENTENCE_END.split(text):
+    for piece in _SENTENCE_END.split(text[:_MAX_TEXT_CHARS]):
         pending = f"{pending} {piece.strip()}".strip()
         if len(pending.encode()) >= _MIN_SENTENCE_BYTES:
             found.append(pending)
@@ -45,7 +49,7 @@ def sentences(text: str) -> list[str]:
 def grams_of(text: str) -> set[str]:
     """Character n-grams: of 4 and 5 within each word, and of 2 in scripts that have no spaces."""
     grams = set()
-    plain = CITATION.sub("", text).casefold()
+    plain = CITATION.sub("", text[:_MAX_TEXT_CHARS]).casefold()
     for unspaced, word in set(_WORD.findall(plain)):
         if unspaced:
             grams.update([unspaced[at : at + 2] for at in range(max(1, len(unspaced) - 1))])
@@ -122,10 +126,15 @@ class NgramIndex:
 
 def likeness(first: str, second: str, topic: str = "") -> float:
     """The share of n-grams that two texts have in common, leaving out the topic's."""
-    topic_grams = grams_of(topic[:_MAX_TOPIC_CHARS])
-    ours = grams_of(first) - topic_grams
-    theirs = grams_of(second) - topic_grams
+    topic = topic[:_MAX_TOPIC_CHARS]
+    ours = _grams_beyond(first[:_MAX_LIKENESS_CHARS], topic)
+    theirs = _grams_beyond(second[:_MAX_LIKENESS_CHARS], topic)
     return len(ours & theirs) / (math.sqrt(len(ours) * len(theirs)) or 1)
+
+
+@lru_cache(maxsize=32)
+def _grams_beyond(text: str, topic: str) -> frozenset[str]:
+    return frozenset(grams_of(text) - grams_of(topic))
 
 
 def contains(text: str, other: str) -> float:
@@ -147,6 +156,8 @@ def mentions(text: str, phrases: Sequence[str]) -> bool:
 
 def without_labels(text: str) -> str:
     """Drops citations such as [T4], which mean nothing outside their own debate."""
+    if not _LABEL_OPENING.search(text):  # which is many times quicker
+        return text
     return LABEL.sub("", text)
 
 

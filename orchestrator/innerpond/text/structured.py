@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 Schema = Mapping[str, Any]
 
+_MOST_ITEMS = 200  # that are read of a model's list; no prompt asks for as many
 _CONTROL = re.compile("[\x00-\x1f]")
 # A backslash, with the escape that it begins if that is valid, or is cut short by the end of the text.
 _ESCAPE = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4}|(?:u[0-9a-fA-F]{0,3})?$)?')
@@ -72,11 +73,11 @@ def items(value: Any) -> list[Any]:
     """A model's value if it is a list, or else an empty one."""
     if not isinstance(value, list):
         return []
-    return value
+    return value[:_MOST_ITEMS]
 
 
 def as_list(value: Any) -> list[Any]:
     """Forgives a model that gives one item in place of a list."""
     if not isinstance(value, list):
         return [value]
-    return value
+    return value[:_MOST_ITEMS]

@@ -9,6 +9,7 @@ from typing import Any
 from innerpond.events import TurnFinished
 from innerpond.panels.schema import Panel, Role
 from innerpond.prompting import prompts
+from innerpond.prompting.review.line_index import LineIndex
 from innerpond.prompting.review.listing import Place, places
 from innerpond.protocols.spec import StageSpec
 from innerpond.report_schema import SEVERITIES, Finding
@@ -44,7 +45,10 @@ class Review:
 
 def task(view: DebateView, panel: Panel, role: Role, stage: StageSpec) -> tuple[str, dict[str, Any]]:
     ask = panel.tasks.get(stage.name, stage.task)
-    allowed = [f"{file}:{line}" for file, line in _open_places(view, stage)]
+    open_places = _open_places(view, stage)
+    if stage.speaking != "flaggers":
+        open_places = open_places[: _MOST_CHOICES + 1]  # enough to tell that they are too many to list
+    allowed = [f"{file}:{line}" for file, line in open_places]
     lines = [prompts.card(role)]
     if role.notes:
         lines.append(f"Your private notes: {role.notes}")
@@ -68,10 +72,10 @@ def read(view: DebateView, stage: StageSpec, reply: str) -> Review:
     listed = structured.read(_MISSING_COMMA.sub('"}, {"', reply)).get("findings")
     if not isinstance(listed, list):
         return Review("")
-    allowed = _open_places(view, stage)
+    allowed = LineIndex(_open_places(view, stage))
     slack = 0 if stage.speaking == "flaggers" else _NEAR_LINES
     found = []
-    for item in listed:
+    for item in structured.items(listed):
         finding = _finding(item, allowed, slack)
         if finding:
             found.append(finding)
@@ -110,7 +114,7 @@ def ranked(view: DebateView) -> list[Finding]:
     return merged
 
 
-def _open_places(view: DebateView, stage: StageSpec) -> list[Place]:
+def _open_places(view: DebateView, stage: StageSpec) -> Sequence[Place]:
     """The lines that a finding of this stage may name."""
     if stage.speaking == "flaggers":
         return list(contested(view))
@@ -142,7 +146,7 @@ def _updated(old: Opinion | None, new: Opinion) -> Opinion:
     return Opinion(new.turn, replace(old.finding, severity=new.finding.severity))
 
 
-def _finding(item: Any, allowed: Sequence[Place], slack: int) -> Finding | None:
+def _finding(item: Any, allowed: LineIndex, slack: int) -> Finding | None:
     if not isinstance(item, dict):
         return None
     issue = structured.text(item.get("issue"))
@@ -154,21 +158,9 @@ def _finding(item: Any, allowed: Sequence[Place], slack: int) -> Finding | None:
     return None
 
 
-def _nearest(where: str, allowed: Sequence[Place], slack: int) -> Place | None:
+def _nearest(where: str, allowed: LineIndex, slack: int) -> Place | None:
     file, _, lines = where.strip("` ").rpartition(":")
     digits = lines.partition("-")[0].strip()
     if not digits.isdecimal() or len(digits) > 9:
         return None
-    line = int(digits)
-    in_file = [place for place in allowed if _is_same_file(place[0], file)]
-    if not in_file:
-        return None
-    nearest = min(in_file, key=lambda place: (place[0] != file, abs(place[1] - line)))
-    if abs(nearest[1] - line) > slack:
-        return None
-    return nearest
-
-
-def _is_same_file(first: str, second: str) -> bool:
-    """Models drop or add leading folders."""
-    return first == second or first.endswith(f"/{second}") or second.endswith(f"/{first}")
+    return allowed.nearest(file, int(digits), slack)

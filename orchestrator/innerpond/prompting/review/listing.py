@@ -4,11 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from innerpond.panels.schema import Panel
 from innerpond.request import Request
 
 Place = tuple[str, int]  # a file, and a line in it
+
+MOST_LINES = 50_000
+_MOST_NAME_CHARS = 500  # a file's name is repeated for each of its lines
 
 _HUNK = re.compile(
     r"(?P<at_signs>@@+) -\d{1,9}(?:,(?P<old_count>\d{1,9}))?(?: -[\d,]+)*"
@@ -17,8 +21,12 @@ _HUNK = re.compile(
 _ANY_HUNK = re.compile(f"^{_HUNK.pattern}", re.MULTILINE)
 # As `innerpond ask --file` writes it. A name with spaces needs an extension, or prose would match.
 _FILE = re.compile(r"(?:\A|\n\n)File (\S+|\S[^\n]{0,300}\.\w+):\n")
-_NUMBERED = re.compile(r"^(?:=== (.+)|(\d+)\|.*)$", re.MULTILINE)
+_NUMBERED = re.compile(r"^(?:=== (.+)|(\d{1,10})\|)", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def is_too_long(request: Request) -> bool:
+    return request.question.count("\n") > MOST_LINES
 
 
 def as_seen_by(panel: Panel | None, request: Request) -> Request:
@@ -28,13 +36,14 @@ def as_seen_by(panel: Panel | None, request: Request) -> Request:
     return replace(request, question="\n".join(_numbered(question)))
 
 
-def places(listing: str) -> list[Place]:
+@lru_cache(maxsize=2)  # each reviewer asks, and all at once
+def places(listing: str) -> Sequence[Place]:
     """Every numbered line of a listing."""
     found = []
     file = ""
     for name, number in _NUMBERED.findall(listing):
         if name:
-            file = name
+            file = name[:_MOST_NAME_CHARS]
         elif file:
             found.append((file, int(number)))
     return found
@@ -112,6 +121,7 @@ def _numbered_diff(lines: Sequence[str]) -> Iterator[str]:
             old_name = _path(line)
         elif line.startswith("+++ /dev/null"):  # the file was deleted
             yield f"=== {old_name}"
+            old_name = ""
         elif line.startswith("+++ "):
             yield f"=== {_path(line)}"
         elif not line.startswith(("index ", "diff --")):

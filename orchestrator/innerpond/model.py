@@ -2,6 +2,7 @@
 
 import json
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -334,11 +335,17 @@ def _most_bytes(text: str) -> int:
     return _sizes(text)[1]
 
 
+def _normalised_bytes(text: str) -> int:
+    """A long text is measured letter by letter, since normalising it whole can take quadratic time."""
+    pieces = Counter(text) if len(text) > 1000 else {text: 1}
+    return sum(len(unicodedata.normalize("NFKC", piece).encode()) * count for piece, count in pieces.items())
+
+
 @lru_cache(maxsize=64)  # the planner measures the same long question many times over
 def _sizes(text: str) -> tuple[int, int]:
     """The estimate of its tokens, and the most bytes that a tokenizer could make of it."""
     plain = len(text.encode("ascii", "ignore"))
     size = len(text.encode())
     # Some tokenizers normalise first, which can lengthen text.
-    most = max(size, len(unicodedata.normalize("NFKC", text).encode()))
+    most = max(size, _normalised_bytes(text))
     return plain * 5 // 18 + (size - plain) // 2 + 1, most

@@ -9,7 +9,7 @@ from innerpond.runtime.view import DebateView
 
 ASK = "Then list up to three sub-questions, one a line, numbered 1. and 2., with any parts as 1.1 and 1.2."
 
-_ITEM = re.compile(r"^[\s*#-]*(\d(?:\.\d)*)(?:[.)]?\s+|[、．])(\S.*)$", re.MULTILINE)
+_ITEM = re.compile(r"^(?:[^\S\n]|[*#-])*+(\d(?:\.\d)*)(?:[.)]?\s+|[、．])(\S.*)$", re.MULTILINE)
 _MOST_ITEMS = 12
 
 

@@ -204,7 +204,8 @@ def continuation(written: str) -> tuple[Message, ...]:
     return Message("assistant", (written,)), Message("user", (request,))
 
 
-def without_old_labels(history: Sequence[Earlier]) -> tuple[Earlier, ...]:
+@lru_cache(maxsize=4)  # the planner builds many prompts from one history
+def without_old_labels(history: tuple[Earlier, ...]) -> tuple[Earlier, ...]:
     """An earlier report's [T4] would be taken for this debate's."""
     return tuple(
         replace(earlier, text=without_labels(earlier.text)) if earlier.role == "assistant" else earlier

@@ -12,6 +12,7 @@ from innerpond.model import (
     Charge,
     Message,
     Model,
+    ModelError,
     Purchase,
     Quote,
     Receipt,
@@ -22,6 +23,7 @@ from innerpond.protocols.spec import RECORD, SUMMARY
 from innerpond.request import Request
 from innerpond.runtime.speculation import OnRestart, OnText, SpeculativeCall
 from innerpond.runtime.view import DebateView
+from innerpond.text.pacing import PacedText
 from innerpond.text.points import Points
 from innerpond.transcript import Transcript, is_scheduled
 
@@ -132,8 +134,22 @@ class DebateContext:
     async def _complete(
         self, call: Call, limits: CallLimits, on_text: OnText, on_restart: OnRestart
     ) -> Reply:
-        listener = _EventRecorder(self, call.messages, on_text, on_restart)
-        return await self.model.complete(replace(call, limits=limits), listener)
+        paced = PacedText(on_text)
+
+        def restart() -> None:
+            paced.discard()
+            on_restart()
+
+        listener = _EventRecorder(self, call.messages, paced.write, restart)
+        try:
+            reply = await self.model.complete(replace(call, limits=limits), listener)
+            await paced.drain()
+            return reply
+        except ModelError:
+            await paced.drain()
+            raise
+        finally:
+            paced.discard()
 
 
 @dataclass

@@ -33,6 +33,10 @@ def failure(code: str, message: str) -> RequestError:
     return RequestError(_STATUS_OF_FAILURE.get(code, 502), code, message)
 
 
+def internal_error() -> RequestError:
+    return failure("internal_error", "InnerPond failed. Its log has the cause.")
+
+
 def error_body(error: RequestError) -> dict[str, Any]:
     kind = _error_type(error.status)
     return {"error": {"message": str(error), "type": kind, "param": error.param, "code": error.code}}

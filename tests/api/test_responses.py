@@ -6,6 +6,7 @@ from aiohttp import web
 from openai.types.responses import Response
 from pydantic import BaseModel
 
+from innerpond.text import json_validation
 from tests.harness import ASK, QUESTION, is_report, prompt, quick
 from tests.routing.vendor import DONE, Vendor, delta, front, says, usage
 
@@ -149,22 +150,23 @@ async def test_parse_works_on_both_routes_though_the_model_first_gets_it_wrong(s
         await served.client.chat.completions.parse(model="tier/small", messages=ASK, response_format=Verdict)
 
 
-async def test_a_schema_can_neither_fetch_a_url_nor_hold_the_server(served):
+async def test_a_schema_can_neither_fetch_a_url_nor_hold_the_server(served, monkeypatch):
+    monkeypatch.setattr(json_validation, "_LIMITS_S", (0.05, 0.1))
     vendor = await Vendor(lambda _: web.json_response({})).start(served.exits)
     served.behave = lambda body: quick(text=json.dumps("a" * 60 + "!"))
     dialect = {"$schema": "http://json-schema.org/draft-07/schema#"}
     fork = {
         "$defs": {f"n{n}": {"anyOf": [{"$ref": f"#/$defs/n{n + 1}"}] * 2} for n in range(40)} | {"n40": False}
     }
-    for schema in (
-        {"$ref": vendor.url},
-        {"required": ["a"], "$ref": "#/required"},
-        {"oneOf": [{"pattern": "^\\p{L}+!$"}, {"pattern": "^1$"}], "items": [{}]},
-        {"allOf": [dialect | {"pattern": "^(a+)+$"}]},
-        fork | {"$ref": "#/$defs/n0"},
+    for schema, status in (
+        ({"$ref": vendor.url}, 400),
+        ({"oneOf": [{"pattern": "^\\p{L}+!$"}, {"pattern": "^1$"}], "items": [{}]}, 200),
+        ({"required": ["a"], "$ref": "#/required"}, 400),
+        ({"allOf": [dialect | {"pattern": "^(a+)+$"}]}, 502),
+        (fork | {"$ref": "#/$defs/n0"}, 502),
     ):
         form = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}}
-        assert (await served.post(model="tier/small", response_format=form)).status == 200
+        assert (await served.post(model="tier/small", response_format=form)).status == status, schema
     assert vendor.requests == []
 
 

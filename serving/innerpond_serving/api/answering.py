@@ -10,7 +10,7 @@ from innerpond_serving.api.gateway import Gateway
 from innerpond_serving.api.replies import EventStream, WhileConnected, error_response, json_response
 from innerpond_serving.errors import RequestError
 from innerpond_serving.request import RunRequest
-from innerpond_serving.runs.idempotency import RunHandle
+from innerpond_serving.runs.idempotency import JoinedRun, RunHandle
 
 ID_HEADER = "x-innerpond-debate-id"
 
@@ -32,17 +32,23 @@ def answer(gateway: Gateway, run_request: RunRequest, dialect: Dialect, stream: 
     async def respond(scope: Scope, receive: Receive, send: Send) -> None:
         try:
             run = await gateway.service.start_once(run_request)
+            if isinstance(run, JoinedRun):  # a replay is a read, which no limit on debates has counted
+                allowance = gateway.allowances.of(run_request.caller)
+                allowance.admit()
+                send = allowance.charging(send)
         except RequestError as error:
             gateway.metrics.count_refusal(error.code)
             return await error_response(error)(scope, receive, send)
 
         headers = {ID_HEADER: run.id}
         try:
-            if stream:
-                await EventStream(send, headers).send_all(dialect.stream(run), dialect.stream_error)
-            else:
-                await run.wait()
-                await json_response(dialect.body(run), 200, headers)(scope, receive, send)
+            with gateway.shutdown.awaiting(run):
+                if stream:
+                    events = EventStream(send, headers, gateway.shutdown.streams)
+                    await events.send_all(dialect.stream(run), dialect.stream_error)
+                else:
+                    await run.wait()
+                    await json_response(dialect.body(run), 200, headers)(scope, receive, send)
         except RequestError as error:
             # Money may have been spent, and the openai SDK's retry would spend it again.
             # After a rate limit or a shutdown, a retry is refused before it spends.
@@ -57,11 +63,14 @@ def answer(gateway: Gateway, run_request: RunRequest, dialect: Dialect, stream: 
 
 
 def stream_of(
-    debate_id: str, blocks: AsyncIterator[bytes], on_failure: Callable[[RequestError], bytes]
+    gateway: Gateway,
+    debate_id: str,
+    blocks: AsyncIterator[bytes],
+    on_failure: Callable[[RequestError], bytes],
 ) -> Response:
     """For a client who only watches. The debate goes on if it leaves."""
 
     async def respond(scope: Scope, receive: Receive, send: Send) -> None:
-        await EventStream(send, {ID_HEADER: debate_id}).send_all(blocks, on_failure)
+        await EventStream(send, {ID_HEADER: debate_id}, gateway.shutdown.streams).send_all(blocks, on_failure)
 
     return WhileConnected(respond)

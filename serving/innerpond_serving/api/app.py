@@ -14,11 +14,13 @@ from innerpond_router.providers.http import HttpTransport
 from innerpond_serving.api import chat, debates, memories, operations, page, responses, stored_responses
 from innerpond_serving.api.access import RequireKey
 from innerpond_serving.api.answering import ID_HEADER
+from innerpond_serving.api.endings import EndEveryRequest
 from innerpond_serving.api.gateway import Gateway, Site, gateway_of
+from innerpond_serving.api.reading import LimitReads
 from innerpond_serving.api.replies import error_response
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
-from innerpond_serving.errors import RequestError
+from innerpond_serving.errors import RequestError, internal_error
 from innerpond_serving.runs.draining import drained_on_request
 from innerpond_serving.runs.maintenance import repeat
 from innerpond_serving.runs.observers import ObserverFactory
@@ -59,15 +61,17 @@ def build_app(
                 service.replica.writes_per_s //= 2
             metrics.declare(service.config, service.catalog, service.router)
             exits.callback(repeat(lambda: metrics.sample(service.router), 1).cancel)
-            await exits.enter_async_context(drained_on_request(service.drain, site.folder))
-            app.state.gateway = Gateway(service, metrics, site)
+            gateway = Gateway(service, metrics, site)
+            await exits.enter_async_context(drained_on_request(gateway.drain, site.folder))
+            app.state.gateway = gateway
             yield
-            await service.drain()  # no connection keeps a background debate's replica alive
+            await gateway.drain()  # no connection keeps a background debate's replica alive
 
     app = FastAPI(title="InnerPond", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     for module in (chat, responses, stored_responses, debates, memories, operations, page):
         app.include_router(module.routes)
-    app.add_middleware(RequireKey)
+    for middleware in (LimitReads, RequireKey, EndEveryRequest):  # from the inside out
+        app.add_middleware(middleware)
     if config.serve.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -78,7 +82,12 @@ def build_app(
         )
     for kind in (RequestError, RequestValidationError, HTTPException, ConfigError):
         app.add_exception_handler(kind, _refuse)
+    app.add_exception_handler(Exception, _fail)  # the server still logs it
     return app
+
+
+async def _fail(request: Request, error: Exception) -> Response:
+    return error_response(internal_error(), {"x-should-retry": "false"})
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

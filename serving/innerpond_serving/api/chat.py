@@ -6,9 +6,10 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from innerpond.prompting.review import listing
 from innerpond_serving.api.answering import answer
 from innerpond_serving.api.body import read_json
-from innerpond_serving.api.chat_request import Chat, ChatBody, parse_chat
+from innerpond_serving.api.chat_request import Chat, ChatBody, check_schema, parse_chat
 from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.openapi import takes
 from innerpond_serving.api.replies import data_line, json_response
@@ -25,7 +26,7 @@ _UNFILLED_TASK = "{{TASK}}"  # a header template that the client sent without fi
 
 @routes.post("/v1/chat/completions", openapi_extra=takes(ChatBody))
 async def chat_completions(request: Request) -> Response:
-    chat = parse_chat(await read_json(request))
+    chat = await read_chat(request)
     dialect = _Completions(chat.model, chat.include_usage)
     return answer(gateway_of(request), run_request_of(request, chat), dialect, chat.stream)
 
@@ -42,6 +43,12 @@ async def get_model(request: Request, name: str) -> Response:
     return json_response(_model(request, name))
 
 
+async def read_chat(request: Request) -> Chat:
+    chat = parse_chat(await read_json(request))
+    await check_schema(chat)
+    return chat
+
+
 def run_request_of(request: Request, chat: Chat, is_background: bool = False) -> RunRequest:
     model = chat.model
     options = chat.options
@@ -50,6 +57,12 @@ def run_request_of(request: Request, chat: Chat, is_background: bool = False) ->
         if panel or model == AUTO:
             model = "tier/small"
             options = options.model_copy(update={"panel": None, "memory": None})
+
+    if listing.is_too_long(chat.request):
+        panel = gateway_of(request).service.catalog.panel_for(model, options)
+        if panel and panel.protocol.numbers_lines:
+            message = f"A review may have at most {listing.MOST_LINES} lines. Send it in parts."
+            raise RequestError(400, "context_length_exceeded", message)
 
     return RunRequest(
         request=chat.request,

@@ -18,12 +18,14 @@ from innerpond.model import ToolCall, Tools
 from innerpond.request import Earlier, Request
 from innerpond.text.json_validation import schema_fault
 from innerpond.validation import ConfigError, validate
+from innerpond_serving.api.limits import MOST_SCHEMA_BYTES, SETTINGS, check_shape, is_too_large
 from innerpond_serving.api.sampling import Sampling, sampling_of
 from innerpond_serving.api.tools import tools_of
 from innerpond_serving.errors import RequestError
 from innerpond_serving.request import Options
 
 MOST_MESSAGES = 1000
+_MOST_TOOL_CALLS = 10_000  # in all the messages together
 _SYSTEM_ROLES = ("system", "developer")
 # Some clients send an earlier answer back with its reasoning in front.
 _REPLAYED_REASONING = re.compile(
@@ -66,7 +68,7 @@ class _Message(Lenient):
 
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str = ""
-    tool_calls: list[_ToolCall] = []
+    tool_calls: list[_ToolCall] = Field([], fail_fast=True)
     tool_call_id: str = ""
 
     @field_validator("content", mode="before")
@@ -97,9 +99,8 @@ class _Format(Lenient):
         schema = (self.json_schema or {}).get("schema")
         if not isinstance(schema, dict):
             raise ValueError("`json_schema.schema` must be an object")
-        fault = schema_fault(schema)
-        if fault:
-            raise ValueError(f"this is not a valid JSON schema: {fault}")
+        if is_too_large(schema):
+            raise ValueError(f"a schema may have at most {MOST_SCHEMA_BYTES} bytes")
         return self
 
 
@@ -107,7 +108,7 @@ class ChatBody(Lenient):
     """The body of a chat completion request."""
 
     model: str
-    messages: list[_Message] = Field(min_length=1, max_length=MOST_MESSAGES)
+    messages: list[_Message] = Field(min_length=1, max_length=MOST_MESSAGES, fail_fast=True)
     stream: bool = False
     stream_options: _StreamOptions = _StreamOptions()
     n: int = 1
@@ -121,6 +122,16 @@ class ChatBody(Lenient):
     tool_choice: Any = "auto"
     # `parse_chat` validates this, so that an error can suggest the key that was meant.
     innerpond: Annotated[Options, SkipValidation] = Options()
+
+    @field_validator("messages", mode="before")
+    @classmethod
+    def _have_few_enough_calls(cls, messages: Any) -> Any:
+        if not isinstance(messages, list):
+            return messages
+        calls = [message.get("tool_calls") for message in messages if isinstance(message, dict)]
+        if sum(len(listed) for listed in calls if isinstance(listed, list)) > _MOST_TOOL_CALLS:
+            raise ValueError(f"they may have at most {_MOST_TOOL_CALLS} tool calls")
+        return messages
 
     @field_validator("stop", mode="before")
     @classmethod
@@ -174,6 +185,7 @@ def parse(kind: type[Body], data: Any) -> Body:
 
 def parse_chat(data: Any) -> Chat:
     body = parse(ChatBody, data)
+    check_shape(body.innerpond, SETTINGS, "innerpond")
     try:
         options = validate(Options, body.innerpond, within=["innerpond"])
     except ConfigError as error:
@@ -193,6 +205,18 @@ def parse_chat(data: Any) -> Chat:
         include_usage=body.stream_options.include_usage,
         notes=notes,
     )
+
+
+async def check_schema(chat: Chat, param: str = "response_format") -> None:
+    """Refuses a schema that no answer could be checked against, before an answer is paid for."""
+    form = chat.request.response_format or {}
+    if "json_schema" not in form:
+        return
+    fault = await schema_fault(form["json_schema"]["schema"])
+    if fault:
+        raise RequestError(
+            400, "invalid_value", f"`{param}`: this is not a valid JSON schema: {fault}.", param
+        )
 
 
 def _request(body: ChatBody, tools: Tools | None, sampling: Sampling) -> Request:

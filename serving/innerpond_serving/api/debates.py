@@ -9,13 +9,15 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import StringConstraints
 
 from innerpond import events
+from innerpond.transcript import Transcript
 from innerpond.validation import Document
 from innerpond_serving.api.answering import ID_HEADER, stream_of
-from innerpond_serving.api.body import read_document, read_json
-from innerpond_serving.api.chat import run_request_of
-from innerpond_serving.api.chat_request import ChatBody, parse_chat
+from innerpond_serving.api.body import read_document
+from innerpond_serving.api.chat import read_chat, run_request_of
+from innerpond_serving.api.chat_request import ChatBody
 from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.openapi import takes
+from innerpond_serving.api.reading import follow, read_after_post, written
 from innerpond_serving.api.replies import data_line, json_response
 from innerpond_serving.errors import RequestError, error_body
 from innerpond_serving.runs.subscription import NumberedEvent
@@ -36,9 +38,9 @@ class Resumption(Document):
 
 @routes.post("", status_code=202, openapi_extra=takes(ChatBody))
 async def start_debate(request: Request) -> Response:
-    run_request = run_request_of(request, parse_chat(await read_json(request)), is_background=True)
+    run_request = run_request_of(request, await read_chat(request), is_background=True)
     debate_id = await gateway_of(request).service.start_in_background(run_request)
-    return await _state(request, debate_id, 202)
+    return await read_after_post(request, lambda: _state(request, debate_id, 202), may_refuse=False)
 
 
 @routes.get("")
@@ -71,14 +73,15 @@ async def debate_events(
     if not (await service.store.read(debates.find, debate_id, caller_of(request).sees)).has_text:
         raise RequestError(409, "text_not_stored", "No text is stored here, so a debate cannot be replayed.")
 
+    texts = written(await follow(request, debate_id, last_event_id + 1), _as_sse)
+
     async def blocks() -> AsyncIterator[bytes]:
-        yield b"retry: 1000\n\n"
-        async for batch in service.follow(debate_id, last_event_id + 1):
-            text = _as_sse(batch)
+        yield b"retry: 1000\n\n" + await anext(texts)
+        async for text in texts:
             if text:
                 yield text
 
-    return stream_of(debate_id, blocks(), lambda error: b"event: error\n" + data_line(error_body(error)))
+    return stream_of(gateway_of(request), debate_id, blocks(), _stream_error)
 
 
 @routes.get("/{debate_id}/export")
@@ -94,14 +97,14 @@ async def export_debate(
 @routes.post("/{debate_id}/cancel")
 async def cancel_debate(request: Request, debate_id: str) -> Response:
     await gateway_of(request).service.cancel(debate_id, caller_of(request))
-    return await _state(request, debate_id)
+    return await read_after_post(request, lambda: _state(request, debate_id), may_refuse=True)
 
 
 @routes.post("/{debate_id}/resume", status_code=202, openapi_extra=takes(Resumption, required=False))
 async def resume_debate(request: Request, debate_id: str) -> Response:
     ruling = (await read_document(request, Resumption)).ruling
     await gateway_of(request).service.resume(debate_id, caller_of(request), ruling, is_background=True)
-    return await _state(request, debate_id, 202)
+    return await read_after_post(request, lambda: _state(request, debate_id, 202), may_refuse=False)
 
 
 @routes.post("/{debate_id}/feedback", openapi_extra=takes(Feedback))
@@ -115,6 +118,10 @@ async def _state(request: Request, debate_id: str, status: int = 200) -> Respons
     store = gateway_of(request).service.store
     row, transcript = await store.read(debates.load, debate_id, caller_of(request).sees)
     upkeep = await store.read(debates.upkeep_of, debate_id)
+    return await asyncio.to_thread(_as_state, row, transcript, upkeep, status)
+
+
+def _as_state(row: debates.Row, transcript: Transcript, upkeep: Transcript, status: int) -> Response:
     body = state(transcript) | {
         "memory_upkeep": {"cost_usd": float(upkeep.cost_usd), "calls": list(map(call, upkeep.receipts))},
         "created_at": int(row.created_at),
@@ -122,7 +129,12 @@ async def _state(request: Request, debate_id: str, status: int = 200) -> Respons
     }
     if not row.has_text:
         body |= {"question": None, "answer": None}
-    return json_response(body, status, {ID_HEADER: debate_id})
+    return json_response(body, status, {ID_HEADER: row.id})
+
+
+def _stream_error(error: RequestError) -> bytes:
+    """A watcher reconnects after a shutdown, to whichever replica has the debate by then."""
+    return b"event: error\n" + data_line(error_body(error))
 
 
 def _as_file(log: Sequence[events.Event], format: str) -> Response:

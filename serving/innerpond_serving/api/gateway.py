@@ -6,6 +6,8 @@ from pathlib import Path
 
 from starlette.requests import HTTPConnection
 
+from innerpond_serving.api.allowance import Allowances
+from innerpond_serving.api.shutdown import Shutdown
 from innerpond_serving.request import Caller
 from innerpond_serving.service import Service
 from innerpond_serving.telemetry.metrics import Metrics
@@ -31,6 +33,13 @@ class Gateway:
     metrics: Metrics
     site: Site
     started: int = field(default_factory=lambda: int(time.time()))
+    allowances: Allowances = field(default_factory=Allowances)
+    shutdown: Shutdown = field(default_factory=Shutdown)
+
+    async def drain(self) -> None:
+        """Gives the debates their time to finish, and then ends the requests that are still open."""
+        await self.service.drain()
+        await self.shutdown.end_all()
 
 
 def gateway_of(request: HTTPConnection) -> Gateway:

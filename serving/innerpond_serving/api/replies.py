@@ -1,16 +1,20 @@
 """Responses: JSON, errors, and event streams that end when their client leaves."""
 
 import asyncio
+import logging
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import orjson
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from innerpond_serving.errors import RequestError, error_body
+from innerpond_serving.api.shutdown import Cutoff
+from innerpond_serving.errors import RequestError, error_body, internal_error
 
+log = logging.getLogger("innerpond")
 KEEP_ALIVE_S = 15.0
 STUCK_READER_S = 60.0
 # A stream waits this long to send its 200, so that a debate which fails at once gets an error status.
@@ -30,6 +34,8 @@ def error_response(error: RequestError, headers: Mapping[str, str] | None = None
     extra = {}
     if error.status == 401:
         extra["www-authenticate"] = "Bearer"
+    elif error.status == 408:  # or the rest of the body would still be waited for
+        extra["connection"] = "close"
     elif error.code == "insufficient_quota" or error.status == 409:  # the openai SDK would try twice more
         extra["x-should-retry"] = "false"
     elif error.status in (429, 503):
@@ -69,8 +75,9 @@ class WhileConnected(Response):
 class EventStream:
     """Sends server-sent events, with keep-alives, and gives up on a client that stops reading."""
 
-    def __init__(self, send: Send, headers: Mapping[str, str]) -> None:
+    def __init__(self, send: Send, headers: Mapping[str, str], cutoff: Cutoff | None = None) -> None:
         self._send = send
+        self._cutoff = cutoff or Cutoff()
         self._headers = {**_STREAM_HEADERS, **headers}
         self._sending = asyncio.Lock()
         self._has_begun = False
@@ -83,8 +90,7 @@ class EventStream:
         try:
             ending = b""
             try:
-                async for block in blocks:
-                    await self._write(block)
+                await self._send_blocks(blocks)
             except RequestError as error:
                 if not self._has_begun:
                     raise
@@ -96,11 +102,23 @@ class EventStream:
         finally:
             timer.cancel()
 
+    async def _send_blocks(self, blocks: AsyncIterator[bytes]) -> None:
+        try:
+            async with self._cutoff.applied():
+                async for block in blocks:
+                    await self._write(block)
+        except (RequestError, TimeoutError):
+            raise
+        except Exception:
+            log.exception("stream crashed")
+            raise internal_error() from None
+
     async def _keep_alive(self) -> None:
         await asyncio.sleep(min(_STATUS_GRACE_S, KEEP_ALIVE_S))
-        while True:
-            await self._write(b": keep-alive\n\n")
-            await asyncio.sleep(KEEP_ALIVE_S)
+        with suppress(TimeoutError):
+            while True:
+                await self._write(b": keep-alive\n\n")
+                await asyncio.sleep(KEEP_ALIVE_S)
 
     async def _write(self, data: bytes, is_last: bool = False) -> None:
         async with asyncio.timeout(STUCK_READER_S), self._sending:

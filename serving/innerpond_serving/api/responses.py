@@ -11,12 +11,14 @@ from innerpond.events import DebateCompleted
 from innerpond.request import Earlier
 from innerpond.transcript import Transcript
 from innerpond_router.providers.chat import as_tool_call
+from innerpond_serving.api.allowance import Allowance
 from innerpond_serving.api.answering import answer
 from innerpond_serving.api.body import read_json
 from innerpond_serving.api.chat import run_request_of
-from innerpond_serving.api.chat_request import MOST_MESSAGES, Chat, Lenient, parse, parse_chat
+from innerpond_serving.api.chat_request import MOST_MESSAGES, Chat, Lenient, check_schema, parse, parse_chat
 from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.openapi import takes
+from innerpond_serving.api.reading import allowance_of
 from innerpond_serving.api.response_fields import unapplied
 from innerpond_serving.api.stored_responses import stored_response
 from innerpond_serving.errors import RequestError
@@ -37,6 +39,7 @@ _SAME_IN_CHAT = (
     "parallel_tool_calls",
     "innerpond",
 )
+_MOST_RECALLED_CHARS = 8 << 20  # that a request may bring in from earlier responses
 _CHAT_NAMES = {"messages": "input", "response_format": "text.format"}
 
 
@@ -73,9 +76,10 @@ async def create_response(request: Request) -> Response:
     data = await read_json(request)
     body = parse(ResponsesBody, data)
     notes = unapplied(data, ResponsesBody.model_fields, gateway.service.config.retention.text)
-    earlier = _EarlierResponses(gateway.service.store, caller_of(request).sees)
+    earlier = _EarlierResponses(gateway.service.store, caller_of(request).sees, allowance_of(request))
     chat = _as_chat(body, await _conversation(body, earlier))
-    if earlier.any_is_local():  # what was said in private must not leave in a follow-up
+    await check_schema(chat, "text.format")
+    if earlier.any_is_local:  # what was said in private must not leave in a follow-up
         chat = replace(chat, options=chat.options.model_copy(update={"privacy": "local"}))
     run_request = run_request_of(request, chat, body.background)
     run_request = replace(run_request, notes=(*chat.notes, *notes), echoed=_echoed(body))
@@ -92,26 +96,47 @@ def _echoed(body: ResponsesBody) -> Item:
 
 
 class _EarlierResponses:
-    """Loads the debates that a request refers to, each once."""
+    """Reads from the debates that a request refers to, within a limit on how much that adds to it."""
 
-    def __init__(self, store: Store, tenant: str | None) -> None:
+    def __init__(self, store: Store, tenant: str | None, allowance: Allowance) -> None:
+        self.any_is_local = False
         self._store = store
         self._tenant = tenant
-        self._loaded: dict[str, Transcript] = {}
+        self._allowance = allowance
+        self._replies: dict[str, Earlier] = {}
+        self._chars = 0
 
-    async def load(self, name: str) -> Transcript:
-        """By the id of a response or of one of its items, such as `resp_ID` or `fc_ID_0`."""
-        debate_id = name.split("_")[1] if "_" in name else name
-        if debate_id not in self._loaded:
+    async def exchange(self, name: str) -> tuple[Earlier, ...]:
+        """The whole conversation, up to and with the reply."""
+        transcript = await self._load(_debate_id(name))
+        assert transcript.start is not None
+        asked = transcript.start.request
+        return (*asked.history, Earlier("user", asked.question), *asked.since, _reply(transcript))
+
+    async def reply(self, name: str) -> Earlier:
+        debate_id = _debate_id(name)
+        if debate_id not in self._replies:
+            self._replies[debate_id] = _reply(await self._load(debate_id))
+        reply = self._replies[debate_id]
+        self._chars += len(reply.as_prose)
+        if self._chars > _MOST_RECALLED_CHARS:
+            message = f"The items referred to have more than {_MOST_RECALLED_CHARS} characters."
+            raise RequestError(400, "context_length_exceeded", message, "input")
+        return reply
+
+    async def _load(self, debate_id: str) -> Transcript:
+        async with self._allowance.turn():
             row, transcript = await self._store.read(debates.load, debate_id, self._tenant)
-            if not row.has_text:
-                message = "No text is stored here, so send the whole conversation."
-                raise RequestError(400, "text_not_stored", message)
-            self._loaded[debate_id] = transcript
-        return self._loaded[debate_id]
+        if not row.has_text:
+            message = "No text is stored here, so send the whole conversation."
+            raise RequestError(400, "text_not_stored", message)
+        self.any_is_local |= transcript.terms.privacy == "local"
+        return transcript
 
-    def any_is_local(self) -> bool:
-        return any(transcript.terms.privacy == "local" for transcript in self._loaded.values())
+
+def _debate_id(name: str) -> str:
+    """From the id of a response or of one of its items, such as `resp_ID` or `fc_ID_0`."""
+    return name.split("_")[1] if "_" in name else name
 
 
 def _as_chat(body: ResponsesBody, messages: list[Item]) -> Chat:
@@ -137,11 +162,7 @@ async def _conversation(body: ResponsesBody, earlier: _EarlierResponses) -> list
     """As chat messages."""
     messages = [{"role": "system", "content": body.instructions}]
     if body.previous_response_id:
-        previous = await earlier.load(body.previous_response_id)
-        assert previous.start is not None
-        asked = previous.start.request
-        exchange = (*asked.history, Earlier("user", asked.question), *asked.since, _reply(previous))
-        messages += map(_as_message, exchange)
+        messages += map(_as_message, await earlier.exchange(body.previous_response_id))
     if isinstance(body.input, str):
         return [*messages, {"role": "user", "content": body.input}]
     for item in body.input:
@@ -149,10 +170,10 @@ async def _conversation(body: ResponsesBody, earlier: _EarlierResponses) -> list
         if item.get("type") != "item_reference":
             messages += _translated(item)
         elif name.startswith("msg_"):
-            reply = _reply(await earlier.load(name))
+            reply = await earlier.reply(name)
             messages.append(_as_message(replace(reply, tool_calls=())))
         elif name.startswith("fc_"):
-            calls = _reply(await earlier.load(name)).tool_calls
+            calls = (await earlier.reply(name)).tool_calls
             wanted = tuple(call for number, call in enumerate(calls) if name.endswith(f"_{number}"))
             messages.append(_as_message(Earlier("assistant", "", wanted)))
         elif not name.startswith("rs_"):  # reasoning is kept out of prompts

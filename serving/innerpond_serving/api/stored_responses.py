@@ -1,11 +1,14 @@
 """Routes for responses by id. A response is a stored debate, so any replica can serve them."""
 
+import asyncio
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from innerpond_serving.api.answering import ID_HEADER, stream_of
 from innerpond_serving.api.gateway import caller_of, gateway_of
+from innerpond_serving.api.reading import follow, read_after_post, written
 from innerpond_serving.api.replies import json_response
 from innerpond_serving.errors import RequestError
 from innerpond_serving.store import debates
@@ -38,7 +41,7 @@ async def delete_response(request: Request, response_id: str) -> Response:
 async def cancel_response(request: Request, response_id: str) -> Response:
     debate_id = response_id.removeprefix(ID_PREFIX)
     await gateway_of(request).service.cancel(debate_id, caller_of(request))
-    return await _whole(request, debate_id)
+    return await read_after_post(request, lambda: _whole(request, debate_id), may_refuse=True)
 
 
 async def stored_response(request: Request, debate_id: str, stream: bool, after: int = -1) -> Response:
@@ -50,7 +53,16 @@ async def stored_response(request: Request, debate_id: str, stream: bool, after:
     if not row.has_text:
         raise RequestError(409, "text_not_stored", _NO_TEXT)
     stored = StoredResponse(int(row.created_at), after)
-    return stream_of(debate_id, stored.stream(service.follow(debate_id, 0)), stored.stream_error)
+    texts = written(await follow(request, debate_id, 0), stored.add)
+
+    async def blocks() -> AsyncIterator[bytes]:
+        yield await anext(texts)  # even if it is empty, since the first write ends the read's turn
+        async for text in texts:
+            if text:
+                yield text
+        yield await asyncio.to_thread(stored.end)
+
+    return stream_of(gateway_of(request), debate_id, blocks(), stored.stream_error)
 
 
 async def _whole(request: Request, debate_id: str) -> Response:
@@ -58,4 +70,7 @@ async def _whole(request: Request, debate_id: str) -> Response:
     row, transcript = await store.read(debates.load, debate_id, caller_of(request).sees)
     if transcript.status == "completed" and not row.has_text:  # it would pass for an empty answer
         raise RequestError(409, "text_not_stored", _NO_TEXT)
-    return json_response(response(transcript, int(row.created_at)), 200, {ID_HEADER: debate_id})
+    headers = {ID_HEADER: debate_id}
+    return await asyncio.to_thread(
+        lambda: json_response(response(transcript, int(row.created_at)), 200, headers)
+    )

@@ -8,6 +8,8 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 from fastapi import FastAPI
 
+from innerpond_serving.hosting.connection import Connection
+
 
 class Server(uvicorn.Server):
     """A uvicorn server that leaves signals to whoever runs it."""
@@ -30,6 +32,7 @@ def listen_directly(app: FastAPI, host: str, port: int) -> None:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         settings = uvicorn.Config(
             app,
+            http=Connection,
             lifespan="off",
             log_config=None,
             access_log=False,
@@ -44,6 +47,7 @@ def listen_directly(app: FastAPI, host: str, port: int) -> None:
             try:
                 yield
             finally:
+                await app.state.gateway.drain()  # while its clients can still be told
                 server.should_exit = True
                 await serving
 

@@ -12,6 +12,7 @@ from innerpond_serving.api.gateway import Site
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.hosting import notices
+from innerpond_serving.hosting.connection import Connection
 from innerpond_serving.hosting.embedded import running_engines
 from innerpond_serving.hosting.listener import Server
 from innerpond_serving.runs.draining import is_drained
@@ -23,6 +24,7 @@ def serve_on_uvicorn(
     app = build_app(config, plans, site)
     settings = uvicorn.Config(
         app,
+        http=Connection,
         host=site.host,
         port=port,
         log_level="warning",

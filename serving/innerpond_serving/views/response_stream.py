@@ -53,16 +53,15 @@ class StoredResponse:
         self._transcript = Transcript()
         self._told = Transcript()  # the turns that have been sent, in that order
 
-    async def stream(self, batches: AsyncIterator[list[NumberedEvent]]) -> AsyncIterator[bytes]:
-        async for batch in batches:
-            for number, event in batch:
-                if number is not None:
-                    self._see(event)
-            ready = self._events.take()
-            if ready:
-                yield ready
+    def add(self, batch: list[NumberedEvent]) -> bytes:
+        for number, event in batch:
+            if number is not None:
+                self._see(event)
+        return self._events.take()
+
+    def end(self) -> bytes:
         self._end()
-        yield self._events.take()
+        return self._events.take()
 
     def stream_error(self, error: RequestError) -> bytes:
         self._events.fail(error, _broken_off(self._transcript, self._created, error))

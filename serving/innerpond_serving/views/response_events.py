@@ -54,8 +54,6 @@ class ResponseEvents:
         cause = {"code": error.code, "message": str(error), "param": None}
         self._add("error", **cause, error=cause | {"type": "server_error"})
         self._add("response.failed", response=final)
-        if error.code == "interrupted":
-            self._ready.append(b"data: [DONE]\n\n")
 
     def _open_item(self, kind: ItemKind) -> None:
         self._open_kind = kind

@@ -41,7 +41,7 @@ class LiveResponse:
 
     def stream_error(self, error: RequestError) -> bytes:
         self._events.fail(error, _broken_off(self._run.transcript, self._run.created, error))
-        return self._events.take()
+        return self._events.take() + _last_line(error)
 
 
 class StoredResponse:
@@ -65,7 +65,7 @@ class StoredResponse:
 
     def stream_error(self, error: RequestError) -> bytes:
         self._events.fail(error, _broken_off(self._transcript, self._created, error))
-        return self._events.take()
+        return self._events.take() + _last_line(error)
 
     def _see(self, event: events.Event) -> None:
         self._transcript.apply(event)
@@ -103,6 +103,10 @@ def _settled(transcript: Transcript) -> list[events.TurnFinished]:
     places = {turn: place for place, turn in enumerate(transcript.started)}
     first_open = min((places[turn] for turn in transcript.speaking), default=len(places))
     return [finished for finished in transcript.turns if places.get(finished.turn, 0) < first_open]
+
+
+def _last_line(error: RequestError) -> bytes:
+    return b"data: [DONE]\n\n" if error.code == "interrupted" else b""
 
 
 def _broken_off(transcript: Transcript, created: int, error: RequestError) -> Json:

@@ -207,5 +207,7 @@ async def test_another_tool_result_gets_another_brief(stack):
     for result, rounds in (("Cheap.", 1), ("Dear.", 1), ("Dear.", 2)):
         messages = [*ASK, {"role": "assistant", "tool_calls": [call]}]
         messages.append({"role": "tool", "tool_call_id": "a", "content": result})
-        cached.append((await stack.ask(messages=messages, options={"max_rounds": rounds})).innerpond["cached"])
+        cached.append(
+            (await stack.ask(messages=messages, options={"max_rounds": rounds})).innerpond["cached"]
+        )
     assert [hit and hit["part"] for hit in cached] == [None, None, "brief"]

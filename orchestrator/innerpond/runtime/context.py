@@ -13,6 +13,7 @@ from innerpond.model import (
     Finish,
     Message,
     Model,
+    ModelError,
     Purchase,
     Quote,
     Receipt,
@@ -24,6 +25,7 @@ from innerpond.request import Request
 from innerpond.runtime.speculation import OnRestart, OnText, SpeculativeCall
 from innerpond.runtime.stored_replies import StoredReplies, digest_of
 from innerpond.runtime.view import DebateView
+from innerpond.text.pacing import PacedText
 from innerpond.text.points import Points
 from innerpond.transcript import Transcript, is_scheduled
 
@@ -148,15 +150,28 @@ class DebateContext:
     async def _complete(
         self, call: Call, limits: CallLimits, on_text: OnText, on_restart: OnRestart
     ) -> Reply:
-        stored = self.stored_replies.take(call)
-        if stored:
-            await self.may_go_on()
-            on_text(stored.text)
-            return stored
-        listener = _EventRecorder(self, call.messages, on_text, on_restart)
-        reply = await self.model.complete(replace(call, limits=limits), listener)
-        await self.may_go_on()
-        return reply
+        paced = PacedText(on_text)
+
+        def restart() -> None:
+            paced.discard()
+            on_restart()
+
+        listener = _EventRecorder(self, call.messages, paced.write, restart)
+        try:
+            reply = self.stored_replies.take(call)
+            if reply:
+                await self.may_go_on()
+                paced.write(reply.text)
+            else:
+                reply = await self.model.complete(replace(call, limits=limits), listener)
+                await self.may_go_on()
+            await paced.drain()
+            return reply
+        except ModelError:
+            await paced.drain()
+            raise
+        finally:
+            paced.discard()
 
 
 @dataclass

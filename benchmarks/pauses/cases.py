@@ -220,9 +220,10 @@ _WIRE = [
         _OFFERS_A_TOOL,
         _in_one_chunk(lambda: {"content": filled("\ufdfa", _LINE_BYTES)}),
     ),
-    Case("wire: long thinking", chat, _in_one_chunk(lambda: {"reasoning": filled("你", _LINE_BYTES)})),
-    Case("wire: 400,000 parts", chat, _in_one_chunk(lambda: {"content": ["a"] * 400_000})),
-    Case("wire: 600,000 empty lists", chat, _in_one_chunk(lambda: {"other": [[]] * 600_000})),
+    Case("wire: long thinking", chat, _in_one_chunk(lambda: {"reasoning": filled("你a", 260_000)})),
+    Case("wire: 400,000 parts", _OFFERS_A_TOOL, _in_one_chunk(lambda: {"content": ["a"] * 400_000})),
+    Case("wire: 49,000 empty lists", chat, _in_one_chunk(lambda: {"other": [[]] * 49_000})),
+    Case("wire: 600,000 empty lists", _OFFERS_A_TOOL, _in_one_chunk(lambda: {"other": [[]] * 600_000})),
     Case(
         "wire: 50,000 tool calls",
         _OFFERS_A_TOOL,

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import multiprocessing
 import resource
 import socket
@@ -55,6 +56,7 @@ class _Watch:
 
 def _serve(listening: socket.socket, provider_url: str, folder: str) -> None:
     resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_CAP_BYTES, _MEMORY_CAP_BYTES))
+    logging.disable(logging.WARNING)  # most cases are meant to fail
     endpoint = {
         "provider": "openai-compatible",
         "base_url": provider_url,

@@ -9,9 +9,12 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal, Protocol
 
+import orjson
+
 Tier = Literal["small", "medium", "large"]
 TIERS: tuple[Tier, ...] = ("small", "medium", "large")
 
+_ASCII = bytes(range(128))
 _TOKENS_PER_MESSAGE = 8  # for its role and the chat template's marks
 
 Effort = Literal["none", "low", "medium", "high"]  # how much a model thinks before it replies
@@ -308,7 +311,7 @@ def prompt_tokens(messages: Iterable[Message]) -> int:
 
 
 def tool_tokens(tools: Tools | None) -> int:
-    return estimate_tokens(json.dumps(tools.functions, ensure_ascii=False)) if tools else 0
+    return len(orjson.dumps(tools.functions)) // 3 if tools else 0
 
 
 def _texts(message: Message) -> tuple[str, ...]:
@@ -323,7 +326,7 @@ def most_prompt_tokens(call: Call) -> int:
     for message in call.messages:
         size += 16 + sum(map(_most_bytes, _texts(message)))
     if call.tools:  # providers describe them at length
-        size += 1024 + 2 * len(json.dumps(call.tools.functions))
+        size += 1024 + 3 * len(orjson.dumps(call.tools.functions))
     if call.response_format:  # some providers bill the schema, with instructions of their own
         size += 256 + len(json.dumps(call.response_format))
     return size
@@ -347,5 +350,6 @@ def _sizes(text: str) -> tuple[int, int]:
     plain = len(text.encode("ascii", "ignore"))
     size = len(text.encode())
     # Some tokenizers normalise first, which can lengthen text.
-    most = max(size, _normalised_bytes(text))
+    others = text.encode().translate(None, _ASCII).decode()
+    most = max(size, plain + _normalised_bytes(others))
     return plain * 5 // 18 + (size - plain) // 2 + 1, most

@@ -171,6 +171,7 @@ class Dispatch:
     def _fail(self, task: Sending, fault: Fault) -> None:
         opened = self._live[task]
         state = opened.state
+        fault.__traceback__ = fault.__context__ = None  # their frames hold all that was read
         self._faults[state] = fault
         was_our_mistake = self._close_and_learn(task, fault.kind, fault)
         if self._can_ask_for_less(opened, fault):

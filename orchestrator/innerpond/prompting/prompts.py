@@ -225,9 +225,10 @@ def card(role: Role) -> str:
     return " ".join(sentences)
 
 
+@lru_cache(maxsize=32)  # every prompt quotes the same turns
 def indent(text: str) -> str:
     """Keeps quoted text from posing as another turn."""
-    return "\n  ".join(line for line in text.splitlines() if line.strip())
+    return "\n  ".join(filter(str.strip, text.splitlines()))
 
 
 def _as_message(earlier: Earlier, has_tools: bool) -> Message:

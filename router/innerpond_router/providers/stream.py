@@ -15,8 +15,10 @@ from innerpond_router.providers.faults import Fault
 Reader = Callable[[dict[str, Any], Attempt], None]
 
 _LINGER_S = 0.3  # how long a server may hold the connection open after its last chunk
-_MOST_BYTES = 2 << 20  # in a line of a stream, or in a reply that is not streamed
-_MOST_BYTES_PER_TOKEN = 1024  # with the chunk around it
+# Limits on a line or an unstreamed reply, and on a whole stream: so many bytes, and so many for each token.
+_MOST_LINE_BYTES = (256 << 10, 16)
+_MOST_STREAM_BYTES = (2 << 20, 1024)
+_MOST_CONTAINERS = 50_000  # in one line; parsing costs more for each of them than for its bytes
 _LINES_AT_ONCE = 200  # before other work gets a turn
 _NOT_A_REPLY = "it sent something that is not a reply, so check `base_url`"
 
@@ -38,6 +40,17 @@ async def read_reply(
         raise
     finally:
         attempt.tell()
+
+
+def _most_bytes(limit: tuple[int, int], attempt: Attempt) -> int:
+    fixed, per_token = limit
+    return fixed + per_token * (attempt.call.max_tokens + attempt.thinking.tokens)
+
+
+def _parsed(data: bytes | bytearray) -> Any:
+    if len(data) > _MOST_CONTAINERS and data.count(b"[") + data.count(b"{") > _MOST_CONTAINERS:
+        raise Fault("server_error", _NOT_A_REPLY)
+    return orjson.loads(data)
 
 
 class Body:
@@ -62,7 +75,7 @@ class Body:
             raise faults.from_status(self._attempt.endpoint.preset, None, line.removeprefix(b"error:"), {})
         elif line.lstrip().startswith((b"{", b"[", b"<")):
             try:
-                chunk = orjson.loads(line)
+                chunk = _parsed(line)
             except ValueError:
                 self._add_to_document(line)
             else:
@@ -71,7 +84,7 @@ class Body:
     def end(self) -> None:
         if self._document:
             try:
-                document = orjson.loads(self._document.rstrip().removesuffix(b"data: [DONE]"))
+                document = _parsed(self._document.rstrip().removesuffix(b"data: [DONE]"))
             except ValueError:
                 raise Fault("server_error", _NOT_A_REPLY) from None
             self._read_chunk(document)
@@ -82,14 +95,14 @@ class Body:
             self._attempt.note_done()
         elif data:
             try:
-                chunk = orjson.loads(data)
+                chunk = _parsed(data)
             except ValueError:
                 raise Fault("server_error", "it sent a malformed chunk") from None
             self._read_chunk(chunk)
 
     def _add_to_document(self, line: bytes) -> None:
         self._document += line + b"\n"
-        if len(self._document) > _MOST_BYTES:
+        if len(self._document) > _most_bytes(_MOST_LINE_BYTES, self._attempt):
             raise Fault("server_error", _NOT_A_REPLY)
 
     def _read_chunk(self, chunk: Any) -> None:
@@ -98,17 +111,17 @@ class Body:
                 [chunk] = chunk
             if chunk is not None:
                 self._read(chunk, self._attempt)
-        except (ValueError, TypeError, AttributeError, LookupError, OverflowError) as error:
-            raise Fault("server_error", "it sent a malformed chunk") from error
+        except (ValueError, TypeError, AttributeError, LookupError, OverflowError):
+            raise Fault("server_error", "it sent a malformed chunk") from None
 
 
 async def _read_lines(
     response: aiohttp.ClientResponse, body: Body, attempt: Attempt, pause_s: Callable[[], float]
 ) -> None:
-    most_bytes = _MOST_BYTES + _MOST_BYTES_PER_TOKEN * (attempt.call.max_tokens + attempt.thinking.tokens)
+    most_bytes = _most_bytes(_MOST_STREAM_BYTES, attempt)
     is_over = False
     async with asyncio.timeout(None) as linger:
-        async for lines in _lines(response):
+        async for lines in _lines(response, _most_bytes(_MOST_LINE_BYTES, attempt)):
             for line in lines:
                 if line:
                     body.add(line)
@@ -143,7 +156,7 @@ async def _pause_reading(response: aiohttp.ClientResponse, seconds: float) -> No
             transport.resume_reading()
 
 
-async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[list[bytes]]:
+async def _lines(response: aiohttp.ClientResponse, most_bytes: int) -> AsyncIterator[list[bytes]]:
     """Yields the lines that each read from the socket completes."""
     rest = bytearray()
     async for block in response.content.iter_any():
@@ -152,7 +165,7 @@ async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[list[bytes]]
             lines[0] = bytes(rest) + lines[0]
             rest.clear()
         rest += last
-        if len(rest) > _MOST_BYTES:
+        if len(rest) > most_bytes or (lines and len(lines[0]) > most_bytes):
             raise Fault("server_error", _NOT_A_REPLY)
         for first in range(0, len(lines), _LINES_AT_ONCE):
             yield lines[first : first + _LINES_AT_ONCE]

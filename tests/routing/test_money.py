@@ -17,7 +17,7 @@ from innerpond_serving.store import quota
 from innerpond_serving.store.appending import Batch, RowSummary, append
 from innerpond_serving.store.tables import NANO
 from tests.harness import ASK, QUESTION, innerpond, prompt, quick, until
-from tests.routing.vendor import delta, front, says
+from tests.routing.vendor import delta, front, says, usage
 from tests.routing.world import DECIDE, POND, World, in_simulated_time
 
 
@@ -211,3 +211,9 @@ async def test_another_tool_result_gets_another_brief(stack):
             (await stack.ask(messages=messages, options={"max_rounds": rounds})).innerpond["cached"]
         )
     assert [hit and hit["part"] for hit in cached] == [None, None, "brief"]
+
+
+async def test_a_limit_is_not_reached_with_no_tokens(stack):
+    await front(stack, "openai", ([delta("length"), usage(completion=0), DONE], says()))
+    starved, _ = (await account_of(stack, model="tier/large"))["calls"]
+    assert (starved["estimated"], starved["max_cost_usd"] > 0.04) == (True, True)

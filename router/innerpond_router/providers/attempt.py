@@ -113,7 +113,10 @@ class Attempt:
     @property
     def is_exact(self) -> bool:
         """Whether `usage` is the provider's final count. Before the end it is only a running one."""
-        return self.finish is not None and not self.was_cut_off and self.tally.is_believable
+        if self.finish is None or self.was_cut_off or self.usage is None:
+            return False
+        is_at_limit_for_nothing = self.finish == "length" and not self.usage.completion_tokens
+        return self.tally.is_believable and not is_at_limit_for_nothing
 
     @property
     def thinking_tokens(self) -> int:

@@ -57,10 +57,11 @@ class EndpointState:
         """How long a new call of this tenant would wait before it could be sent."""
         slots = self.slots.most_for_one
         queue_s = 0.0
-        if self.load >= slots and not self.slots.has_room(tenant, now):
+        if self.load >= slots:
             # Tenants take turns, so no other has more calls ahead of this one than its own tenant has.
             turns = self._loads[tenant] + 1
             ahead = sum(min(load, turns) for load in self._loads.values())
-            place_in_queue = max(1, ahead - slots + 1)
+            least_place = 0 if self.slots.has_room(tenant, now) else 1
+            place_in_queue = max(least_place, ahead - slots + 1)
             queue_s = place_in_queue / slots * self.latency.call_s
         return max(queue_s, self.health.ready_at - now)

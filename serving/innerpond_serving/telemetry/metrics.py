@@ -85,8 +85,8 @@ class Metrics:
             health = state.health
             where = (endpoint.tier, endpoint.name)
             self.breaker.labels(*where).set(health.is_open(now, load=1) or now < health.locked_until)
-            self.queue.labels(*where).set(max(0, state.load - endpoint.max_concurrency))
-            self.in_flight.labels(*where).set(min(state.load, endpoint.max_concurrency))
+            self.queue.labels(*where).set(max(0, state.load - state.slots.most_for_one))
+            self.in_flight.labels(*where).set(min(state.load, state.slots.most_for_one))
 
     def count_refusal(self, code: str) -> None:
         if code in _REFUSALS:

@@ -161,12 +161,12 @@ async def test_a_tier_that_is_billed_despite_the_pin_is_receipted_and_then_reser
     mock = await serve(stack, "openai", "gpt-6-luna", project_tier="priority", reply_tokens=2000)
     read = mock.read
     mock.read = lambda path, body, headers: read(path, body | {"service_tier": None}, headers)  # a proxy
-    terms = {"options": {"max_cost_usd": 0.011}, "reasoning_effort": "none"}
+    terms = {"options": {"max_cost_usd": 0.008}, "reasoning_effort": "none"}
     first, second = [(await stack.ask("tier/large", **terms)).innerpond for _ in range(2)]
     assert first["cost_usd"] == pytest.approx(mock.ledger[0].dollars)
     assert "past the cap" in " ".join(first["degraded"])
     assert second["cost_usd"] == pytest.approx(mock.ledger[1].dollars)
-    assert second["cost_usd"] <= 0.011
+    assert second["cost_usd"] <= 0.008
 
 
 async def test_a_refused_pin_is_never_dropped(stack):
@@ -278,7 +278,7 @@ async def test_effort_in_each_vendors_terms(stack, provider):
 
 async def test_a_tight_cap_gives_up_thinking_before_length(stack):
     mock = await serve(stack, "anthropic")
-    reply = await stack.ask("tier/large", options={"max_cost_usd": 0.012})
+    reply = await stack.ask("tier/large", options={"max_cost_usd": 0.014})
     [bill] = mock.ledger
     assert (bill.ask.limit, bill.thinking_tokens) == (1024, 0)
     assert "not to think" in reply.innerpond["degraded"][0]

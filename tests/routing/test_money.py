@@ -17,7 +17,7 @@ from innerpond_serving.store import quota
 from innerpond_serving.store.appending import Batch, RowSummary, append
 from innerpond_serving.store.tables import NANO
 from tests.harness import ASK, QUESTION, innerpond, prompt, quick, until
-from tests.routing.vendor import delta, front, says, usage
+from tests.routing.vendor import DONE, delta, front, says, usage
 from tests.routing.world import DECIDE, POND, World, in_simulated_time
 
 

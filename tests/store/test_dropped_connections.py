@@ -30,7 +30,7 @@ async def test_dropped_connections_lose_no_background_debate_and_bypass_no_limit
             "narrow": stack.with_key("narrow", concurrent=1),
         }
         rng = random.Random(0)
-        lost = lose_acknowledgements(stack.store, lambda statements: rng.random() < 0.1)
+        lost = lose_acknowledgements(stack.store, lambda statements: rng.random() < 0.1 or not lost)
         lost_there = lose_acknowledgements(
             other.store, lambda statements: reserves_money(statements) and not lost_there
         )

@@ -131,6 +131,8 @@ class SimulatedProvider:
             tokens = tokens[: len(tokens) // 2]
         elif failure:
             tokens = []
+            if not entry.reasoning_tokens:
+                finish = "stop"  # with no tokens, it has reached no limit
 
         now = asyncio.get_running_loop().time
         first_token_at = now() + behaviour.ttft_s

@@ -34,6 +34,14 @@ class Recalled:
 
 
 @dataclass(frozen=True, slots=True)
+class Attachment:
+    """A file that came with the conversation. Its text is stored apart from the debate."""
+
+    id: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     """A question, with the conversation around it and the caller's settings for the answer."""
 
@@ -51,6 +59,7 @@ class Request:
     # Not in the repr, whose digest is stored with idempotency keys. `later_settings` stands in for them.
     sampling: Mapping[str, Any] = field(default_factory=dict, repr=False)
     effort: Effort | None = field(default=None, repr=False)
+    files: tuple[Attachment, ...] = field(default=(), repr=False)
 
     @property
     def later_settings(self) -> list[tuple[str, Any]]:
@@ -58,6 +67,8 @@ class Request:
         settings = sorted(self.sampling.items())
         if self.effort:
             settings.append(("effort", self.effort))
+        if self.files:
+            settings.append(("files", self.files))
         return settings
 
     @property

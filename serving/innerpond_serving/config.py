@@ -176,6 +176,7 @@ class ServeConfig(Document):
     replicas: int = Field(1, ge=1)
     max_debates: int = Field(256, ge=1)
     max_body_bytes: int = Field(1 << 20, ge=1024)
+    max_upload_bytes: int = Field(32 << 20, ge=0)
     allow_anonymous: bool = False
     cors_origins: tuple[str, ...] = ()
     metrics_port: int | None = Field(None, ge=1, le=65535)

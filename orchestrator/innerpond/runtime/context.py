@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from innerpond import events
+from innerpond.library import Library
 from innerpond.model import (
     Call,
     CallLimits,
@@ -27,6 +28,7 @@ from innerpond.runtime.stored_replies import StoredReplies, digest_of
 from innerpond.runtime.view import DebateView
 from innerpond.text.pacing import PacedText
 from innerpond.text.points import Points
+from innerpond.toolbox import Toolbox
 from innerpond.transcript import Transcript, is_scheduled
 
 _MOST_QUESTION_CHARACTERS = 4000  # that are compared with the turns
@@ -49,6 +51,8 @@ class DebateContext:
     publish: Callable[[events.Event], None] = _ignore
     transcript: Transcript = field(default_factory=Transcript)
     stored: Callable[[], Awaitable[None]] = _at_once  # returns once all that was published is stored
+    library: Library | None = None
+    toolbox: Toolbox | None = None
     may_wait: bool = False  # for a person's ruling
     was_limited_by_cap: bool = False  # something was given up for want of money
     speculations: list[SpeculativeCall] = field(default_factory=list)

@@ -8,6 +8,7 @@ from innerpond.model import Finish, Message, Receipt, Terms, ToolCall
 from innerpond.panels.schema import Panel, Style
 from innerpond.report_schema import Disagreement, Finding, Report
 from innerpond.request import Recalled, Request
+from innerpond.sources import Cited, Method, OpenedFile, Source, ToolUse
 
 Stage = str  # a stage of the panel's protocol, or else "summary", "draft", "report" or "answer"
 Mode = Literal["debate", "brainstorm", "direct"]
@@ -82,6 +83,7 @@ class DebateStarted:
     type: Literal["debate.started"] = "debate.started"
     style: Style | None = None  # as the request gave it
     echoed: dict[str, Any] | None = None  # the request's fields that a Responses reply repeats
+    tools: tuple[str, ...] | None = None  # the operator's servers, as the request named them
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +118,54 @@ class MemoryForgotten:
     """A recalled memory is gone. Any turn may have drawn on it, so all the turns so far are void."""
 
     type: Literal["memory.forgotten"] = "memory.forgotten"
+
+
+@dataclass(frozen=True, slots=True)
+class FilesOpened:
+    """How the files are read, and what the librarian would search them for."""
+
+    files: tuple[OpenedFile, ...]
+    method: Method
+    searches: tuple[str, ...] = ()
+    type: Literal["files.opened"] = "files.opened"
+
+
+@dataclass(frozen=True, slots=True)
+class FilesNoted:
+    """The small tier has read the files in parts, and these are its notes."""
+
+    notes: str
+    places: tuple[tuple[int, int], ...]  # of the passages that it read
+    tokens: int
+    type: Literal["files.noted"] = "files.noted"
+
+
+@dataclass(frozen=True, slots=True)
+class SourcesRead:
+    """The passages for one reader's next prompt."""
+
+    reader: str
+    labels: tuple[str, ...]  # the best first
+    new: tuple[Source, ...]  # those of them that no earlier event holds
+    type: Literal["sources.read"] = "sources.read"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolUsed:
+    """A speaker has called one of the operator's tools."""
+
+    use: ToolUse
+    new: Source | None = None  # the result, unless there is none or an earlier event holds it
+    type: Literal["tool.used"] = "tool.used"
+
+
+@dataclass(frozen=True, slots=True)
+class Advised:
+    """What the writer is told after the user's message. It is told the same when the caller's tools reply."""
+
+    parts: tuple[str, ...]
+    debate_id: str = ""  # of the earlier debate that gave this advice, if this one goes on from it
+    type: Literal["writer.advised"] = "writer.advised"
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,6 +228,8 @@ class TurnFinished:
     tool_calls: tuple[ToolCall, ...] = ()
     type: Literal["turn.finished"] = "turn.finished"
     framing: Framing | None = None
+    cites: tuple[Cited, ...] = ()
+    searches: tuple[str, ...] = ()  # of the files, that it asks for
 
 
 @dataclass(frozen=True, slots=True)
@@ -287,12 +339,15 @@ class _Unknown:
 UNKNOWN_EVENT = _Unknown()
 
 Ending = DebateCompleted | DebateFailed | DebateCancelled | DebateWaiting
+Gathering = FilesOpened | FilesNoted | SourcesRead | ToolUsed
 Event = (
     DebateStarted
     | DebateResumed
     | CacheHit
     | MemoryRecalled
     | MemoryForgotten
+    | Gathering
+    | Advised
     | ModeChosen
     | TurnStarted
     | TurnRuledOut

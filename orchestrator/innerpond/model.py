@@ -14,6 +14,8 @@ import orjson
 Tier = Literal["small", "medium", "large"]
 TIERS: tuple[Tier, ...] = ("small", "medium", "large")
 
+TOOL_CHOICE = "tool"  # marks the purchase of a tool call
+
 _ASCII = bytes(range(128))
 _TOKENS_PER_MESSAGE = 8  # for its role and the chat template's marks
 
@@ -35,7 +37,7 @@ class Terms:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """A model's request to run one of the caller's tools."""
+    """A model's request to run a tool."""
 
     id: str
     name: str
@@ -44,7 +46,7 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Tools:
-    """The caller's own tools, which a direct answer may call."""
+    """The tools that a reply may call."""
 
     # Each has its `name`, and perhaps a `description` and `parameters`.
     functions: tuple[Mapping[str, Any], ...]
@@ -169,6 +171,11 @@ class Receipt:
     choice: str = ""  # the reason in one word, for counting
     held_usd: Decimal = Decimal(0)  # what the cap counts: the worst case, unless the cost is known
     large_usd: Decimal = Decimal(0)  # what the same tokens would have cost on the large tier
+
+    @property
+    def is_of_a_tool(self) -> bool:
+        """Then `endpoint` is the tool's server, `model` is its name, and `tier` means nothing."""
+        return self.choice == TOOL_CHOICE
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,9 @@ class Profile:
     findings: tuple[int, int]
     section_items: tuple[int, int]
 
+    reading_share: float  # of the usual tokens of files and tool results in a prompt
+    has_librarian: bool  # a model says what to search files for
+
     recall_tokens: int
     memory_prompt_tokens: int
     memories_scored_at_once: int
@@ -47,6 +50,8 @@ FULL = Profile(
     verdict_tokens=300,
     findings=(0, 6),
     section_items=(0, 5),
+    reading_share=1,
+    has_librarian=True,
     recall_tokens=800,
     memory_prompt_tokens=4000,
     memories_scored_at_once=8,
@@ -66,6 +71,8 @@ COMPACT = Profile(
     verdict_tokens=120,
     findings=(1, 1),
     section_items=(1, 1),
+    reading_share=0.35,
+    has_librarian=False,
     recall_tokens=250,
     memory_prompt_tokens=500,
     memories_scored_at_once=1,

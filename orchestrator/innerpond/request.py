@@ -60,6 +60,7 @@ class Request:
     sampling: Mapping[str, Any] = field(default_factory=dict, repr=False)
     effort: Effort | None = field(default=None, repr=False)
     files: tuple[Attachment, ...] = field(default=(), repr=False)
+    documents: str = field(default="", repr=False)  # the files, fenced, once a debate reads them whole
 
     @property
     def later_settings(self) -> list[tuple[str, Any]]:
@@ -70,6 +71,10 @@ class Request:
         if self.files:
             settings.append(("files", self.files))
         return settings
+
+    @property
+    def brings_tool_results(self) -> bool:
+        return bool(self.since) and self.since[-1].role == "tool"
 
     @property
     def begun_reply(self) -> str:

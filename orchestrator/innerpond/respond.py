@@ -5,7 +5,8 @@ from innerpond.auto.small_talk import answer_small_talk, reason_not_to_debate
 from innerpond.debate.loop import run_debate
 from innerpond.events import DebateCompleted, DebateWaiting
 from innerpond.model import Tier
-from innerpond.report.answer import answer_directly
+from innerpond.reading.opening import set_pasted_aside
+from innerpond.report.answer import answer_directly, answer_on_advice
 from innerpond.runtime.context import DebateContext
 
 Fallback = AutoChoices | Tier  # for a request that has no panel: let `auto` choose, or ask this tier
@@ -14,6 +15,10 @@ Fallback = AutoChoices | Tier  # for a request that has no panel: let `auto` cho
 async def respond(context: DebateContext, fallback: Fallback) -> DebateCompleted | DebateWaiting:
     """Raises `ModelError`. The transcript's panel is the one requested, or that `auto` chose earlier."""
     panel = context.transcript.panel
+    advice = context.transcript.advice
+    set_pasted_aside(context, panel)
+    if panel and advice and advice.debate_id:
+        return await answer_on_advice(context, panel, advice)
     if context.request.begun_reply and (panel or isinstance(fallback, AutoChoices)):
         return await answer_small_talk(context, "This only asks for the last answer to be continued.")
     if panel:
@@ -23,4 +28,4 @@ async def respond(context: DebateContext, fallback: Fallback) -> DebateCompleted
         return await answer_small_talk(context, reason)
     if isinstance(fallback, AutoChoices):
         return await run_auto(context, fallback)
-    return await answer_directly(context, fallback)
+    return await answer_directly(context, fallback, searches_long=False)

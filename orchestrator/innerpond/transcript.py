@@ -1,6 +1,7 @@
 """The state of a debate: a fold over its events."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from decimal import Decimal
 from typing import Literal
 
@@ -9,6 +10,7 @@ from innerpond.model import Receipt, Terms, Usage
 from innerpond.panels.schema import Panel
 from innerpond.protocols.spec import ANSWER, DRAFT, RECORD, REPORT, SUMMARY
 from innerpond.request import Recalled
+from innerpond.sources import Evidence
 from innerpond.text.similarity import contains
 
 Status = Literal["running", "waiting", "completed", "failed", "cancelled"]
@@ -46,6 +48,8 @@ class Transcript:
         self.was_escalated = False
         self.recalled: tuple[Recalled, ...] = ()
         self.voided: list[events.Turn] = []  # begun before a recalled memory was forgotten
+        self.evidence = Evidence()
+        self.advice: events.Advised | None = None
         self.has_answer_text = False
         self.cache_hit: events.CacheHit | None = None
         self._position: dict[str, int] = {}
@@ -97,6 +101,12 @@ class Transcript:
                 self.receipts.append(event.receipt)
             case events.Degraded():
                 self.degraded.append(event.note)
+            case events.Advised():
+                self.advice = event
+                if event.debate_id:
+                    self.mode = "direct"
+            case _ if isinstance(event, events.Gathering):
+                self.evidence = _with(self.evidence, event)
             case _ if isinstance(event, events.Ending):
                 self.end = event
                 self.was_escalated |= isinstance(event, events.DebateWaiting)
@@ -104,6 +114,8 @@ class Transcript:
     def _void(self) -> None:
         self.voided += self.started
         self.recalled = ()
+        self.evidence = Evidence()
+        self.advice = None
         self.started = []
         self.finished = []
         self.speaking = set()
@@ -201,3 +213,22 @@ class Transcript:
             ):
                 return finished.turn.id
         return None
+
+
+def _with(evidence: Evidence, event: events.Gathering) -> Evidence:
+    match event:
+        case events.FilesOpened():
+            return replace(evidence, files=event.files, method=event.method, searches=event.searches)
+        case events.FilesNoted():
+            return replace(evidence, notes=event.notes, noted=event.places, noted_tokens=event.tokens)
+        case events.SourcesRead():
+            return replace(
+                evidence,
+                sources={**evidence.sources, **{source.label: source for source in event.new}},
+                readings={**evidence.readings, event.reader: event.labels},
+            )
+        case events.ToolUsed():
+            new = {event.new.label: event.new} if event.new else {}
+            return replace(
+                evidence, sources={**evidence.sources, **new}, tool_uses=(*evidence.tool_uses, event.use)
+            )

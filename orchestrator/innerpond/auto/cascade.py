@@ -9,6 +9,7 @@ from innerpond.auto.small_talk import answer_small_talk, reason_by_words
 from innerpond.auto.triage import UNKNOWN, Triage, triage
 from innerpond.debate.loop import run_debate
 from innerpond.events import DebateCompleted, DebateWaiting, Mode, ModeChosen, TurnFinished, TurnLost
+from innerpond.evidence.pasted import without_pasted
 from innerpond.model import NO_LIMITS, CallLimits, Message, ModelError, Tier, estimate_tokens
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import make_plan
@@ -75,6 +76,8 @@ class _Cascade:
         default = panels.get(self._choices.default)
         is_short = estimate_tokens(request.question) <= _LONGEST_GREETING
         reason = reason_by_words(request)
+        if request.brings_tool_results and request.tools:  # an earlier answer's own calls, which had no debate
+            return await self._direct("large", "The caller's tools have replied.")
         if reason and request.history:
             return await answer_small_talk(context, reason)
         if panels or is_short:
@@ -94,6 +97,8 @@ class _Cascade:
                 return await self._direct(
                     "large", f"{found.reason} A debate does not fit the request's terms."
                 )
+            case "check" | "reply" if request.files or request.tools:
+                return await self._direct("medium", found.reason)  # trial answers have neither
             case "check":
                 context.record(ModeChosen("direct", None, found.reason))
                 # Two replies to what may be a greeting always differ, and that is no reason to debate it.
@@ -195,7 +200,8 @@ class _Cascade:
         model = context.model
         if panel.protocol.numbers_lines and is_too_long(context.request):
             return False
-        view = replace(context.view(), request=as_seen_by(panel, context.request))
+        request = without_pasted(context.request, panel) if context.library else context.request
+        view = replace(context.view(), request=as_seen_by(panel, request))
         plan = make_plan(model, view, panel)
         if plan.short_of == "budget":
             context.was_limited_by_cap = True

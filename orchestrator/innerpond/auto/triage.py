@@ -113,6 +113,8 @@ def _excerpt(request: Request) -> str:
     if request.system:
         background.append(f"Instructions: {request.system}")
     background += [f"Earlier, {earlier.role}: {earlier.text}" for earlier in request.history[-2:]]
+    if request.files:
+        background.append(f"Attached: {', '.join(file.name for file in request.files)}")
     lines = [prompts.indent(line[:_MOST_BACKGROUND_CHARACTERS]) for line in background]
     message = request.question
     if len(message) > _MOST_CHARACTERS:  # the question may come before a pasted document, or after it

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from innerpond.debate.actions import Action, Conclude, Judge, Progress, Speak, decide
 from innerpond.debate.step import finish_interrupted_step, round_of, run_step
+from innerpond.debate.tool_use import open_toolbox
 from innerpond.events import DebateCompleted, DebateWaiting, StopReason
 from innerpond.moderation import process, verdict
 from innerpond.panels.schema import Panel
@@ -11,6 +12,7 @@ from innerpond.planning.plan import Plan
 from innerpond.planning.schedule import Step, lacked_flaggers, unjudged_round
 from innerpond.prompting.review.listing import as_seen_by
 from innerpond.prompting.speakers import Speaker
+from innerpond.reading.opening import open_for_debate, set_pasted_aside
 from innerpond.report.dissent import frame_for
 from innerpond.report.prose import conclude_in_prose
 from innerpond.report.writer import conclude
@@ -22,6 +24,9 @@ _PURPOSES = {"budget": "to stay within the cost cap", "deadline": "to meet the d
 async def run_debate(context: DebateContext, panel: Panel) -> DebateCompleted | DebateWaiting:
     """Goes on from wherever the transcript stands, so it both starts and resumes a debate."""
     context.request = as_seen_by(panel, context.request)
+    set_pasted_aside(context, panel)
+    await open_for_debate(context, panel)
+    await open_toolbox(context, panel)
     await finish_interrupted_step(context, panel)
     progress = Progress(unjudged_round(panel, context.view()))
     try:
@@ -78,6 +83,7 @@ async def _end(
         stop_reason=stop_reason,
         finish_reason=conclusion.finish_reason,
         process=process.measure(context, panel, conclusion.report),
+        tool_calls=conclusion.tool_calls,
     )
 
 

@@ -15,6 +15,7 @@ from innerpond.planning.schedule import Step, remaining
 from innerpond.prompting import calls, context_window
 from innerpond.prompting.speakers import Speaker
 from innerpond.prompting.summarising import make_room
+from innerpond.reading import choosing
 from innerpond.runtime.context import DebateContext
 from innerpond.runtime.view import DebateView
 
@@ -29,6 +30,7 @@ async def run_step(context: DebateContext, panel: Panel, plan: Plan, step: Step,
         step = step.only(
             [replace(scheduled, role=await pick_speaker(context, panel, scheduled.role, limits))]
         )
+    await choosing.for_speakers(context, panel, step.speakers, share)
     for speaker in step.speakers:
         # A draft quotes no turns, and a summary of drafts is of no use to whoever must amend one.
         if speaker.stage.reply_format != "answer" and not panel.protocol.is_shuffled:
@@ -49,7 +51,7 @@ async def run_step(context: DebateContext, panel: Panel, plan: Plan, step: Step,
         context.open_turn(speaker.role, speaker.stage.name, round, step.number, speaker.option, speaker.model)
         for speaker in step.speakers
     ]
-    cutoff = _cutoff(panel, len(turns))
+    cutoff = _cutoff(context, panel, len(turns))
     speculator = _Speculator(context, panel, plan, step, awaits_verdict=bool(unjudged_round))
     async with asyncio.TaskGroup() as work:
         for turn, call in zip(turns, turn_calls, strict=True):
@@ -69,7 +71,7 @@ async def finish_interrupted_step(context: DebateContext, panel: Panel) -> None:
         return
     plan = make_plan(context.model, view, panel)
     earlier = view.before(turns[0].step)
-    cutoff = _cutoff(panel, len(turns))
+    cutoff = _cutoff(context, panel, len(turns))
     async with asyncio.TaskGroup() as work:
         for turn in turns:
             context.record(TurnRestarted(turn))
@@ -112,6 +114,8 @@ class _Speculator:
         steps = remaining(panel, view)
         if not steps or context.speculations or _is_picked_by_moderator(panel, steps[0]):
             return
+        if view.evidence.is_searched or context.tools:  # the next calls depend on what is yet to be fetched
+            return
         supposed = view.supposing(spoken)
         if self._step.ends_round:
             if context.points.read(spoken[-1].text).novelty < _FRESH:
@@ -132,7 +136,9 @@ def _calls_for(
     return step_calls
 
 
-def _cutoff(panel: Panel, speakers: int) -> Cutoff:
+def _cutoff(context: DebateContext, panel: Panel, speakers: int) -> Cutoff:
+    if context.tools:  # whoever takes longest may be the one who brings evidence
+        return Cutoff()
     # On a CPU the speakers share one engine, and the last is not slow but only last.
     grace_s = panel.protocol.straggler_grace_s
     if grace_s is not None and panel.profile.runs_side_calls:

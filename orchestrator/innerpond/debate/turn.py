@@ -1,18 +1,22 @@
 """One role's turn, and the one second chance that it gets if it is ruled out."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
+from innerpond.debate import tool_use
 from innerpond.debate.stragglers import STRAGGLED, Cutoff
-from innerpond.debate.turn_stream import FieldTurnStream, TurnStream
+from innerpond.debate.turn_stream import FieldTurnStream, JsonTurnStream, TurnStream
 from innerpond.events import Turn, TurnFinished, TurnLost, TurnRuledOut
-from innerpond.model import TIERS, Call, Message, ModelError
+from innerpond.model import TIERS, Call, Message, ModelError, Reply
 from innerpond.moderation import rulings
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan
-from innerpond.prompting import context_window, framing, steering
+from innerpond.prompting import calls, context_window, framing, readers, steering
 from innerpond.prompting.review import findings
-from innerpond.prompting.speakers import options_of
+from innerpond.prompting.speakers import Speaker, options_of
+from innerpond.quoting.check import QuoteCheck
+from innerpond.runtime.affordability import has_room, spendable_usd
 from innerpond.runtime.context import DebateContext
 from innerpond.text import json_validation
 from innerpond.text.language import language_of
@@ -52,6 +56,22 @@ async def speak(
     context.degrade(f"{turn.id} ({turn.role}) was lost: {failure}")
 
 
+@dataclass(frozen=True, slots=True)
+class _Said:
+    """A turn that has yet to be ruled on."""
+
+    finished: TurnFinished
+    endpoint: str
+    quotes: QuoteCheck
+
+
+class _ToolsCalled(Exception):
+    """The reply was tool calls, and not yet the turn."""
+
+    def __init__(self, reply: Reply) -> None:
+        self.calls = reply.tool_calls
+
+
 class _TurnTaker:
     """Asks for one turn's text, and has it checked."""
 
@@ -67,6 +87,7 @@ class _TurnTaker:
         self._context = context
         self._panel = panel
         self._limits = plan.turn_limits
+        self._share = plan.shape.turn_share
         self._is_moderated = plan.moderates
         self._turn = turn
         self._stage = panel.protocol.stage(turn.stage)
@@ -76,18 +97,56 @@ class _TurnTaker:
 
     async def run(self, call: Call) -> str:
         """Why the turn was ruled out for good, or "" if it stands."""
-        reason = await self._try(call, may_consult=self._is_moderated)
+        call, said = await self._use_tools(call)
+        reason = await self._rule_on(said or await self._ask(call), may_consult=self._is_moderated)
         if reason:
             again = self._second_chance(call, reason)
             if again:
-                return await self._try(again, may_consult=False)
+                return await self._rule_on(await self._ask(again), may_consult=False)
         return reason
 
-    async def _try(self, call: Call, may_consult: bool) -> str:
+    async def _use_tools(self, call: Call) -> tuple[Call, _Said | None]:
+        """The call with the tools' results in it, and the turn, if the speaker has already spoken it."""
         context = self._context
-        finished, endpoint = await self._ask(call)
+        if not context.tools or self._stage.duty == "brief":
+            return call, None
+        speaker = Speaker.of(self._panel, self._turn)
+        runner = tool_use.ToolRunner(context, self._turn, readers.key_of(speaker), self._limits)
+        for _ in range(tool_use.MOST_ROUNDS):
+            offering = tool_use.with_tools(context, call, self._limits)
+            if offering is None:
+                break
+            try:
+                return call, await self._ask_with_tools(offering, is_look_up=tool_use.has_a_form(call))
+            except _ToolsCalled as called:
+                await runner.run(called.calls)
+            view = context.view().before(self._turn.step)
+            informed = replace(calls.for_turn(view, self._panel, speaker, self._share), turn=self._turn.id)
+            is_affordable = context.model.least_usd(informed) <= spendable_usd(context.model, self._limits)
+            if not (is_affordable and has_room(context.model, [informed])):
+                break
+            call = informed
+        return call, None
+
+    async def _ask_with_tools(self, offering: Call, is_look_up: bool) -> _Said | None:
+        """Raises `_ToolsCalled`. A model that cannot take tools still gets its turn without them."""
+        try:
+            if not is_look_up:
+                return await self._ask(offering)
+            reply = await self._context.call(offering, self._limits)
+        except ModelError as error:
+            self._context.degrade(f"{self._turn.id} ({self._turn.role}) could not use the tools: {error}")
+            return None
+        if reply.tool_calls:
+            raise _ToolsCalled(reply)
+        return None
+
+    async def _rule_on(self, said: _Said, may_consult: bool) -> str:
+        context = self._context
+        finished = replace(said.finished, cites=said.quotes.cites(said.finished.text))
+        said.quotes.note_removed(f"{self._turn.id} ({self._turn.role})")
         reason = await self._check(finished, may_consult)
-        context.model.rate(self._turn.role, endpoint, is_good=not reason)
+        context.model.rate(self._turn.role, said.endpoint, is_good=not (reason or said.quotes.removed))
         if reason:
             context.record(TurnRuledOut(self._turn, finished.text, reason))
             await context.cancel_speculations()
@@ -106,64 +165,71 @@ class _TurnTaker:
         self._on_spoken(finished)
         return await rulings.rule(self._context, call, screening.rulings, self._limits)
 
-    async def _ask(self, call: Call) -> tuple[TurnFinished, str]:
-        """The turn, and the endpoint that gave it."""
+    async def _ask(self, call: Call) -> _Said:
         asks = {"findings": self._ask_for_findings, "framing": self._ask_for_framing}
         ask = asks.get(self._stage.reply_format, self._ask_for_text)
         return await ask(call)
 
-    async def _ask_for_findings(self, call: Call) -> tuple[TurnFinished, str]:
+    async def _ask_for_findings(self, call: Call) -> _Said:
         context = self._context
         reply = await context.call(call, self._limits)
         context.note_if_cut(self._turn, reply)
-        review = findings.read(context.view(), self._stage, reply.text)
+        quotes = QuoteCheck.of(context)
+        review = findings.read(context.view(), self._stage, quotes.checked_json(reply.text))
         if review.has_rejects:
             context.degrade("A finding was left out, since it named no line under review or was incomplete.")
-        return TurnFinished(self._turn, review.text, findings=review.findings), reply.endpoint
+        return _Said(TurnFinished(self._turn, review.text, findings=review.findings), reply.endpoint, quotes)
 
-    async def _ask_for_framing(self, call: Call) -> tuple[TurnFinished, str]:
+    async def _ask_for_framing(self, call: Call) -> _Said:
         """A reply that is of no use is not asked for again, since the debate has sides without it."""
         context = self._context
         reply = await context.call(call, self._limits)
         context.note_if_cut(self._turn, reply)
-        found = framing.read(reply.text, self._panel.profile)
+        quotes = QuoteCheck.of(context, adds_citations=False)
+        found = framing.read(quotes.checked_json(reply.text), self._panel.profile)
         finished = TurnFinished(self._turn, "", framing=found)
         options = options_of(context.view().supposing([finished]))
         found = replace(found, options=options)
         text = framing.as_text(found, language_of(context.request.question))
-        return TurnFinished(self._turn, text, framing=found), reply.endpoint
+        return _Said(TurnFinished(self._turn, text, framing=found), reply.endpoint, quotes)
 
-    async def _ask_for_text(self, call: Call) -> tuple[TurnFinished, str]:
+    async def _ask_for_text(self, call: Call) -> _Said:
         context = self._context
         turn = self._turn
         is_answer = self._stage.reply_format == "answer"
         has_directive = self._stage.reply_format == "directive"
-        stream = (
-            FieldTurnStream(context, turn, steering.ASSESSMENT)
-            if has_directive
-            else TurnStream(context, turn)
-        )
+        stream = TurnStream(context, turn)
+        if has_directive:
+            stream = FieldTurnStream(context, turn, steering.ASSESSMENT)
+        elif call.response_format and stream.quotes.is_on:
+            stream = JsonTurnStream(context, turn)
         try:
             async with self._cutoff.applied(self._stage.drafts_for_writer):
                 reply = await context.call(call, self._limits, stream.say, stream.restart)
         except ModelError as error:
             if error.code not in _WHY_CUT:
+                if call.tools:  # it will be asked again without them
+                    stream.restart()
                 raise
             text, note = stream.finish(cut=True)
             if not text:
                 raise
             context.degrade(f"{turn.id} ({turn.role}) was cut short {_WHY_CUT[error.code]}.")
-            return TurnFinished(turn, text, note, is_cut=is_answer), ""
+            return _Said(TurnFinished(turn, text, note, is_cut=is_answer), "", stream.quotes)
+        if reply.tool_calls and call.tools:
+            stream.restart()
+            raise _ToolsCalled(reply)
         context.note_if_cut(turn, reply)
         is_cut = reply.finish == "length"
         text, note = stream.finish(cut=is_cut)
         if is_answer:
             text = json_validation.unfenced(text) if call.response_format else text
-            return TurnFinished(turn, text, is_cut=is_cut), reply.endpoint
+            return _Said(TurnFinished(turn, text, is_cut=is_cut), reply.endpoint, stream.quotes)
         directive = None
         if has_directive:
             directive = steering.read_directive(context.view(), self._panel, reply.text)
-        return TurnFinished(turn, text, note, directive=directive), reply.endpoint
+        finished = TurnFinished(turn, text, note, directive=directive, searches=stream.searches)
+        return _Said(finished, reply.endpoint, stream.quotes)
 
     def _second_chance(self, call: Call, reason: str) -> Call | None:
         """A tier higher if the plan allows, else on the same one, else not at all."""

@@ -3,6 +3,7 @@
 import re
 
 from innerpond.events import Turn, TurnRestarted, TurnText
+from innerpond.quoting.check import QuoteCheck
 from innerpond.runtime.context import DebateContext
 from innerpond.text import structured
 
@@ -10,40 +11,55 @@ from innerpond.text import structured
 _NOTE = re.compile(
     r"<\s?(?:private.?)?notes?\s?>(.*?)(?:<\s?/\s?(?:private.?)?notes?\s?>|$)", re.IGNORECASE | re.DOTALL
 )
+_SEARCH = re.compile(r"<search>(.*?)(?:</search>|$)", re.IGNORECASE | re.DOTALL)
+_MOST_SEARCHES = 2
+_MOST_SEARCH_CHARS = 200
 _UNFINISHED_TAG = re.compile(r"<[\w -]{0,15}$")
 
 
 class TurnStream:
-    """Publishes a turn's text as it arrives, leaving out its private notes."""
+    """Publishes a turn's text as it arrives, leaving out its private notes, searches and false quotations."""
 
     def __init__(self, context: DebateContext, turn: Turn) -> None:
         self._context = context
         self._turn = turn
         self._raw = ""
         self._public = ""
+        self._may_search = context.transcript.evidence.is_searched
+        self.quotes = QuoteCheck.of(context)
+
+    @property
+    def searches(self) -> tuple[str, ...]:
+        found = _SEARCH.findall(self._raw) if self._may_search else []
+        return tuple(search.strip()[:_MOST_SEARCH_CHARS] for search in found[:_MOST_SEARCHES])
 
     def say(self, text: str) -> None:
         self._raw += text
         visible = self._raw
         if "<" in visible:
-            visible = _NOTE.sub("", visible)
+            visible = self._without_tags(visible)
             visible = _UNFINISHED_TAG.sub("", visible)  # it may turn out to open a note
-        self._publish(visible)
+        self._publish(self.quotes.checked(visible, is_whole=False))
 
     def restart(self) -> None:
         if self._public:
             self._context.record(TurnRestarted(self._turn))
         self._raw = ""
         self._public = ""
+        self.quotes = QuoteCheck.of(self._context)
 
     def finish(self, cut: bool) -> tuple[str, str]:
         """Returns the public text and the private notes."""
         notes = [note.strip() for note in _NOTE.findall(self._raw)]
-        visible = _NOTE.sub("", self._raw).rstrip()
+        visible = self.quotes.checked(self._without_tags(self._raw).rstrip())
         if cut and self._public and not notes:
             visible += "…"
         self._publish(visible)
         return self._public, " ".join(notes)
+
+    def _without_tags(self, text: str) -> str:
+        text = _NOTE.sub("", text)
+        return _SEARCH.sub("", text) if self._may_search else text
 
     def _publish(self, visible: str) -> None:
         unpublished = visible.strip()[len(self._public) :]
@@ -72,3 +88,14 @@ class FieldTurnStream(TurnStream):
     def restart(self) -> None:
         super().restart()
         self._reply = ""
+
+
+class JsonTurnStream(TurnStream):
+    """For a draft in the caller's own format, whose strings can be checked only once it is whole."""
+
+    def say(self, text: str) -> None:
+        self._raw += text
+
+    def finish(self, cut: bool) -> tuple[str, str]:
+        self._publish(self.quotes.checked_json(self._raw))
+        return self._public, ""

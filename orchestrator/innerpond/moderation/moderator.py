@@ -6,6 +6,7 @@ from typing import Any
 from innerpond.model import Call, CallLimits, ModelError
 from innerpond.panels.schema import Panel
 from innerpond.prompting import calls
+from innerpond.quoting.check import QuoteCheck
 from innerpond.runtime.context import DebateContext
 from innerpond.runtime.view import DebateView
 from innerpond.text import structured
@@ -29,7 +30,7 @@ async def consult(context: DebateContext, call: Call, limits: CallLimits) -> dic
         reply = await context.call(call, limits)
     except ModelError:
         return {}
-    return structured.read(reply.text)
+    return structured.read(QuoteCheck.of(context).checked_json(reply.text))
 
 
 async def pick_speaker(context: DebateContext, panel: Panel, scheduled: str, limits: CallLimits) -> str:

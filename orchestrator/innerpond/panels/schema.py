@@ -45,6 +45,7 @@ StageName = Annotated[
 ]
 Style = Literal["answer", "report"]
 
+MOST_SERVERS = 32
 _MOST_ROLES = 16
 _DEVIL = {
     "identity": "the devil's advocate",
@@ -137,6 +138,8 @@ class Panel(Document):
     moderation: Moderation = Moderation()
     tasks: dict[StageName, Line] = Field(default_factory=dict)
     playbooks: tuple[Playbook, ...] = Field((), max_length=20)
+    # The operator's servers. Left out of dumps while unset, as `style` is.
+    tools: tuple[Name, ...] | None = Field(None, max_length=MOST_SERVERS, exclude_if=lambda names: names is None)
     roles: dict[Name, Role] = Field(max_length=_MOST_ROLES)
 
     @field_validator("roles")

@@ -33,7 +33,7 @@ class Estimator:
 
     def __init__(self, model: Model, view: DebateView, panel: Panel, steps: Sequence[Step]) -> None:
         self._model = model
-        self._view = view
+        self._view = replace(view, is_forecast=True) if view.evidence.is_searched else view
         self._panel = panel
         self._steps = steps
         self._estimates: dict[Shape, Estimate] = {}
@@ -86,6 +86,7 @@ class Estimator:
             speaker.model,
             speaker.stage.most_tokens,
             speaker.stage.reply_format,
+            self._view.evidence.is_searched and speaker.stage.passage_tokens,
             shape.turn_tier,
             shape.thrifty,
             shape.turn_share,

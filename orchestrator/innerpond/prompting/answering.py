@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from innerpond.events import TurnFinished
-from innerpond.model import Message
+from innerpond.model import Call, Message
 from innerpond.panels.schema import Panel, Role
 from innerpond.prompting import prompts
 from innerpond.prompting.speakers import is_draft
@@ -23,6 +23,10 @@ _USE_OF_NOTES = (
     "Think it through yourself. Take from the notes only what makes the answer better, such as a trap, a "
     "sum, a test or a step that you would have missed, and check it first. Never mention the notes, the "
     "advisers or their labels."
+)
+USE_OF_TOOLS = (
+    "Where your tools can get a fact or do a deed that the user needs, call them first, and never guess "
+    "their results. What follows is for your last reply, once you need no more tools."
 )
 _FORM = """\
 Write the reply to the user, in the language of their message:
@@ -42,6 +46,9 @@ _ASKS_FOR_A_FORM = re.compile(
     r"|\b(?:one|two|three|single|\d+)[ -](?:word|line|sentence|paragraph|bullet)|用.{1,8}回答|一[句段]话",
     re.IGNORECASE | re.MULTILINE,
 )
+_SPEAKS_OF_FORM = re.compile(
+    r"\b(?:format|output|only|exactly|xml|yaml|csv|html|plain text|words|characters)\b|格式|输出|只", re.IGNORECASE
+)
 _ENDS = 500  # characters at each end of a message; between them may lie a document
 # Left free, a small model lists every side and takes none.
 _LEAD_INS = {
@@ -52,19 +59,33 @@ _SECTION_OF_EACH = ("recommendation", "tradeoffs", "next_steps", "risks")
 
 
 def messages(request: Request, panel: Panel, turns: Sequence[TurnFinished], task: str) -> tuple[Message, ...]:
+    return with_advice(request, advice(panel, turns, task))
+
+
+def advice(panel: Panel, turns: Sequence[TurnFinished], task: str) -> tuple[str, ...]:
+    if not turns:
+        return "\n\n", task
+    return _NOTES_BEGIN, *(_note(panel, finished) for finished in turns), _NOTES_END, task
+
+
+def with_advice(request: Request, advice: Sequence[str]) -> tuple[Message, ...]:
     """The caller's system message stays one, so that it governs the reply as it would a single call."""
     unlabelled = tuple(replace(memory, label="") for memory in request.recalled)
-    *earlier, last = prompts.conversation(
-        replace(request, history=prompts.without_old_labels(request.history), recalled=unlabelled)
-    )
-    parts = [*last.parts, "\n\n"]
-    if turns:
-        parts = [*last.parts, _NOTES_BEGIN, *(_note(panel, finished) for finished in turns), _NOTES_END]
-    return (*earlier, Message(last.role, (*parts, task)))
+    history = prompts.without_old_labels(request.history)
+    return prompts.conversation(replace(request, history=history, recalled=unlabelled), advice)
+
+
+def advice_in(call: Call) -> tuple[str, ...]:
+    """What `with_advice` added to the question."""
+    parts = next(message for message in reversed(call.messages) if message.role == "user").parts
+    first = next(index for index in reversed(range(len(parts))) if parts[index] in ("\n\n", _NOTES_BEGIN))
+    return parts[first:]
 
 
 def task(request: Request, panel: Panel, role: Role, max_tokens: int, steer: Sequence[str]) -> str:
     lines = [prompts.card(role), *(line for line in steer if line)]
+    if request.tools:
+        lines.append(USE_OF_TOOLS)
     lines.append(_SHORT_FORM if panel.profile.short_sentences else _FORM)
     words = max(1, max_tokens // 3)
     if language_of(request.question) == "zh":
@@ -85,6 +106,14 @@ def may_set_the_form(request: Request) -> bool:
     return bool(request.system) or any(_ASKS_FOR_A_FORM.search(text) for text in ends)
 
 
+def sets_the_form(request: Request) -> bool:
+    """Surer than `may_set_the_form`: a system message counts only if it speaks of the form."""
+    if request.response_format or request.stop or _SPEAKS_OF_FORM.search(request.system):
+        return True
+    texts = (request.system, request.question[:_ENDS], request.question[-_ENDS:])
+    return any(_ASKS_FOR_A_FORM.search(text) for text in texts)
+
+
 def on_using_notes(panel: Panel) -> list[str]:
     if panel.profile.short_sentences:
         return []
@@ -94,6 +123,8 @@ def on_using_notes(panel: Panel) -> list[str]:
 def lead_ins(request: Request, panel: Panel) -> tuple[str, ...]:
     """None where the caller has set the answer's form."""
     if not panel.profile.short_sentences or may_set_the_form(request) or request.response_format:
+        return ()
+    if request.tools:  # a grammar would rule out calling them
         return ()
     return _LEAD_INS.get(language_of(request.question), ())
 

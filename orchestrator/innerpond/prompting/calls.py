@@ -7,7 +7,7 @@ from typing import Any
 from innerpond.events import TurnFinished
 from innerpond.model import Call, Message, Tier, prompt_tokens, tool_tokens
 from innerpond.panels.schema import Panel, Role
-from innerpond.prompting import answering, context_window, framing, lengths, prompts, steering
+from innerpond.prompting import answering, context_window, framing, lengths, prompts, readers, steering
 from innerpond.prompting.lengths import LEAST_ANSWER_TOKENS
 from innerpond.prompting.review import findings
 from innerpond.prompting.speakers import Speaker, options_of
@@ -32,6 +32,10 @@ class ReportTask:
     written: str = ""  # so far, if this call continues a report
     turns: Sequence[TurnFinished] | None = None  # to quote; None for as many as fit
     steer: str = ""
+    shows_evidence: bool = True  # passages and tool results
+
+
+LEAST_REPORT = ReportTask(share=0, turns=(), shows_evidence=False)  # whose price is always held back
 
 
 def for_turn(view: DebateView, panel: Panel, speaker: Speaker, share: float = 1) -> Call:
@@ -59,7 +63,7 @@ def for_turn(view: DebateView, panel: Panel, speaker: Speaker, share: float = 1)
 def for_moderator(
     view: DebateView, panel: Panel, task: str, form: Mapping[str, Any], max_tokens: int
 ) -> Call:
-    call = _debate_call(view, panel, MODERATOR, _MODERATOR_ROLE, task, max_tokens)
+    call = _debate_call(view.without_documents(), panel, MODERATOR, _MODERATOR_ROLE, task, max_tokens)
     return replace(
         call, turn=MODERATOR_TURN, response_format=form, lead_ins=panel.profile.json_lead_ins, is_routine=True
     )
@@ -68,13 +72,17 @@ def for_moderator(
 def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
     """The call that concludes the debate, in the panel's style."""
     name, role = panel.reporter
+    evidence = ""
+    if wanted.shows_evidence:
+        evidence = readers.shown(view, readers.of_writer(view, panel, wanted.share))
+    citing = readers.how_to_cite(view, panel.profile.short_sentences) if wanted.shows_evidence else []
     if panel.style == "answer":
-        steer = [*answering.on_using_notes(panel), wanted.steer]
+        steer = [*answering.on_using_notes(panel), *citing, wanted.steer]
         max_tokens = lengths.of_answer(view, role, wanted.share)
-        return _prose_answer_call(view, panel, name, role, max_tokens, steer, wanted.turns)
+        return _prose_answer_call(view, panel, name, role, max_tokens, steer, wanted.turns, evidence)
     max_tokens = lengths.of_report(view, role, wanted.share)
     if wanted.as_prose:
-        task = prompts.prose_report_task(role, max_tokens)
+        task = evidence + "\n".join([prompts.prose_report_task(role, max_tokens), *citing])
         call = _debate_call(view, panel, name, role, task, max_tokens, wanted.turns)
         messages = call.messages + prompts.continuation(wanted.written)
         return replace(
@@ -82,7 +90,8 @@ def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
         )
 
     sections = wanted.sections or [section for section in panel.protocol.sections if section is not FINDINGS]
-    task = prompts.report_task(role, panel.profile, sections, wanted.written, max_tokens, wanted.steer)
+    orders = "\n".join(filter(None, [wanted.steer, *citing]))
+    task = evidence + prompts.report_task(role, panel.profile, sections, wanted.written, max_tokens, orders)
     return replace(
         _debate_call(view, panel, name, role, task, max_tokens, wanted.turns),
         response_format=response_format(sections, panel.profile.section_items),
@@ -93,24 +102,41 @@ def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
 
 
 def needs_answer(request: Request, panel: Panel) -> bool:
-    """Whether the caller's format leaves no room for the report, so that the answer is drawn from it."""
+    """Whether the caller's format or tools leave no room for the report, so that the answer is drawn from it."""
     if panel.style == "answer":
         return False
     _, role = panel.reporter
     is_too_short = request.max_tokens is not None and request.max_tokens < role.max_tokens
-    return is_too_short or request.response_format is not None
+    return is_too_short or request.response_format is not None or request.tools is not None
 
 
 def for_answer(view: DebateView, panel: Panel, report: str) -> Call:
     request = view.request
     name, role = panel.reporter
     task = prompts.answer_task(report, request.max_tokens, as_json=request.response_format is not None)
+    if request.tools:
+        return for_advised_answer(view, panel, ("\n\n", f"{answering.USE_OF_TOOLS}\n{task}"))
     call = _answer_call(view, name, prompts.messages(request, [], task), role.tier)
     return replace(call, least_tier=role.least_tier, is_one_off=True)
 
 
-def for_direct_answer(view: DebateView, tier: Tier, default_tokens: int = ANSWER_TOKENS) -> Call:
-    call = _answer_call(view, DIRECT_ROLE, prompts.conversation(view.request), tier, default_tokens)
+def for_advised_answer(view: DebateView, panel: Panel, advice: Sequence[str]) -> Call:
+    """The writer's call where the caller has tools, with advice that is already put into words."""
+    name, role = panel.reporter
+    messages = answering.with_advice(view.request, advice)
+    call = _answer_call(view, name, messages, role.tier, lengths.of_answer(view, role, share=1))
+    effort = view.request.effort or role.reasoning_effort
+    return replace(call, least_tier=role.least_tier, tools=view.request.tools, effort=effort)
+
+
+def for_direct_answer(
+    view: DebateView, tier: Tier, default_tokens: int = ANSWER_TOKENS, reading_share: float = 1
+) -> Call:
+    advice: tuple[str, ...] = ()
+    if view.evidence.files and reading_share:
+        evidence = readers.shown(view, readers.of_direct_answer(view, tier, reading_share))
+        advice = ("\n\n", evidence + "\n".join(readers.how_to_cite(view)))
+    call = _answer_call(view, DIRECT_ROLE, prompts.conversation(view.request, advice), tier, default_tokens)
     return replace(call, tools=view.request.tools, continues=bool(view.request.begun_reply))
 
 
@@ -121,8 +147,8 @@ def shortest(answer: Call) -> Call:
 def least_calls(view: DebateView, panel: Panel | None) -> list[Call]:
     """The smallest calls that still give the user an answer."""
     if panel is None:
-        return [shortest(for_direct_answer(view, "small"))]
-    least = [for_report(view, panel, ReportTask(share=0, turns=[]))]
+        return [shortest(for_direct_answer(view, "small", reading_share=0))]
+    least = [for_report(view, panel, LEAST_REPORT)]
     if needs_answer(view.request, panel):
         least.append(shortest(for_answer(view, panel, report="")))
     return least
@@ -133,6 +159,8 @@ def _turn_call(view: DebateView, panel: Panel, speaker: Speaker, share: float) -
     role = panel.roles[name]
     stage = speaker.stage
     profile = panel.profile
+    evidence = readers.shown(view, readers.of_speaker(view, panel, speaker, share))
+    citing = readers.how_to_cite(view, profile.short_sentences)
     if stage.reply_format == "answer":
         task = panel.tasks.get(stage.name, stage.task)
         if speaker.model in view.models:  # or a cache in front of several models could give one reply to all
@@ -145,7 +173,10 @@ def _turn_call(view: DebateView, panel: Panel, speaker: Speaker, share: float) -
             }
             role = writer.model_copy(update=own)
             max_tokens = lengths.of_draft(view, role, share)
-        call = _prose_answer_call(view, panel, name, role, max_tokens, steer=[task], turns=[])
+        orders = [task, *citing, prompts.callers_tools(view.request)]
+        if view.request.tools:  # only the writer calls them
+            view = replace(view, request=replace(view.request, tools=None))
+        call = _prose_answer_call(view, panel, name, role, max_tokens, orders, [], evidence)
         return replace(
             call,
             restartable=True,
@@ -163,10 +194,12 @@ def _turn_call(view: DebateView, panel: Panel, speaker: Speaker, share: float) -
         form = framing.response_format(profile)
     else:
         steer = steering.for_turn(view, panel, stage)
-        task = prompts.speaker_task(view, panel, speaker, max_tokens, steer.lines)
+        if view.evidence.is_searched and not (profile.short_sentences or steer.response_format):
+            citing.append(readers.MAY_SEARCH)
+        task = prompts.speaker_task(view, panel, speaker, max_tokens, [*steer.lines, *citing])
         form = steer.response_format
         lead_ins = prompts.lead_ins(view.request, panel, speaker)
-    call = _debate_call(view, panel, name, role, task, max_tokens, reader=speaker.model)
+    call = _debate_call(view, panel, name, role, evidence + task, max_tokens, reader=speaker.model)
     return replace(
         call,
         response_format=form,
@@ -211,9 +244,10 @@ def _prose_answer_call(
     max_tokens: int,
     steer: Sequence[str],
     turns: Sequence[TurnFinished] | None,
+    evidence: str,
 ) -> Call:
     request = view.request
-    task = answering.task(request, panel, role, max_tokens, steer)
+    task = evidence + answering.task(request, panel, role, max_tokens, steer)
     if turns is None:
         turns = context_window.that_fit(view, panel, name, role, task, max_tokens)
     if panel.protocol.is_shuffled:
@@ -232,6 +266,7 @@ def _prose_answer_call(
         stop=request.stop,
         response_format=request.response_format,
         is_callers_format=True,
+        tools=request.tools,
         lead_ins=answering.lead_ins(request, panel),
         restartable=False,
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from innerpond.events import TurnFinished
-from innerpond.model import Call, Tier, estimate_tokens, prompt_tokens
+from innerpond.model import Call, Tier, estimate_tokens, prompt_tokens, tool_tokens
 from innerpond.panels.schema import Panel, Role
 from innerpond.prompting import prompts
 from innerpond.prompting.speakers import is_draft
@@ -37,13 +37,14 @@ def visible_to(view: DebateView, panel: Panel, name: str, hears: Sequence[str] |
 def room(view: DebateView, tier: Tier, task: str, max_tokens: int) -> int:
     """Tokens left for the turns. A question too long for the tier is sized for the roomiest model."""
     taken = prompt_tokens(prompts.messages(view.request, [], task)) + max_tokens + _QUOTE_TOKENS
+    taken += tool_tokens(view.request.tools)
     if taken < view.context_windows[tier]:
         return view.context_windows[tier] - taken
     return view.largest_window - taken
 
 
 def room_in(view: DebateView, call: Call) -> int:
-    task = call.messages[-1].parts[-1]
+    task = next(message for message in reversed(call.messages) if message.role == "user").parts[-1]
     return room(view, call.tier, task, call.max_tokens)
 
 

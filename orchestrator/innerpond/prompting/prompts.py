@@ -27,6 +27,8 @@ _RULES = (
     "You are one member of a panel that debates a question. Speak only in your own role, "
     "in the language of the question. Be specific, and never repeat an earlier turn."
 )
+_MOST_TOOLS_LISTED = 40
+_MOST_DESCRIPTION_CHARS = 160
 # The repeated words are taken out again. They show whether a space belongs at the seam.
 _GO_ON = (
     "Continue your last reply. Begin with its last five words, exactly as they are, and go on from there."
@@ -36,7 +38,8 @@ _GO_ON = (
 def messages(
     request: Request, turns: Sequence[TurnFinished], task: str, named: bool = False
 ) -> tuple[Message, ...]:
-    parts = [_question(request.system, request.history, request.question, request.since, request.recalled)]
+    preface = request.documents, callers_tools(request)
+    parts = [_question(request.system, request.history, request.question, request.since, request.recalled, preface)]
     if turns:
         parts.append("The debate so far:\n\n")
         parts += [_quote(finished, named) for finished in turns]
@@ -171,13 +174,28 @@ def answer_task(report: str, max_tokens: int | None, as_json: bool) -> str:
     return task
 
 
-def conversation(request: Request) -> tuple[Message, ...]:
-    """The user's own messages, as strictly alternating turns: some chat templates take nothing else."""
+def callers_tools(request: Request) -> str:
+    """For those who advise the writer, and cannot call these themselves."""
+    if request.tools is None:
+        return ""
+    lines = ["Whoever writes the reply can call these tools. Say which to call, and never guess their results."]
+    for function in request.tools.functions[:_MOST_TOOLS_LISTED]:
+        description = f"{function['name']}: {function.get('description', '')}"
+        lines.append(f"- {' '.join(description[:_MOST_DESCRIPTION_CHARS].split())}")
+    return "\n".join(lines)
+
+
+def conversation(request: Request, advice: Sequence[str] = ()) -> tuple[Message, ...]:
+    """The user's own messages, as strictly alternating turns: some chat templates take nothing else.
+
+    The `advice` goes last, but before any tool calls, so that it stays put as their results are added.
+    """
     turns = []
     instructions = [text for text in (request.system, _shared_memories(request.recalled)) if text]
     if instructions:
         turns.append(Message("system", ("\n\n".join(instructions),)))
-    for earlier in (*request.history, Earlier("user", request.question), *request.since):
+    question = Earlier("user", request.question)
+    for earlier in (*request.history, question, *request.since):
         message = _as_message(earlier, has_tools=request.tools is not None)
         if turns and turns[-1].role == message.role and message.role != "tool":
             last = turns.pop()
@@ -185,9 +203,16 @@ def conversation(request: Request) -> tuple[Message, ...]:
             message = Message(last.role, parts, last.tool_calls + message.tool_calls)
         elif message.role == "assistant" and not any(turn.role == "user" for turn in turns):
             turns.append(Message("user", ("Hello.",)))
+        if earlier is question and request.tools:
+            message = replace(message, parts=(*message.parts, *advice))
         turns.append(message)
     if request.begun_reply:  # newer models refuse a prompt that ends with their own words
         turns.append(Message("user", (_GO_ON,)))
+    if advice and not request.tools:
+        turns[-1] = replace(turns[-1], parts=(*turns[-1].parts, *advice))
+    if request.documents:
+        first = next(index for index, turn in enumerate(turns) if turn.role == "user")
+        turns[first] = replace(turns[first], parts=(request.documents, *turns[first].parts))
     return tuple(turns)
 
 
@@ -269,8 +294,9 @@ def _question(
     question: str,
     since: tuple[Earlier, ...],
     recalled: tuple[Recalled, ...],
+    preface: tuple[str, ...],
 ) -> str:
-    blocks = []
+    blocks = [block.rstrip() for block in preface if block]
     memories = _shared_memories(recalled)
     if memories:
         blocks.append(memories)

@@ -7,6 +7,7 @@ from innerpond.model import Call, CallLimits, ModelError
 from innerpond.prompting import prompts
 from innerpond.prompting.context_window import room, room_in, size, visible
 from innerpond.protocols.spec import SUMMARY
+from innerpond.quoting.check import QuoteCheck
 from innerpond.runtime.context import DebateContext
 from innerpond.runtime.view import DebateView
 
@@ -37,7 +38,7 @@ async def make_room(context: DebateContext, call: Call, limits: CallLimits, toke
 def _turns_to_summarise(view: DebateView, tokens: int, max_tokens: int) -> list[TurnFinished]:
     """Cuts deep, since every summary resets the cached prefix; but only what the small tier can read."""
     turns = visible(view)
-    readable = room(view, "small", prompts.summary_task(max_tokens), max_tokens)
+    readable = room(view.without_documents(), "small", prompts.summary_task(max_tokens), max_tokens)
     count = _LEAST_TURNS
     while (
         count < len(turns) - 1 and size(turns[count:]) > tokens // 3 and size(turns[: count + 1]) <= readable
@@ -50,7 +51,8 @@ async def _summarise(
     context: DebateContext, turns: Sequence[TurnFinished], max_tokens: int, limits: CallLimits
 ) -> bool:
     turn = context.open_turn(RECORDER, SUMMARY, context.transcript.rounds)
-    messages = prompts.messages(context.request, turns, prompts.summary_task(max_tokens))
+    request = context.view().without_documents().request
+    messages = prompts.messages(request, turns, prompts.summary_task(max_tokens))
     call = Call(
         turn.id, RECORDER, messages, "small", max_tokens, temperature=0.2, is_routine=True, is_one_off=True
     )
@@ -61,5 +63,5 @@ async def _summarise(
         return False
     context.note_if_cut(turn, reply)
     covers = sum(finished.covers or 1 for finished in turns)
-    context.record(TurnFinished(turn, reply.text.strip(), covers=covers))
+    context.record(TurnFinished(turn, QuoteCheck.of(context).checked(reply.text.strip()), covers=covers))
     return True

@@ -7,6 +7,7 @@ PROPOSAL = StageSpec(
     speaking="per_model",
     rounds=only_round(1),
     task="Answer the message above.",
+    passage_tokens=2400,
     reply_format="answer",
     contribution="position",
     give_up="last",
@@ -21,6 +22,7 @@ PEER_REVIEW = StageSpec(
         "each with the correction. Give no praise. End with the line `Best: ` and the id of the best answer."
     ),
     most_tokens=500,
+    passage_tokens=1500,
     contribution="reply",
 )
 
@@ -35,4 +37,5 @@ COUNCIL = ProtocolSpec(
     has_moderator=False,
     straggler_grace_s=60,  # the best model may well be the slowest
     is_shuffled=True,
+    searches=True,
 )

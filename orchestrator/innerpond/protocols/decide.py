@@ -18,6 +18,7 @@ FRAMING = StageSpec(
         "Include every one that the question names, and no more than are worth arguing for. For a yes or no, "
         "give both. For an open question, propose the best candidate approaches."
     ),
+    passage_tokens=700,
     reply_format="framing",
 )
 CASE = StageSpec(
@@ -28,6 +29,7 @@ CASE = StageSpec(
         "Say why your option is right for this asker, and how to do it well. "
         "Work out what the numbers in the question imply for it."
     ),
+    passage_tokens=1400,
     lead_ins={
         "en": LeadIns("{option} is the best choice, because"),
         "zh": LeadIns("{option}是最好的选择，因为"),
@@ -57,6 +59,7 @@ FIRST_DRAFT = StageSpec(
     joins_previous=True,
     rounds=only_round(1),
     task="",
+    passage_tokens=2400,
     drafts_for_writer=True,
     reply_format="answer",
     give_up="first",
@@ -70,6 +73,7 @@ REBUTTAL = StageSpec(
         "and say under what condition your option wins. Add only what is new."
     ),
     most_tokens=160,
+    passage_tokens=800,
     lead_ins={
         "en": LeadIns("{option} is still the best choice, because", "The other side overlooks"),
         "zh": LeadIns("{option}仍是最好的选择，因为", "对方忽略了"),
@@ -86,6 +90,7 @@ SYNTHESIS = StageSpec(
         "Propose something better than any option alone: a sequence, a cheap trial, a renegotiation or a new "
         "option. Give its first steps, and the result at which to change course."
     ),
+    passage_tokens=600,
     on_draft="{id} is a draft of the answer. Give only what would improve on its plan.",
     lead_ins={"en": LeadIns("A better way would be to"), "zh": LeadIns("更好的办法是")},
     give_up="first",
@@ -99,6 +104,7 @@ AUDIT = StageSpec(
         "Name the weakest evidence, and correct any wrong sum or fact. "
         "Then say what matters to this asker that nobody has covered."
     ),
+    passage_tokens=1500,
     on_draft=(
         "{id} is a draft of the answer, so check that, as a leading expert in this field would. Spend most "
         "of your words on what it leaves out or dismisses too quickly: established remedies, precedents, "
@@ -135,4 +141,5 @@ DECIDE = ProtocolSpec(
     has_moderator=False,
     straggler_grace_s=3,
     compact_rounds=1,
+    searches=True,
 )

@@ -78,6 +78,7 @@ class StageSpec:
 
     task: str
     most_tokens: int | None = None  # where that is below the role's own cap
+    passage_tokens: int = 1000  # of files that are searched
     drafts_for_writer: bool = False  # it is told what the writer is told, and has most of the writer's room
     on_draft: str = ""  # added to the task if there is a draft, whose `{id}` it names
     steering: Steering = "none"
@@ -111,6 +112,7 @@ class ProtocolSpec:
     straggler_grace_s: float | None = None  # the least that a step waits for its last speaker; None: no limit
     is_shuffled: bool = False  # each reader gets the turns in another order, with none marked as its own
     compact_rounds: int = 2
+    searches: bool = False  # long files and long pasted text are searched, even if they would fit whole
     numbers_lines: bool = False  # the question is code, and speakers see it with line numbers
 
     def __post_init__(self) -> None:

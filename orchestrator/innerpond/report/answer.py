@@ -4,17 +4,23 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from innerpond.events import AnswerText, DebateCompleted, TurnFinished
+from innerpond.events import Advised, AnswerText, DebateCompleted, TurnFinished
 from innerpond.model import NO_LIMITS, TIERS, Call, CallLimits, ModelError, Tier, ToolCall, estimate_tokens
-from innerpond.prompting import calls, prompts
+from innerpond.prompting import answering, calls, prompts, readers
 from innerpond.protocols.spec import ANSWER
+from innerpond.quoting.check import QuoteCheck
+from innerpond.reading import choosing
+from innerpond.reading.opening import open_for_debate, open_for_direct_answer
+from innerpond.report import source_list
 from innerpond.report.answer_stream import AnswerStream, Continuation
 from innerpond.report.citations import Citations
 from innerpond.runtime.affordability import Option, first_affordable
 from innerpond.runtime.context import DebateContext
+from innerpond.runtime.view import DebateView
 from innerpond.text import json_validation
 
 ATTEMPTS = 3
+NO_EVIDENCE = "There was no room or money to show the writer the sources."
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +34,44 @@ class _Outcome:
 
 
 async def answer_directly(
-    context: DebateContext, tier: Tier, default_tokens: int = calls.ANSWER_TOKENS
+    context: DebateContext, tier: Tier, default_tokens: int = calls.ANSWER_TOKENS, searches_long: bool = True
 ) -> DebateCompleted:
+    """Without `searches_long`, it reads whole whatever files fit."""
+    await open_for_direct_answer(context, tier, searches_long)
+    if not context.transcript.concluded:
+        await choosing.for_writer(context, readers.of_direct_answer(context.view(), tier))
     call = calls.for_direct_answer(context.view(), tier, default_tokens)
-    answer = await write_answer(context, call, NO_LIMITS)
+    if context.transcript.evidence.is_searched:
+        call = first_affordable(context, _fewer_passages(context.view(), tier, default_tokens)).value
+    return _completed(await write_answer(context, call, NO_LIMITS))
+
+
+async def answer_on_advice(context: DebateContext, panel: Panel, advice: Advised) -> DebateCompleted:
+    """The caller's tools have replied, so the writer goes on with what the panel told it before."""
+    await open_for_debate(context, panel)
+    options = [
+        Option(call, [calls.shortest(call)], note=note)
+        for call, note in (
+            (calls.for_advised_answer(context.view(), panel, advice.parts), ""),
+            (calls.for_advised_answer(context.view(), panel, ()), "There was no room or money for the panel's advice."),
+        )
+    ]
+    call = first_affordable(context, options).value
+    return _completed(await write_answer(context, call, NO_LIMITS))
+
+
+def record_advice(context: DebateContext, call: Call) -> None:
+    if call.tools and ANSWER not in context.transcript.concluded:
+        context.record(Advised(answering.advice_in(call)))
+
+
+def _fewer_passages(view: DebateView, tier: Tier, default_tokens: int) -> Iterator[Option[Call]]:
+    for share, note in ((1, ""), (0.3, "Fewer passages were read, to stay within the cost cap."), (0, NO_EVIDENCE)):
+        call = calls.for_direct_answer(view, tier, default_tokens, reading_share=share)
+        yield Option(call, [calls.shortest(call)], note=note)
+
+
+def _completed(answer: TurnFinished) -> DebateCompleted:
     return DebateCompleted(
         answer=answer.text,
         report=None,
@@ -56,17 +96,18 @@ async def write_answer(
     turn = context.open_turn(wanted.role, ANSWER, context.transcript.rounds)
     affordable = first_affordable(context, _shorter_then_cheaper(wanted, limits))
     call = replace(affordable.value, turn=turn.id)
+    quotes = _quote_check(context)
     try:
         if call.response_format:
             # JSON is sent as it was checked, since dropping a citation from it could break its schema.
             stream = AnswerStream(context)
-            outcome = await _write_checked(context, call, affordable.limits, stream)
+            outcome = await _write_checked(context, call, affordable.limits, stream, quotes)
         else:
-            stream = AnswerStream(context, citations, awaits_prose=wants_prose)
+            stream = AnswerStream(context, citations, wants_prose, quotes)
             outcome = await _write_streamed(context, call, affordable.limits, stream)
-            if stream.awaits_prose:
+            if stream.awaits_prose and not outcome.tool_calls:
                 # A broken model, or a terse one. Its reply stands unless another does better.
-                second = AnswerStream(context, citations, awaits_prose=True)
+                second = AnswerStream(context, citations, awaits_prose=True, quotes=quotes)
                 elsewhere = replace(call, avoid=frozenset({outcome.endpoint}))
                 with suppress(ModelError):
                     second_outcome = await _write_streamed(context, elsewhere, affordable.limits, second)
@@ -82,11 +123,25 @@ async def write_answer(
     context.confirm_foreseen()
     if outcome.is_cut and not outcome.was_interrupted and call.max_tokens < wanted.max_tokens:
         context.degrade("The answer was cut short to stay within the cost cap.")
-    text = stream.close()
+    is_at_callers_limit = outcome.is_cut and context.request.max_tokens is not None
+    text = stream.close(lists_sources=not (outcome.tool_calls or is_at_callers_limit))
+    quotes.note_removed("the writer")
+    if quotes.removed:
+        context.model.rate(wanted.role, outcome.endpoint, is_good=False)
     is_cut = stream.finish_reason(outcome.is_cut) == "length"
-    finished = TurnFinished(turn, text, is_cut=is_cut, tool_calls=outcome.tool_calls)
+    finished = TurnFinished(turn, text, is_cut=is_cut, tool_calls=outcome.tool_calls, cites=quotes.cites(text))
     context.record(finished)
     return finished
+
+
+def _quote_check(context: DebateContext) -> QuoteCheck:
+    """The reader of an answer in prose has not seen the turns, and would take their words for a source's."""
+    panel = context.transcript.panel
+    return QuoteCheck.of(
+        context,
+        may_quote_turns=panel is not None and panel.style == "report",
+        adds_citations=source_list.is_wanted(context.request),
+    )
 
 
 def _shorter_then_cheaper(call: Call, limits: CallLimits) -> Iterator[Option[Call]]:
@@ -101,21 +156,21 @@ def _shorter_then_cheaper(call: Call, limits: CallLimits) -> Iterator[Option[Cal
 
 
 async def _write_checked(
-    context: DebateContext, first: Call, limits: CallLimits, stream: AnswerStream
+    context: DebateContext, first: Call, limits: CallLimits, stream: AnswerStream, quotes: QuoteCheck
 ) -> _Outcome:
     """An answer in the caller's format is checked before it is sent, and asked for again if it is wrong."""
     form = first.response_format or {}
     call = replace(first, restartable=True)
     for _ in range(ATTEMPTS):
         reply = await context.call(call, limits)
-        text = json_validation.unfenced(reply.text)
+        text = quotes.checked_json(json_validation.unfenced(reply.text))
         is_cut = reply.finish == "length" and not any(stop in text for stop in context.request.stop)
         fault = ""
         if not (is_cut or reply.tool_calls):
             fault = await json_validation.fault_in(text, form, context.request.stop)
         if not fault:
             stream.write(text)
-            return _Outcome(is_cut, reply.tool_calls)
+            return _Outcome(is_cut, reply.tool_calls, reply.endpoint)
         messages = first.messages + prompts.correction(reply.text, fault, form)
         call = replace(call, messages=messages, avoid=call.avoid | {reply.endpoint})
     raise ModelError(f"no answer followed `response_format`: {fault}.", "invalid_answer")

@@ -6,7 +6,9 @@ from os.path import commonprefix
 
 from innerpond.events import AnswerText
 from innerpond.model import Finish
+from innerpond.quoting.check import CheckedStream, QuoteCheck
 from innerpond.report.citations import Citations
+from innerpond.report.source_list import source_list
 from innerpond.runtime.context import DebateContext
 
 _LEAST_REPEAT = 10  # characters; fewer may match by chance
@@ -21,21 +23,44 @@ class AnswerStream:
     """Publishes the answer as it is written, up to the first of the user's stop sequences."""
 
     def __init__(
-        self, context: DebateContext, citations: Citations | None = None, awaits_prose: bool = False
+        self, context: DebateContext, citations: Citations | None = None, awaits_prose: bool = False,
+        quotes: QuoteCheck | None = None,
     ) -> None:
         self.sent = ""
         self.awaits_prose = awaits_prose  # nothing is sent before it reads as prose, or is closed
         self._context = context
         self._citations = citations
+        self._quoting = CheckedStream(quotes) if quotes and quotes.is_on else None
         self._stop_sequences = context.request.stop
         self._held = ""
         self._is_stopped = False
 
     @property
     def written(self) -> str:
-        return self.sent + self._held
+        """What the model has written, from which it can go on."""
+        return self._quoting.raw if self._quoting else self.sent + self._held
 
     def write(self, text: str) -> None:
+        if self._quoting:
+            text = self._quoting.write(text)
+            self.awaits_prose = self.awaits_prose and not _reads_as_prose(self._quoting.raw)
+        self._write_checked(text)
+
+    def close(self, lists_sources: bool = True) -> str:
+        self.awaits_prose = False
+        self._write_checked(self._quoting.close() if self._quoting else "")
+        if self._is_stopped:
+            return self.sent
+        if lists_sources:
+            context = self._context
+            self._held += source_list(context.request, context.transcript.evidence, self.sent + self._held)
+        self._send(len(self._held))
+        return self.sent
+
+    def finish_reason(self, is_cut: bool) -> Finish:
+        return "length" if is_cut and not self._is_stopped else "stop"
+
+    def _write_checked(self, text: str) -> None:
         if self._is_stopped:
             return
         self._held += text
@@ -53,16 +78,6 @@ class AnswerStream:
         else:  # the end of this text may be the beginning of a stop sequence
             longest = max(map(len, self._stop_sequences), default=1)
             self._send(ready - longest + 1)
-
-    def close(self) -> str:
-        self.awaits_prose = False
-        self.write("")
-        if not self._is_stopped:
-            self._send(len(self._held))
-        return self.sent
-
-    def finish_reason(self, is_cut: bool) -> Finish:
-        return "length" if is_cut and not self._is_stopped else "stop"
 
     def _send(self, length: int) -> None:
         if length <= 0:

@@ -9,13 +9,14 @@ from innerpond.model import Call, ModelError
 from innerpond.moderation import verdict
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan
-from innerpond.prompting import answering, calls, context_window
+from innerpond.prompting import answering, calls, context_window, readers
 from innerpond.prompting.calls import ReportTask
 from innerpond.prompting.lengths import LEAST_ANSWER_TOKENS
 from innerpond.prompting.summarising import make_room
 from innerpond.protocols.spec import ANSWER
+from innerpond.reading import choosing
 from innerpond.report import drafts
-from innerpond.report.answer import write_answer
+from innerpond.report.answer import NO_EVIDENCE, record_advice, write_answer
 from innerpond.report.answer_stream import AnswerStream
 from innerpond.report.citations import NoLabels
 from innerpond.report.dissent import frame_for
@@ -39,8 +40,10 @@ async def conclude_in_prose(
     finally:
         judging.cancel()
         await asyncio.wait([judging])
-    report = await write_record(context, panel, frame_for(context, panel), answer.text)
-    return Conclusion(answer.text, report, "length" if answer.is_cut else "stop")
+    report = None
+    if not answer.tool_calls:  # or there is no answer yet to put on record
+        report = await write_record(context, panel, frame_for(context, panel), answer.text)
+    return Conclusion(answer.text, report, "length" if answer.is_cut else "stop", answer.tool_calls)
 
 
 async def _judge(context: DebateContext, panel: Panel, plan: Plan, round: int) -> None:
@@ -51,12 +54,16 @@ async def _judge(context: DebateContext, panel: Panel, plan: Plan, round: int) -
 async def _answer(context: DebateContext, panel: Panel, plan: Plan, frame: Frame) -> TurnFinished:
     task = ReportTask(share=plan.shape.report_share, steer=_steer(frame))
     is_decided = "recommendation" in frame.carried  # since the drafts were written
-    draft = None if is_decided else await drafts.best(context, panel)
+    draft = None
+    if not (is_decided or context.request.tools):  # a draft could call no tools
+        draft = await drafts.best(context, panel)
     if ANSWER not in context.transcript.concluded:
         if draft and drafts.beats_the_writer(context, panel, plan, draft):
             return _adopt(context, panel, draft, "there was not the money or the time to amend it.")
+        await choosing.for_writer(context, readers.of_writer(context.view(), panel, task.share))
         await make_room(context, calls.for_report(context.view(), panel, task), plan.turn_limits)
     call = first_affordable(context, _options(context.view(), panel, plan, task)).value
+    record_advice(context, call)
     try:
         return await write_answer(
             context, call, plan.report_limits, NoLabels.of(context), _wants_prose(context.request)
@@ -87,7 +94,7 @@ def _options(view: DebateView, panel: Panel, plan: Plan, task: ReportTask) -> It
     turns = context_window.visible_to(view, panel, name, role.hears)
     for dropped in range(1, len(turns) + 1):
         yield option(replace(task, share=0, turns=turns[dropped:]), context_window.TURNS_OMITTED)
-    yield option(ReportTask(share=0, turns=[]))
+    yield option(calls.LEAST_REPORT, NO_EVIDENCE if view.evidence.sources and not view.request.documents else "")
 
 
 def _steer(frame: Frame) -> str:
@@ -107,6 +114,6 @@ def _adopt(context: DebateContext, panel: Panel, draft: TurnFinished, why: str) 
     stream = AnswerStream(context)
     stream.write(draft.text)
     text = stream.close()
-    finished = TurnFinished(turn, text, is_cut=stream.finish_reason(draft.is_cut) == "length")
+    finished = TurnFinished(turn, text, is_cut=stream.finish_reason(draft.is_cut) == "length", cites=draft.cites)
     context.record(finished)
     return finished

@@ -14,6 +14,7 @@ from innerpond.prompting import answering, prompts
 from innerpond.prompting.speakers import framing_of
 from innerpond.prompting.summarising import RECORDER
 from innerpond.protocols.spec import RECORD
+from innerpond.quoting.check import QuoteCheck
 from innerpond.report.citations import Citations
 from innerpond.report.dissent import has_two_sides
 from innerpond.report.frame import Frame
@@ -157,4 +158,4 @@ async def _ask(
         context.degrade(
             "The record was cut short at its token limit, so code filled in the rest of `report`."
         )
-    return structured.read(reply.text)
+    return structured.read(QuoteCheck.of(context).checked_json(reply.text))

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from innerpond.events import TurnFinished, TurnText
-from innerpond.model import Call, CallLimits, Finish, ModelError
+from innerpond.model import Call, CallLimits, Finish, ModelError, ToolCall
 from innerpond.moderation import verdict
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan
-from innerpond.prompting import calls, context_window
+from innerpond.prompting import calls, context_window, readers
 from innerpond.prompting.calls import ReportTask
 from innerpond.prompting.speakers import framing_of
 from innerpond.prompting.summarising import make_room
 from innerpond.protocols.spec import REPORT
-from innerpond.report.answer import ATTEMPTS, write_answer
+from innerpond.quoting.check import CheckedStream, QuoteCheck
+from innerpond.reading import choosing
+from innerpond.report.answer import ATTEMPTS, NO_EVIDENCE, record_advice, write_answer
 from innerpond.report.answer_stream import AnswerStream
 from innerpond.report.citations import Citations
 from innerpond.report.dissent import frame_for
@@ -35,8 +37,9 @@ class Conclusion:
     """What the user gets at the end of a debate."""
 
     answer: str
-    report: Report
+    report: Report | None
     finish_reason: Finish
+    tool_calls: tuple[ToolCall, ...] = ()
 
 
 async def conclude(
@@ -50,6 +53,7 @@ async def conclude(
 
     finished = context.transcript.concluded.get(REPORT)
     if finished is None:
+        await choosing.for_writer(context, readers.of_writer(context.view(), panel, plan.shape.report_share))
         call = calls.for_report(context.view(), panel, ReportTask(share=plan.shape.report_share))
         await make_room(context, call, plan.turn_limits)
         language = language_of(context.request.question)
@@ -64,8 +68,10 @@ async def conclude(
 
     limits = CallLimits(most_tier=plan.report_limits.most_tier, thrifty=plan.report_limits.thrifty)
     sources = _answer_sources(context.view(), panel, finished.text, report, limits)
-    answer = await write_answer(context, first_affordable(context, sources).value, limits, citations)
-    return Conclusion(answer.text, report, "length" if answer.is_cut else "stop")
+    call = first_affordable(context, sources).value
+    record_advice(context, call)
+    answer = await write_answer(context, call, limits, citations)
+    return Conclusion(answer.text, report, "length" if answer.is_cut else "stop", answer.tool_calls)
 
 
 def _answer_sources(
@@ -98,6 +104,9 @@ class _ReportTurn:
         self._turn = context.open_turn(self._name, REPORT, context.transcript.rounds)
         self._failure = ModelError("no model wrote a usable report.")
         self._is_cut = False
+        self._quotes = QuoteCheck.of(context)
+        self._checked = CheckedStream(self._quotes)
+        self._endpoint = ""
 
     async def run(self, unjudged_round: int) -> TurnFinished:
         """Raises `ModelError` if there is no report at all."""
@@ -114,6 +123,10 @@ class _ReportTurn:
 
         context.confirm_foreseen()
         self._send(draft.close())
+        self._publish(self._checked.close())
+        self._quotes.note_removed("the writer")
+        if self._quotes.removed:
+            context.model.rate(self._name, self._endpoint, is_good=False)
         if draft.is_prose:
             context.degrade("The report is plain text: its model did not follow the schema for the sections.")
         elif draft.wanted:
@@ -126,7 +139,10 @@ class _ReportTurn:
         framing = framing_of(context.view())
         options = tuple(WeighedOption(option, verdict="") for option in framing.options)
         report = replace(draft.report, options=options, missing_facts=framing.missing_facts)
-        finished = TurnFinished(self._turn, draft.sent, report=report, is_cut=self._is_cut)
+        if self._quotes.is_on:
+            report = self._quotes.checked_fields(report)
+        text = self._quotes.checked(draft.sent)
+        finished = TurnFinished(self._turn, text, report=report, is_cut=self._is_cut, cites=self._quotes.cites(text))
         context.record(finished)
         return finished
 
@@ -159,6 +175,7 @@ class _ReportTurn:
                     return
             else:
                 self._is_cut = reply.finish == "length"
+                self._endpoint = reply.endpoint
                 self._send(draft.end_reply(interrupted=False, was_asked_for_prose=as_prose))
                 if not draft.wanted:
                     return
@@ -193,12 +210,17 @@ class _ReportTurn:
             yield option(task, note="The report was shortened to fit.")
         for dropped in range(1, len(turns) + 1):
             yield option(replace(task, turns=turns[dropped:]))
-        yield option(replace(task, turns=[], steer=""))
+        note = NO_EVIDENCE if view.evidence.sources and not view.request.documents else ""
+        yield option(replace(task, turns=[], steer="", shows_evidence=False), note)
 
     def _feed(self, text: str) -> None:
         self._send(self._draft.feed(text))
 
     def _send(self, text: str) -> None:
+        if text:
+            self._publish(self._checked.write(text))
+
+    def _publish(self, text: str) -> None:
         if not text:
             return
         if self._stream:

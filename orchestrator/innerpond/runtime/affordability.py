@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Generic, TypeVar
 
-from innerpond.model import NO_LIMITS, Call, CallLimits, Model, prompt_tokens
+from innerpond.model import NO_LIMITS, Call, CallLimits, Model, prompt_tokens, tool_tokens
 from innerpond.runtime.context import DebateContext
 
 T = TypeVar("T")
@@ -37,7 +37,9 @@ def first_affordable(context: DebateContext, options: Iterable[Option[T]]) -> Op
 
 def has_room(model: Model, calls: Iterable[Call]) -> bool:
     window = model.context_window()
-    return all(prompt_tokens(call.messages) + call.max_tokens <= window for call in calls)
+    return all(
+        prompt_tokens(call.messages) + tool_tokens(call.tools) + call.max_tokens <= window for call in calls
+    )
 
 
 def least_usd(model: Model, calls: Iterable[Call]) -> Decimal:

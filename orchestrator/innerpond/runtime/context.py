@@ -28,7 +28,7 @@ from innerpond.runtime.stored_replies import StoredReplies, digest_of
 from innerpond.runtime.view import DebateView
 from innerpond.text.pacing import PacedText
 from innerpond.text.points import Points
-from innerpond.toolbox import Toolbox
+from innerpond.toolbox import Tool, Toolbox
 from innerpond.transcript import Transcript, is_scheduled
 
 _MOST_QUESTION_CHARACTERS = 4000  # that are compared with the turns
@@ -53,6 +53,8 @@ class DebateContext:
     stored: Callable[[], Awaitable[None]] = _at_once  # returns once all that was published is stored
     library: Library | None = None
     toolbox: Toolbox | None = None
+    tools: Sequence[Tool] = ()  # the operator's, that the speakers are offered
+    tool_locks: dict[tuple[str, str], asyncio.Lock] = field(default_factory=dict)  # by name and arguments
     may_wait: bool = False  # for a person's ruling
     was_limited_by_cap: bool = False  # something was given up for want of money
     speculations: list[SpeculativeCall] = field(default_factory=list)

@@ -39,6 +39,10 @@ class StoredReplies:
                 self._unfinished[turn] = self._unfinished.pop(earlier[0]) if earlier else None
             case events.TurnStarted(turn) | events.TurnRuledOut(turn) if is_scheduled(turn):
                 self._unfinished[turn] = None
+            case events.ToolUsed(use):  # what came with the tool call was not yet the turn
+                for turn in self._unfinished:
+                    if turn.id == use.turn:
+                        self._unfinished[turn] = None
             case events.TurnFinished(turn):
                 self._unfinished.pop(turn, None)
             case events.DebateResumed():

@@ -1,12 +1,13 @@
 """A debate at one moment, as those who build prompts and plans see it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 
 from innerpond.events import RoundJudged, Turn, TurnFinished
 from innerpond.model import TIERS, Model, Prefer, Tier
 from innerpond.request import Request
+from innerpond.sources import Evidence
 from innerpond.transcript import Transcript
 
 
@@ -24,6 +25,8 @@ class DebateView:
     context_windows: Mapping[Tier, int]
     models: Mapping[str, Tier]  # the best first
     prefer: Prefer
+    evidence: Evidence = field(default_factory=Evidence)
+    is_forecast: bool = False  # its prompts are only priced, so passages yet to be found are filler
 
     @classmethod
     def of(cls, request: Request, transcript: Transcript, model: Model) -> "DebateView":
@@ -38,6 +41,7 @@ class DebateView:
             context_windows=MappingProxyType({tier: model.context_window(tier) for tier in TIERS}),
             models=model.models,
             prefer=model.prefer,
+            evidence=transcript.evidence,
         )
 
     @property
@@ -51,6 +55,12 @@ class DebateView:
     def before(self, step: int) -> "DebateView":
         """As the speakers of this step saw it."""
         return replace(self, spoken=tuple(finished for finished in self.spoken if finished.turn.step < step))
+
+    def without_documents(self) -> "DebateView":
+        """For those who read only the turns: the moderator and the recorder."""
+        if not self.request.documents:
+            return self
+        return replace(self, request=replace(self.request, documents=""))
 
     def supposing(self, turns: Iterable[TurnFinished]) -> "DebateView":
         """As it will be if these turns stand."""

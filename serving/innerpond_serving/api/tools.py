@@ -1,4 +1,4 @@
-"""Reads a request's tools. Only `tier/*` passes them on."""
+"""Reads the caller's own tools from a request."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,13 +11,11 @@ _FIELD_TYPES: dict[str, type] = {"name": str, "description": str, "parameters": 
 
 
 def tools_of(model: str, offered: Sequence[dict[str, Any]], choice: Any, in_parallel: bool) -> Tools | None:
+    """A debate goes on without the tools that it cannot use, such as a provider's own web search."""
     if model not in DIRECT:
-        if choice not in ("auto", "none"):
-            message = (
-                "A debate does not call tools, so a call cannot be required. Use a `tier/*` model for that."
-            )
-            raise RequestError(400, "invalid_value", message, "tool_choice")
-        return None
+        if choice == "none":
+            return None
+        offered = [tool for tool in offered if _is_usable(tool)]
 
     functions = tuple(_function(tool) for tool in offered)
     required_name = ""
@@ -36,6 +34,14 @@ def tools_of(model: str, offered: Sequence[dict[str, Any]], choice: Any, in_para
     if not functions:
         return None
     return Tools(functions=functions, choice=choice, name=required_name, in_parallel=in_parallel)
+
+
+def _is_usable(tool: dict[str, Any]) -> bool:
+    try:
+        _function(tool)
+    except RequestError:
+        return False
+    return True
 
 
 def _function(tool: dict[str, Any]) -> dict[str, Any]:

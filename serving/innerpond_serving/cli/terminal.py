@@ -83,6 +83,11 @@ class Terminal:
         self._err.print()
         for note in details["degraded"]:
             self._err.print(Text(f"Degraded: {printable(note)}", "yellow"))
+        reading = details.get("reading")  # an older server gives none
+        if reading:
+            how = reading["method"].replace("_", " ")
+            line = f"Read {reading['tokens_read']:,} of the files' {reading['tokens']:,} tokens ({how})."
+            self._err.print(Text(printable(line), "dim"))
         seconds = max((call["start_s"] + call["duration_s"] for call in calls), default=0)
         models = ", ".join(dict.fromkeys(call["model"] for call in calls if call["status"] == "ok"))
         line = (

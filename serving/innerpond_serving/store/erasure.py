@@ -9,6 +9,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from innerpond import events
+from innerpond.sources import ToolUse
 from innerpond_serving.store import codec, lineage, prompts, tables
 from innerpond_serving.store.tables import debates, prompt_parts, recalls
 
@@ -21,6 +22,16 @@ def erased(event: events.Event) -> events.Event:
     match event:
         case events.MemoryRecalled(memories):
             return events.MemoryRecalled(tuple(replace(memory, text="") for memory in memories))
+        case events.FilesOpened():
+            return replace(event, searches=())
+        case events.FilesNoted():
+            return replace(event, notes="")
+        case events.SourcesRead():  # a reader is known by its option
+            return events.SourcesRead("", (), ())
+        case events.ToolUsed(use):
+            return events.ToolUsed(ToolUse(use.turn, "", use.tool, "{}", failure=REASON))
+        case events.Advised():
+            return replace(event, parts=())
         case events.TurnStarted(turn):
             return events.TurnStarted(replace(turn, option=""))
         case events.TurnText(turn):

@@ -46,6 +46,8 @@ class Metrics:
         self.large_cost = counter("all_large_cost_usd", "What the same calls would cost on the large tier")
         self.role_seconds = counter("role_seconds", "Time in calls, by who made them", "role")
         self.calls = counter("calls", "Attempts, by how they ended", *where, "status")
+        self.tool_calls = counter("tool_calls", "Speakers' calls of tools", "server", "tool", "status")
+        self.tool_duration = histogram("tool_duration_seconds", "Time of a tool call", _SECONDS, "server", "tool")
         self.decisions = counter(
             "routing_decisions", "Attempts, by why their endpoint was chosen", *where, "reason"
         )
@@ -93,6 +95,8 @@ class Metrics:
             self.refused.labels(code).inc()
 
     def count_call(self, receipt: Receipt, role: str) -> None:
+        if receipt.is_of_a_tool:
+            return self._count_tool_call(receipt, role)
         where = (receipt.tier, receipt.endpoint)
         usage = receipt.usage
         self.tokens.labels(role, *where, "prompt").inc(usage.prompt_tokens)
@@ -109,6 +113,12 @@ class Metrics:
             self.ttft.labels(*where).observe(receipt.ttft_s)
         if receipt.status == "ok":
             self.call_duration.labels(*where).observe(receipt.duration_s)
+
+    def _count_tool_call(self, receipt: Receipt, role: str) -> None:
+        self.tool_calls.labels(receipt.endpoint, receipt.model, receipt.status).inc()
+        self.tool_duration.labels(receipt.endpoint, receipt.model).observe(receipt.duration_s)
+        self.cost.labels(role, "tool", receipt.endpoint).inc(float(receipt.cost_usd))
+        self.large_cost.inc(float(receipt.large_usd))
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"innerpond_{name}", meaning, labels, registry=self.registry)

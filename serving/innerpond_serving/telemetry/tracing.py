@@ -43,7 +43,7 @@ def tracing() -> Iterator[list[ObserverFactory]]:
 
 
 class _Spans:
-    """Observes one run, and records a span for it with a child span for each model call."""
+    """Observes one run, and records a span for it with a child span for each call of a model or a tool."""
 
     def __init__(self, tracer: trace.Tracer, info: RunInfo) -> None:
         self._tracer = tracer
@@ -70,26 +70,37 @@ class _Spans:
         self._debate_span.end()
 
     def _record_call(self, receipt: Receipt) -> None:
+        attributes = _of_tool_call(receipt) if receipt.is_of_a_tool else _of_model_call(receipt)
         span = self._tracer.start_span(
-            f"chat {receipt.model}",
+            f"{attributes['gen_ai.operation.name']} {receipt.model}",
             context=trace.set_span_in_context(self._debate_span),
             kind=trace.SpanKind.CLIENT,
-            attributes={
-                "gen_ai.operation.name": "chat",
-                "gen_ai.provider.name": receipt.endpoint,
-                "gen_ai.request.model": receipt.model,
-                "gen_ai.usage.input_tokens": receipt.usage.prompt_tokens,
-                "gen_ai.usage.output_tokens": receipt.usage.completion_tokens,
-                "gen_ai.usage.cache_read.input_tokens": receipt.usage.cached_tokens,
-                "innerpond.role": receipt.role,
-                "innerpond.tier": receipt.tier,
-                "innerpond.cost_usd": float(receipt.cost_usd),
-            },
+            attributes=attributes | {"innerpond.role": receipt.role, "innerpond.cost_usd": float(receipt.cost_usd)},
             start_time=time.time_ns() - int(receipt.duration_s * 1e9),
         )
         if receipt.status != "ok":
             _mark_failed(span, receipt.status)
         span.end()
+
+
+def _of_model_call(receipt: Receipt) -> dict[str, str | float]:
+    return {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": receipt.endpoint,
+        "gen_ai.request.model": receipt.model,
+        "gen_ai.usage.input_tokens": receipt.usage.prompt_tokens,
+        "gen_ai.usage.output_tokens": receipt.usage.completion_tokens,
+        "gen_ai.usage.cache_read.input_tokens": receipt.usage.cached_tokens,
+        "innerpond.tier": receipt.tier,
+    }
+
+
+def _of_tool_call(receipt: Receipt) -> dict[str, str | float]:
+    return {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": receipt.model,
+        "innerpond.tool_server": receipt.endpoint,
+    }
 
 
 def _mark_failed(span: trace.Span, kind: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from innerpond.events import DebateCompleted, DebateFailed, DebateWaiting, TurnFinished
 from innerpond.model import Receipt
 from innerpond.transcript import Transcript
+from innerpond_serving.views.sources import reading, sources
 
 
 def usage(transcript: Transcript) -> dict[str, Any]:
@@ -51,6 +52,9 @@ def account(transcript: Transcript) -> dict[str, Any]:
         "deadline_s": start.terms.deadline_s,
         "cached": cached,
         "memories": [asdict(recalled) for recalled in transcript.recalled],
+        "sources": sources(transcript),
+        "reading": reading(transcript.evidence),
+        "continues": (transcript.advice and transcript.advice.debate_id) or None,
         "turns": [_turn(finished) for finished in transcript.turns],
         "calls": [call(receipt) for receipt in transcript.receipts],
         "report": report,
@@ -93,7 +97,7 @@ def call(receipt: Receipt) -> dict[str, Any]:
         "role": receipt.role,
         "endpoint": receipt.endpoint,
         "model": receipt.model,
-        "tier": receipt.tier,
+        "tier": "tool" if receipt.is_of_a_tool else receipt.tier,
         "reason": receipt.reason,
         "status": receipt.status,
         **asdict(receipt.usage),

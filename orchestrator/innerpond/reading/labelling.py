@@ -1,0 +1,39 @@
+"""Gives passages their labels, each the first time that it is read."""
+
+from collections.abc import Iterable
+
+from innerpond.events import SourcesRead
+from innerpond.library import Library, Place
+from innerpond.runtime.context import DebateContext
+from innerpond.sources import Source
+
+
+def source_at(library: Library, place: Place, label: str) -> Source:
+    file = library.files[place.file]
+    passage = file.passages[place.passage]
+    return Source(label, passage.text, file.name, passage.page, passage.heading, (place.file, place.passage))
+
+
+def reading(context: DebateContext, library: Library, reader: str, places: Iterable[Place]) -> SourcesRead:
+    """It must be recorded before anything is awaited, or another reader could take the same labels."""
+    evidence = context.transcript.evidence
+    known = {source.place: source.label for source in evidence.sources.values()}
+    labels = []
+    new: list[Source] = []
+    for place in places:
+        if place not in known:
+            new.append(source_at(library, place, evidence.next_label(ahead=len(new))))
+            known[place] = new[-1].label
+        labels.append(known[place])
+    return SourcesRead(reader, tuple(labels), tuple(new))
+
+
+def all_places(context: DebateContext, library: Library) -> list[Place]:
+    """A library may end with pasted text that this debate reads in its messages."""
+    files = library.files[: len(context.request.files)]
+    return [
+        Place(file_number, number)
+        for file_number, file in enumerate(files)
+        for number, passage in enumerate(file.passages)
+        if passage.text.strip()
+    ]

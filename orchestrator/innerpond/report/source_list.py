@@ -1,0 +1,50 @@
+"""The list of cited sources that code puts after an answer."""
+
+import re
+
+from innerpond.prompting import answering
+from innerpond.prompting.lengths import LEAST_ANSWER_TOKENS
+from innerpond.request import Request
+from innerpond.sources import Evidence, Source, cited_sources
+from innerpond.text.language import language_of
+
+_WORDS = {"en": ("Sources:", "{}, page {}", "the tool {}"), "zh": ("来源：", "{}，第 {} 页", "工具 {}")}
+_OPENING_CHARS = 60
+_MARKUP = re.compile(r"[\[\]<>*`|#\\~]|(?<![^\W_])_|://")
+
+
+def is_wanted(request: Request) -> bool:
+    has_room = (request.max_tokens or LEAST_ANSWER_TOKENS) >= LEAST_ANSWER_TOKENS
+    return has_room and not answering.sets_the_form(request)
+
+
+def source_list(request: Request, evidence: Evidence, answer: str) -> str:
+    """With the blank line before it. Empty if the answer cites nothing, or has a form of the caller's."""
+    labels = [label for label in cited_sources(answer) if label in evidence.sources] if evidence.sources else []
+    if not (labels and is_wanted(request)):
+        return ""
+    heading, on_page, from_tool = _WORDS.get(language_of(request.question), _WORDS["en"])
+    lines = [heading]
+    for label in sorted(labels, key=lambda label: int(label[1:])):
+        source = evidence.sources[label]
+        if source.page:
+            where = on_page.format(_name(source.file), source.page)
+        elif source.tool:
+            where = f"{from_tool.format(source.tool)}: {_opening(source)}"
+        else:
+            where = f"{_name(source.file)}: {_opening(source)}"
+        lines.append(f"- [{label}] {where}")
+    return "\n\n" + "\n".join(lines)
+
+
+def _name(file: str) -> str:
+    name = " ".join(file.split())
+    return f"`{name.replace('`', '')}`" if _MARKUP.search(name) else name
+
+
+def _opening(source: Source) -> str:
+    """By which a reader can find a passage that has no page. As code, it cannot become a link or an image."""
+    words = " ".join(source.text[: 4 * _OPENING_CHARS].replace("`", "").split())
+    if len(words) > _OPENING_CHARS:
+        words = (words[:_OPENING_CHARS].rpartition(" ")[0] or words[:_OPENING_CHARS]) + "…"
+    return f"`{words}`" if _MARKUP.search(words) else words

@@ -14,6 +14,7 @@ from pydantic import (
     Field,
     JsonValue,
     StringConstraints,
+    ValidationError,
     field_validator,
     model_validator,
 )
@@ -26,6 +27,7 @@ from innerpond_router.endpoints.presets import PRESETS, RELAYED_BY_OLLAMA
 
 DEFAULT_FILE = "innerpond.yaml"
 STORE_VARIABLE = "INNERPOND_STORE"
+CALCULATOR = "calculator"  # the name of the built-in tool, and of its server
 _POSTGRES_URL = re.compile(r"postgres(ql)?(\+psycopg)?://([^/@]*@)?(\[[^]]+]|[^/:@?]*)(:\d+)?([/?]\S*)?")
 _ENGINE_KEYS = ("threads", "gpus", "tensor_parallel", "extra_args", "replicas")
 _PROVIDER_KEYS = ("base_url", "api_key_env", "headers")
@@ -79,10 +81,17 @@ def _as_list(names: object) -> object:
     return [names] if isinstance(names, str) else names
 
 
+def _not_reserved(server: str) -> str:
+    if server == CALCULATOR:
+        raise ValueError("this is the built-in tool's name, which needs no entry here")
+    return server
+
+
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]+$")]
 Argument = Annotated[str, BeforeValidator(_number_as_text)]
 Url = Annotated[str, AfterValidator(_plain_url)]
 Variable = Annotated[str, AfterValidator(_variable)]
+ServerName = Annotated[Name, AfterValidator(_not_reserved)]
 
 
 class PriceConfig(Document):
@@ -170,6 +179,35 @@ class EndpointConfig(Document):
                 raise ValueError(f"`{key}` does not go with `{kind}`")
 
 
+class ToolServerConfig(Document):
+    """One MCP server: at a URL, or a program that InnerPond starts."""
+
+    url: Url | None = Field(None, repr=False)
+    command: tuple[Argument, ...] = Field((), repr=False)
+    cwd: Path | None = None  # unset: the configuration file's folder
+    env: Annotated[tuple[Variable, ...], BeforeValidator(_as_list)] = ()
+    api_key_env: Variable | None = None
+    allow: Annotated[tuple[Argument, ...], BeforeValidator(_as_list)]
+    price_per_call: Decimal = Field(Decimal(0), ge=0)
+    timeout_s: float = Field(30, gt=0)
+    local: bool = False
+
+    @field_validator("allow")
+    @classmethod
+    def _names_each_tool(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not names or any("*" in name or not name for name in names):
+            raise ValueError("list the name of each tool that speakers may call")
+        return tuple(dict.fromkeys(names))
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if bool(self.url) == bool(self.command):
+            raise ValueError("give either `url` (the server is running) or `command` (InnerPond starts it)")
+        if self.url and (self.env or self.cwd):
+            raise ValueError("`env` and `cwd` do not go with `url`")
+        return self
+
+
 class ServeConfig(Document):
     """The server's size, limits and access."""
 
@@ -234,6 +272,7 @@ class Defaults(Document):
     max_rounds: int | None = Field(None, ge=0)
     prefer: Prefer = "balanced"
     privacy: Privacy = "any"
+    tools: Annotated[tuple[Name, ...], BeforeValidator(_as_list)] = ()
 
 
 class Limits(Document):
@@ -250,6 +289,7 @@ class Config(Document):
     endpoints: dict[Name, EndpointConfig] = Field(
         default_factory=lambda: {"local": EndpointConfig(engine="auto", tier="small")}, min_length=1
     )
+    tools: dict[ServerName, ToolServerConfig] = Field(default_factory=dict)
     defaults: Defaults = Defaults()
     limits: Limits = Limits()
     panels: tuple[Path, ...] = ()
@@ -268,6 +308,25 @@ class Config(Document):
         if not (is_file or _POSTGRES_URL.fullmatch(url)):
             raise ValueError("expected sqlite:///PATH or postgresql://USER@HOST/DATABASE")
         return url
+
+    @model_validator(mode="after")
+    def _default_tools_exist(self) -> Self:
+        known = list(self.tool_is_local)
+        for index, name in enumerate(self.defaults.tools):
+            if name in known:
+                continue
+            # A plain ValueError would point at the whole file, and not at the line.
+            error = ValueError(f"there is no `{name}` under `tools`. {suggest(name, known)}")
+            location = ("defaults", "tools", index)
+            raise ValidationError.from_exception_data(
+                "Config", [{"type": "value_error", "loc": location, "input": name, "ctx": {"error": error}}]
+            )
+        return self
+
+    @property
+    def tool_is_local(self) -> dict[str, bool]:
+        """Every tool server that a request may name, and whether it may serve a private debate."""
+        return {CALCULATOR: True} | {name: server.local for name, server in self.tools.items()}
 
 
 def home() -> Path:
@@ -299,6 +358,7 @@ def resolved(config: Config, folder: Path) -> Config:
             "endpoints": {
                 name: _resolved_endpoint(entry, folder) for name, entry in config.endpoints.items()
             },
+            "tools": {name: _resolved_server(entry, folder) for name, entry in config.tools.items()},
             "store": _resolved_store(config.store, folder),
             "panels": tuple(_absolute(panel, folder) for panel in config.panels),
             "memory": _resolved_memory(config.memory, folder),
@@ -317,6 +377,12 @@ def _resolved_endpoint(endpoint: EndpointConfig, folder: Path) -> EndpointConfig
     if not path.exists():  # then it is a name on the hub
         return endpoint
     return endpoint.model_copy(update={"model": str(path)})
+
+
+def _resolved_server(server: ToolServerConfig, folder: Path) -> ToolServerConfig:
+    if server.url:
+        return server
+    return server.model_copy(update={"cwd": _absolute(server.cwd or "", folder)})
 
 
 def _resolved_store(configured: str | None, folder: Path) -> str:

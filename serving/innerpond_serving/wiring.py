@@ -13,6 +13,7 @@ from innerpond_router.endpoints.prices import Price, listed_price, listed_rates
 from innerpond_serving.catalog import Catalog
 from innerpond_serving.config import Config, EndpointConfig
 from innerpond_serving.engines.plan import EnginePlan
+from innerpond_serving.tools.credentials import Credentials
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$([A-Z_][A-Z0-9_]*)\b")
 
@@ -24,6 +25,8 @@ def check_wiring(config: Config) -> None:
     for name, entry in config.endpoints.items():
         if entry.provider:
             _hosted(name, entry)
+    for name, server in config.tools.items():
+        Credentials(name, server)
 
 
 def endpoints_of(config: Config, engines: Mapping[str, EnginePlan]) -> list[Endpoint]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import aclosing
 from decimal import Decimal
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from innerpond.planning.schedule import schedule
 from innerpond.prompting import calls
 from innerpond.request import Request
 from innerpond.runtime.view import DebateView
+from innerpond.toolbox import Offer
 from innerpond.transcript import Transcript
 from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_router.forecast import Forecaster
@@ -26,6 +28,7 @@ from innerpond_serving.config import Config
 from innerpond_serving.hosting.embedded import embedded_service
 from innerpond_serving.request import Options
 from innerpond_serving.service import Service
+from innerpond_serving.tools.servers import ToolServers
 
 _PROMPT_TOKENS = 200  # the rules, a short question and a role card
 
@@ -44,6 +47,9 @@ async def _check(config: Config) -> bool:
         ]
         findings = await asyncio.gather(*(prober.run() for prober in probers))
         _show_endpoints(endpoints, findings, console)
+        offers = await _ask_tool_servers(config)
+        if offers:
+            _show_tools(config, offers, console)
         _show_panel(service, console)
     console.print(f"This check cost ${sum(found.cost_usd for found in findings):.4f}.")
     for endpoint, found in zip(endpoints, findings, strict=True):
@@ -51,7 +57,31 @@ async def _check(config: Config) -> bool:
             console.print(Text(printable(f"`{endpoint.name}`: {advice}"), "yellow"), soft_wrap=True)
         if found.problem:
             console.print(Text(printable(found.problem), "red"), soft_wrap=True)
-    return not any(found.problem for found in findings)
+    faults = [fault for offer in offers.values() for fault in offer.faults]
+    for fault in faults:
+        console.print(Text(printable(fault), "red"), soft_wrap=True)
+    return not (faults or any(found.problem for found in findings))
+
+
+async def _ask_tool_servers(config: Config) -> dict[str, Offer]:
+    """No tool is called, since a call may cost money or change something."""
+    async with aclosing(ToolServers(config)) as toolbox:
+        offers = await asyncio.gather(
+            *(toolbox.offer([name], server.timeout_s) for name, server in config.tools.items())
+        )
+    return dict(zip(config.tools, offers, strict=True))
+
+
+def _show_tools(config: Config, offers: dict[str, Offer], console: Console) -> None:
+    table = Table("Tool server", "Offers", "USD per call", "Local", "Works", box=None)
+    for name, offer in offers.items():
+        server = config.tools[name]
+        offered = ", ".join(tool.name for tool in offer.tools) or "nothing"
+        works = Text("yes", "green")
+        if offer.faults:
+            works = Text("in part" if offer.tools else "no", "red")
+        table.add_row(name, offered, f"{server.price_per_call:f}", "yes" if server.local else "no", works)
+    console.print(table, "")
 
 
 def _show_endpoints(endpoints: Sequence[Endpoint], findings: Sequence[Findings], console: Console) -> None:

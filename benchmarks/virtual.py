@@ -2,20 +2,24 @@
 
 import asyncio
 import selectors
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
 from innerpond import events
 from innerpond.debate.loop import run_debate
+from innerpond.evidence.passages import split
+from innerpond.evidence.search import IndexedFile, PassageIndex
+from innerpond.library import FileText, Library, Page, Place
 from innerpond.model import ModelError
 from innerpond.panels.schema import Panel
-from innerpond.request import Request
+from innerpond.request import Attachment, Request
 from innerpond.runtime.context import DebateContext
+from innerpond.toolbox import Toolbox
 from innerpond.transcript import Transcript
 from innerpond_router.providers import chat, chat_reply, faults
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.session import Session
-from innerpond_router.simulator.provider import SimulatedProvider, reported_usage
+from innerpond_router.simulator.provider import SimulatedProvider, reported_usage, tool_calls
 
 T = TypeVar("T")
 
@@ -71,15 +75,35 @@ class DirectTransport:
         finally:
             self._provider.settle(entry)
         if entry.finish:
-            chat_reply.read(
-                {"choices": [{"finish_reason": entry.finish}], "usage": reported_usage(entry)}, attempt
-            )
+            choice = {"delta": tool_calls(entry, behaviour), "finish_reason": entry.finish}
+            chat_reply.read({"choices": [choice], "usage": reported_usage(entry)}, attempt)
 
 
-async def debate(session: Session, request: Request, panel: Panel) -> Transcript:
-    context = DebateContext(request, session, lambda _: None)
+async def debate(
+    session: Session,
+    request: Request,
+    panel: Panel,
+    library: Library | None = None,
+    toolbox: Toolbox | None = None,
+) -> Transcript:
+    context = DebateContext(request, session, library=library, toolbox=toolbox)
     try:
         context.record(await run_debate(context, panel))
     except ModelError as error:
         context.record(events.DebateFailed(str(error), error.code))
     return context.transcript
+
+
+class Shelf:
+    """A library that is searched on the event loop, since simulated time has no threads."""
+
+    def __init__(self, files: Mapping[str, Sequence[Page]]) -> None:
+        self.files = [FileText(name, split(pages)) for name, pages in files.items()]
+        self._index = PassageIndex([IndexedFile.of(file) for file in self.files])
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        return tuple(Attachment(file.name, file.name) for file in self.files)
+
+    async def search(self, query: str, limit: int) -> list[Place]:
+        return self._index.search(query, limit)

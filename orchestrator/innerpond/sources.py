@@ -8,7 +8,9 @@ from typing import Literal
 Method = Literal["whole", "searched", "in_parts"]
 
 # As in [S1], [S1, S4] and [S2, p. 7]. Never in round brackets, where S3 is more likely a product.
-SOURCE_CITATION = re.compile(r"(?:(?<![A-Za-z0-9_`])\[|【) ?S\d{1,6}(?:[-–,，;、: ][^\[\]【】\n]{0,40})?[\]】]")
+SOURCE_CITATION = re.compile(
+    r"(?:(?<![A-Za-z0-9_`])\[|【) ?S\d{1,6}(?:[-–,，;、: ][^\[\]【】\n]{0,40})?[\]】]"
+)
 _LABEL = re.compile(r"(?<![A-Za-z])S\d{1,6}")
 
 

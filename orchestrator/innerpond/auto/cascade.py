@@ -76,7 +76,9 @@ class _Cascade:
         default = panels.get(self._choices.default)
         is_short = estimate_tokens(request.question) <= _LONGEST_GREETING
         reason = reason_by_words(request)
-        if request.brings_tool_results and request.tools:  # an earlier answer's own calls, which had no debate
+        if (
+            request.brings_tool_results and request.tools
+        ):  # an earlier answer's own calls, which had no debate
             return await self._direct("large", "The caller's tools have replied.")
         if reason and request.history:
             return await answer_small_talk(context, reason)

@@ -64,7 +64,12 @@ def with_tools(context: DebateContext, call: Call, limits: CallLimits) -> Call |
     if has_a_form(call):
         order = _MAY_ONLY_CALL
         offering = replace(
-            offering, turn=_LOOK_UP_TURN, response_format=None, lead_ins=(), stop=(), max_tokens=_LOOK_UP_TOKENS
+            offering,
+            turn=_LOOK_UP_TURN,
+            response_format=None,
+            lead_ins=(),
+            stop=(),
+            max_tokens=_LOOK_UP_TOKENS,
         )
     *earlier, user = call.messages
     task = f"{user.parts[-1]}\n{order}"
@@ -107,7 +112,12 @@ class ToolRunner:
         context = self._context
         tool = next((tool for tool in context.tools if tool.name == call.name), None)
         arguments = _parsed(call.arguments)
-        use = ToolUse(self._turn.id, self._reader, call.name[:64], json.dumps(arguments, ensure_ascii=False, sort_keys=True))
+        use = ToolUse(
+            self._turn.id,
+            self._reader,
+            call.name[:64],
+            json.dumps(arguments, ensure_ascii=False, sort_keys=True),
+        )
         if tool is None:
             return context.record(ToolUsed(replace(use, arguments="{}", failure="There is no such tool.")))
         if arguments is None:
@@ -118,7 +128,9 @@ class ToolRunner:
         async with context.tool_locks.setdefault(key, asyncio.Lock()):
             for earlier in context.transcript.evidence.tool_uses:
                 if (earlier.tool, earlier.arguments) == key:
-                    return context.record(ToolUsed(replace(use, label=earlier.label, failure=earlier.failure)))
+                    return context.record(
+                        ToolUsed(replace(use, label=earlier.label, failure=earlier.failure))
+                    )
             refusal = self._refusal(tool)
             if refusal:
                 context.degrade(f"A tool call was not made, {refusal}.")
@@ -182,7 +194,9 @@ class ToolRunner:
 def _working(context: DebateContext) -> list[Tool]:
     """One that has hung, or could not be reached, is not waited for again."""
     receipts = context.transcript.receipts
-    down = {receipt.model for receipt in receipts if receipt.is_of_a_tool and receipt.status in _SERVER_IS_DOWN}
+    down = {
+        receipt.model for receipt in receipts if receipt.is_of_a_tool and receipt.status in _SERVER_IS_DOWN
+    }
     return [tool for tool in context.tools if tool.name not in down]
 
 

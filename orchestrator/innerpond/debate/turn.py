@@ -1,7 +1,6 @@
 """One role's turn, and the one second chance that it gets if it is ruled out."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from innerpond.debate import tool_use

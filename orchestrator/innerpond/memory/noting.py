@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from innerpond.events import DebateCompleted
 from innerpond.memory.records import Memory
+from innerpond.sources import SOURCE_CITATION
 from innerpond.text.language import language_of
 from innerpond.text.similarity import CITATION, cited, contains, sentences
 from innerpond.transcript import Transcript
@@ -57,7 +58,7 @@ def observations(transcript: Transcript, end: DebateCompleted) -> Observations:
     topic = " ".join(request.question[:1000].split())[:_LONGEST_TOPIC]
 
     def note(template: str, text: str) -> Memory:
-        text = " ".join(CITATION.sub("", text).split())[:_LONGEST]
+        text = " ".join(CITATION.sub("", SOURCE_CITATION.sub("", text)).split())[:_LONGEST]
         return Memory(
             "observation",
             templates[template].format(text=text, topic=topic).replace("\0", " "),
@@ -72,7 +73,8 @@ def observations(transcript: Transcript, end: DebateCompleted) -> Observations:
     # A constraint is usually in the user's own words, and a report need not repeat it.
     earlier = [message.text for message in request.history if message.role == "user"][-_MOST_PIECES:]
     background = [note("said", piece) for text in (request.system, *earlier) for piece in _pieces(text)]
-    if start.panel and transcript.mode == "direct":  # small talk
+    is_small_talk = start.panel and transcript.mode == "direct" and not transcript.advice
+    if is_small_talk or (end.tool_calls and transcript.advice):  # its answer is yet to come
         return Observations([], [], background)
     said = [note("said", piece) for piece in _pieces(request.question)]
 

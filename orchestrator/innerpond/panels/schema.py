@@ -139,7 +139,9 @@ class Panel(Document):
     tasks: dict[StageName, Line] = Field(default_factory=dict)
     playbooks: tuple[Playbook, ...] = Field((), max_length=20)
     # The operator's servers. Left out of dumps while unset, as `style` is.
-    tools: tuple[Name, ...] | None = Field(None, max_length=MOST_SERVERS, exclude_if=lambda names: names is None)
+    tools: tuple[Name, ...] | None = Field(
+        None, max_length=MOST_SERVERS, exclude_if=lambda names: names is None
+    )
     roles: dict[Name, Role] = Field(max_length=_MOST_ROLES)
 
     @field_validator("roles")

@@ -47,7 +47,8 @@ _ASKS_FOR_A_FORM = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _SPEAKS_OF_FORM = re.compile(
-    r"\b(?:format|output|only|exactly|xml|yaml|csv|html|plain text|words|characters)\b|格式|输出|只", re.IGNORECASE
+    r"\b(?:format|output|only|exactly|xml|yaml|csv|html|plain text|words|characters)\b|格式|输出|只",
+    re.IGNORECASE,
 )
 _ENDS = 500  # characters at each end of a message; between them may lie a document
 # Left free, a small model lists every side and takes none.

@@ -39,7 +39,9 @@ def messages(
     request: Request, turns: Sequence[TurnFinished], task: str, named: bool = False
 ) -> tuple[Message, ...]:
     preface = request.documents, callers_tools(request)
-    parts = [_question(request.system, request.history, request.question, request.since, request.recalled, preface)]
+    parts = [
+        _question(request.system, request.history, request.question, request.since, request.recalled, preface)
+    ]
     if turns:
         parts.append("The debate so far:\n\n")
         parts += [_quote(finished, named) for finished in turns]
@@ -178,7 +180,9 @@ def callers_tools(request: Request) -> str:
     """For those who advise the writer, and cannot call these themselves."""
     if request.tools is None:
         return ""
-    lines = ["Whoever writes the reply can call these tools. Say which to call, and never guess their results."]
+    lines = [
+        "Whoever writes the reply can call these tools. Say which to call, and never guess their results."
+    ]
     for function in request.tools.functions[:_MOST_TOOLS_LISTED]:
         description = f"{function['name']}: {function.get('description', '')}"
         lines.append(f"- {' '.join(description[:_MOST_DESCRIPTION_CHARS].split())}")

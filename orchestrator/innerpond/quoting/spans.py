@@ -20,7 +20,9 @@ _START = re.compile(
 )
 _SINGLE = re.compile(r"['‘]((?:[^'’\n]|(?<=[^\W\d_])['’](?=[A-Za-zÀ-ÿ])){1,600})['’](?![A-Za-z])")
 _GAP = r"[.,;:。，；*_]{0,3}"
-_CITATION_AFTER = re.compile(rf"({_GAP})( ?(?:{SOURCE_CITATION.pattern}|[(（]S\d{{1,6}}[^()（）\n]{{0,30}}[)）]))")
+_CITATION_AFTER = re.compile(
+    rf"({_GAP})( ?(?:{SOURCE_CITATION.pattern}|[(（]S\d{{1,6}}[^()（）\n]{{0,30}}[)）]))"
+)
 _CITATION_MAY_FOLLOW = re.compile(rf"{_GAP} ?(?:[\[【(（] ?(?:S[^\]】)）\n]{{0,48}})?)?")
 _UNFINISHED_END = re.compile(r"(?:[\[【] ?(?:S[^\]】\n]{0,48})?|»)\Z")
 _BLOCK_CITATION = re.compile(rf"(?: ?{SOURCE_CITATION.pattern})?[.。 ]*\Z")

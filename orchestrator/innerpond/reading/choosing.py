@@ -19,7 +19,9 @@ _CITED_WEIGHT = 0.3  # as much as a good query's second result
 _ALREADY_READ = 0.5
 
 
-async def for_speakers(context: DebateContext, panel: Panel, speakers: Sequence[Speaker], share: float) -> None:
+async def for_speakers(
+    context: DebateContext, panel: Panel, speakers: Sequence[Speaker], share: float
+) -> None:
     if not context.transcript.evidence.is_searched:
         return
     view = context.view()
@@ -36,7 +38,11 @@ async def for_writer(context: DebateContext, reader: Reader) -> None:
 
 
 async def _choose(
-    context: DebateContext, view: DebateView, reader: Reader, wanted: Sequence[Query], found: dict[str, list[Place]]
+    context: DebateContext,
+    view: DebateView,
+    reader: Reader,
+    wanted: Sequence[Query],
+    found: dict[str, list[Place]],
 ) -> None:
     library = context.library
     if library is None:
@@ -52,7 +58,9 @@ async def _choose(
 
     ranked = sorted(scores, key=lambda place: -scores[place])
     # Where little bears on the question, the files' openings at least say what they are.
-    openings = [Place(file, passage) for passage in range(_RESULTS) for file in range(len(view.evidence.files))]
+    openings = [
+        Place(file, passage) for passage in range(_RESULTS) for file in range(len(view.evidence.files))
+    ]
     places = _that_fit(library, [*ranked, *openings], reader.passage_tokens)
     context.record(labelling.reading(context, library, reader.key, places))
 

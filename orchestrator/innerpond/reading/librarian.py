@@ -57,7 +57,9 @@ async def by_a_model(context: DebateContext, library: Library, limits: CallLimit
     except ModelError:
         return plan
     found = structured.read(reply.text)
-    searches = [structured.text(item)[:_MOST_SEARCH_CHARS] for item in structured.items(found.get("searches"))]
+    searches = [
+        structured.text(item)[:_MOST_SEARCH_CHARS] for item in structured.items(found.get("searches"))
+    ]
     needs_whole = plan.needs_whole or found.get("needs_whole") is True
     return ReadingPlan(needs_whole, tuple(filter(None, searches))[:_MOST_SEARCHES])
 
@@ -81,11 +83,17 @@ def _call(request: Request, library: Library) -> Call:
         for file in library.files[: min(len(request.files), _MOST_FILES)]
         for passage in file.passages[:1]
     ]
-    fields = {"searches": structured.array(structured.TEXT, 0, _MOST_SEARCHES), "needs_whole": structured.FLAG}
+    fields = {
+        "searches": structured.array(structured.TEXT, 0, _MOST_SEARCHES),
+        "needs_whole": structured.FLAG,
+    }
     return Call(
         turn=READING_TURN,
         role=LIBRARIAN,
-        messages=(Message("system", (_RULES,)), Message("user", (fencing.fenced(openings) + message_of(request),))),
+        messages=(
+            Message("system", (_RULES,)),
+            Message("user", (fencing.fenced(openings) + message_of(request),)),
+        ),
         tier="small",
         max_tokens=120,
         temperature=0,

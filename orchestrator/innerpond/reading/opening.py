@@ -74,17 +74,23 @@ async def _open(
         return
     context.request = _without_old_citations(context.request)
     if context.transcript.evidence.method is None:
-        files = tuple(OpenedFile(file.name, file.tokens) for file in library.files[: len(context.request.files)])
+        files = tuple(
+            OpenedFile(file.name, file.tokens) for file in library.files[: len(context.request.files)]
+        )
         tokens = sum(file.tokens for file in files)
         is_short = tokens <= SHORT_TOKENS * profile.reading_share
         is_wanted_whole = is_short or not searches_long
-        whole = _whole(context, library) if is_wanted_whole and tokens < context.model.context_window() else None
+        whole = (
+            _whole(context, library) if is_wanted_whole and tokens < context.model.context_window() else None
+        )
         if whole and fits(_supposing(context, whole), is_short):
             context.record(whole)
             context.record(FilesOpened(files, "whole"))
         else:
             if is_wanted_whole:
-                context.degrade("The files were searched, since they do not fit the context window or the terms whole.")
+                context.degrade(
+                    "The files were searched, since they do not fit the context window or the terms whole."
+                )
             plan = await _plan(context, library, panel, profile)
             context.record(FilesOpened(files, "in_parts" if plan.needs_whole else "searched", plan.searches))
 
@@ -107,7 +113,9 @@ def _supposing(context: DebateContext, whole: SourcesRead) -> DebateView:
     return replace(view, request=request, evidence=replace(view.evidence, files=(OpenedFile("", 0),)))
 
 
-async def _plan(context: DebateContext, library: Library, panel: Panel | None, profile: Profile) -> librarian.ReadingPlan:
+async def _plan(
+    context: DebateContext, library: Library, panel: Panel | None, profile: Profile
+) -> librarian.ReadingPlan:
     if not profile.has_librarian:
         return librarian.by_rule(context.request)
     seconds = min(context.model.seconds_left * _TIME_FOR_THE_LIBRARIAN, _LONGEST_LIBRARIAN_S)
@@ -124,7 +132,9 @@ def _limits(context: DebateContext, panel: Panel | None, seconds: float) -> Call
 def _without_old_citations(request: Request) -> Request:
     """An earlier answer's [S2] would be taken for this one's."""
     history = tuple(
-        replace(earlier, text=SOURCE_CITATION.sub("", earlier.text)) if earlier.role == "assistant" else earlier
+        replace(earlier, text=SOURCE_CITATION.sub("", earlier.text))
+        if earlier.role == "assistant"
+        else earlier
         for earlier in request.history
     )
     return replace(request, history=history)

@@ -50,13 +50,17 @@ class _Note:
 class PartReader:
     """Reads as many parts as its limits allow, spread over the files, and records its notes on them."""
 
-    def __init__(self, context: DebateContext, library: Library, profile: Profile, limits: CallLimits) -> None:
+    def __init__(
+        self, context: DebateContext, library: Library, profile: Profile, limits: CallLimits
+    ) -> None:
         self._context = context
         self._library = library
         self._limits = limits
         window = context.model.context_window("small")
         self._part_tokens = min(int(_PART_TOKENS * profile.reading_share), window // 2)
-        self._notes_tokens = min(int(readers.NOTES_TOKENS * profile.reading_share), context.model.context_window() // 4)
+        self._notes_tokens = min(
+            int(readers.NOTES_TOKENS * profile.reading_share), context.model.context_window() // 4
+        )
         self._slots = asyncio.Semaphore(_AT_ONCE if profile.runs_side_calls else 1)
 
     async def run(self) -> None:
@@ -70,9 +74,13 @@ class PartReader:
 
         read = [place for note in notes for place in note.places]
         if len(read) < len(places):
-            context.degrade(f"Only {100 * len(read) // len(places)}% of the files could be read in parts, within the terms.")
+            context.degrade(
+                f"Only {100 * len(read) // len(places)}% of the files could be read in parts, within the terms."
+            )
         tokens = sum(estimate_tokens(self._text_at(place)) for place in read)
-        context.record(FilesNoted(self._joined(notes), tuple((file, passage) for file, passage in read), tokens))
+        context.record(
+            FilesNoted(self._joined(notes), tuple((file, passage) for file, passage in read), tokens)
+        )
 
     async def _read_all(self, parts: Sequence[Sequence[Place]]) -> list[_Note]:
         seconds = self._context.model.seconds_left - self._limits.keep_s
@@ -80,7 +88,9 @@ class PartReader:
         max_tokens = self._share_of_notes(len(parts))
         spread = sorted(range(len(parts)), key=lambda number: number * _GOLDEN % 1)
         async with asyncio.TaskGroup() as work:
-            tasks = {number: work.create_task(self._read(parts[number], max_tokens, limits)) for number in spread}
+            tasks = {
+                number: work.create_task(self._read(parts[number], max_tokens, limits)) for number in spread
+            }
         notes = [tasks[number].result() for number in range(len(parts))]
         return [note for note in notes if note]
 
@@ -97,7 +107,9 @@ class PartReader:
         check = QuoteCheck(context, lambda: sources)
         text = check.checked(text)
         own = [cite.label for cite in check.cites(text)]
-        read = labelling.reading(context, self._library, READER, [places[int(label[1:]) - 1] for label in own])
+        read = labelling.reading(
+            context, self._library, READER, [places[int(label[1:]) - 1] for label in own]
+        )
         context.record(read)
         labels = dict(zip(own, read.labels, strict=True))
 
@@ -129,7 +141,16 @@ class PartReader:
             return ""
         prompt = f"{fencing.fenced(entries)}{message_of(context.request)}\n\n{task} Use at most {max_tokens // 2} words."
         messages = Message("system", (_RULES,)), Message("user", (prompt,))
-        call = Call(READING_TURN, READER, messages, "small", max_tokens, temperature=0.2, is_routine=True, is_one_off=True)
+        call = Call(
+            READING_TURN,
+            READER,
+            messages,
+            "small",
+            max_tokens,
+            temperature=0.2,
+            is_routine=True,
+            is_one_off=True,
+        )
         try:
             reply = await context.call(call, limits)
         except ModelError:

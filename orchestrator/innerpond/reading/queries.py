@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from innerpond.evidence.pasted import ends_of
 from innerpond.events import TurnFinished
+from innerpond.evidence.pasted import ends_of
 from innerpond.model import estimate_tokens
 from innerpond.prompting.speakers import Speaker, framing_of
 from innerpond.request import Request
@@ -36,7 +36,9 @@ def for_speaker(view: DebateView, speaker: Speaker) -> list[Query]:
     said = [finished for finished in view.spoken if finished.turn.round]
     if said and speaker.stage.reply_format != "answer":
         queries = [Query(text, weight / 3) for text, weight in queries]
-        rivals = [finished for finished in said if not speaker.option or finished.turn.option != speaker.option]
+        rivals = [
+            finished for finished in said if not speaker.option or finished.turn.option != speaker.option
+        ]
         own = [finished for finished in said if finished not in rivals] or said
         queries += _each((finished.text for finished in reversed(rivals)), 0.6)
         queries += _searches_of(own, 1.2)
@@ -50,7 +52,9 @@ def for_speaker(view: DebateView, speaker: Speaker) -> list[Query]:
 
 
 def for_writer(view: DebateView) -> list[Query]:
-    return on_the_question(view) + _searches_of(view.spoken, 0.5) + _each(framing_of(view).missing_facts, 0.25)
+    return (
+        on_the_question(view) + _searches_of(view.spoken, 0.5) + _each(framing_of(view).missing_facts, 0.25)
+    )
 
 
 def _asked(request: Request) -> list[Query]:

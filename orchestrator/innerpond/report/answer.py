@@ -53,7 +53,10 @@ async def answer_on_advice(context: DebateContext, panel: Panel, advice: Advised
         Option(call, [calls.shortest(call)], note=note)
         for call, note in (
             (calls.for_advised_answer(context.view(), panel, advice.parts), ""),
-            (calls.for_advised_answer(context.view(), panel, ()), "There was no room or money for the panel's advice."),
+            (
+                calls.for_advised_answer(context.view(), panel, ()),
+                "There was no room or money for the panel's advice.",
+            ),
         )
     ]
     call = first_affordable(context, options).value
@@ -66,7 +69,11 @@ def record_advice(context: DebateContext, call: Call) -> None:
 
 
 def _fewer_passages(view: DebateView, tier: Tier, default_tokens: int) -> Iterator[Option[Call]]:
-    for share, note in ((1, ""), (0.3, "Fewer passages were read, to stay within the cost cap."), (0, NO_EVIDENCE)):
+    for share, note in (
+        (1, ""),
+        (0.3, "Fewer passages were read, to stay within the cost cap."),
+        (0, NO_EVIDENCE),
+    ):
         call = calls.for_direct_answer(view, tier, default_tokens, reading_share=share)
         yield Option(call, [calls.shortest(call)], note=note)
 
@@ -129,7 +136,9 @@ async def write_answer(
     if quotes.removed:
         context.model.rate(wanted.role, outcome.endpoint, is_good=False)
     is_cut = stream.finish_reason(outcome.is_cut) == "length"
-    finished = TurnFinished(turn, text, is_cut=is_cut, tool_calls=outcome.tool_calls, cites=quotes.cites(text))
+    finished = TurnFinished(
+        turn, text, is_cut=is_cut, tool_calls=outcome.tool_calls, cites=quotes.cites(text)
+    )
     context.record(finished)
     return finished
 

@@ -23,7 +23,10 @@ class AnswerStream:
     """Publishes the answer as it is written, up to the first of the user's stop sequences."""
 
     def __init__(
-        self, context: DebateContext, citations: Citations | None = None, awaits_prose: bool = False,
+        self,
+        context: DebateContext,
+        citations: Citations | None = None,
+        awaits_prose: bool = False,
         quotes: QuoteCheck | None = None,
     ) -> None:
         self.sent = ""

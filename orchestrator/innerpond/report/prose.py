@@ -94,7 +94,9 @@ def _options(view: DebateView, panel: Panel, plan: Plan, task: ReportTask) -> It
     turns = context_window.visible_to(view, panel, name, role.hears)
     for dropped in range(1, len(turns) + 1):
         yield option(replace(task, share=0, turns=turns[dropped:]), context_window.TURNS_OMITTED)
-    yield option(calls.LEAST_REPORT, NO_EVIDENCE if view.evidence.sources and not view.request.documents else "")
+    yield option(
+        calls.LEAST_REPORT, NO_EVIDENCE if view.evidence.sources and not view.request.documents else ""
+    )
 
 
 def _steer(frame: Frame) -> str:
@@ -114,6 +116,8 @@ def _adopt(context: DebateContext, panel: Panel, draft: TurnFinished, why: str) 
     stream = AnswerStream(context)
     stream.write(draft.text)
     text = stream.close()
-    finished = TurnFinished(turn, text, is_cut=stream.finish_reason(draft.is_cut) == "length", cites=draft.cites)
+    finished = TurnFinished(
+        turn, text, is_cut=stream.finish_reason(draft.is_cut) == "length", cites=draft.cites
+    )
     context.record(finished)
     return finished

@@ -142,7 +142,9 @@ class _ReportTurn:
         if self._quotes.is_on:
             report = self._quotes.checked_fields(report)
         text = self._quotes.checked(draft.sent)
-        finished = TurnFinished(self._turn, text, report=report, is_cut=self._is_cut, cites=self._quotes.cites(text))
+        finished = TurnFinished(
+            self._turn, text, report=report, is_cut=self._is_cut, cites=self._quotes.cites(text)
+        )
         context.record(finished)
         return finished
 

@@ -1,7 +1,9 @@
 """A provider that costs nothing and keeps its own ledger, for tests and load."""
 
 import asyncio
+import json
 import random
+import uuid
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
@@ -27,7 +29,9 @@ class Behaviour:
     tokens: int = 150
     failure: Failure | None = None
     text: str | None = None  # in place of filler
-    tool_calls: tuple[tuple[str, str], ...] = ()  # each a name and its JSON arguments, made after any text
+    tool_calls: tuple[
+        tuple[str, str], ...
+    ] = ()  # each a name and its JSON arguments, made if tools are offered
     # Hidden thinking uses up the request's token limit before any text. It is never streamed, takes no
     # time beyond `ttft_s`, and is billed even if the caller hangs up.
     thinking_tokens: int = 0
@@ -78,6 +82,19 @@ def reported_usage(entry: LedgerEntry) -> dict[str, Any]:
     if entry.reasoning_tokens:
         usage["completion_tokens_details"] = {"reasoning_tokens": entry.reasoning_tokens}
     return usage
+
+
+def tool_calls(entry: LedgerEntry, behaviour: Behaviour) -> dict[str, Any]:
+    """The field for a finished reply's message or last delta. Empty if it made no calls."""
+    if entry.finish != "tool_calls":
+        return {}
+    calls = []
+    for index, (name, arguments) in enumerate(behaviour.tool_calls):
+        function = {"name": name, "arguments": arguments}
+        calls.append(
+            {"index": index, "id": f"call_{uuid.uuid4().hex[:24]}", "type": "function", "function": function}
+        )
+    return {"tool_calls": calls}
 
 
 class SimulatedProvider:
@@ -155,10 +172,16 @@ class SimulatedProvider:
             entry.finish = "content_filter"
         elif failure != "cut":
             entry.finish = finish
+        if entry.finish == "stop" and not failure and body.get("tools") and behaviour.tool_calls:
+            size = sum(text.count_tokens(name + arguments) for name, arguments in behaviour.tool_calls)
+            entry.completion_tokens = min(entry.completion_tokens + size, max(limit, entry.completion_tokens))
+            entry.finish = "tool_calls"
 
     def _bill_prompt(self, body: Body, entry: LedgerEntry, behaviour: Behaviour) -> None:
         for message in body["messages"]:
             entry.prompt_tokens += _TOKENS_PER_MESSAGE + self._count_tokens(str(message["content"]))
+        if body.get("tools"):
+            entry.prompt_tokens += self._count_tokens(json.dumps(body["tools"]))
         entry.cached_tokens = int(entry.prompt_tokens * behaviour.cache_read_share)
         written = int(entry.prompt_tokens * behaviour.cache_write_share)
         entry.cache_write_tokens = min(written, entry.prompt_tokens - entry.cached_tokens)

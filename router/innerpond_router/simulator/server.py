@@ -71,7 +71,7 @@ class _Routes:
             return _error(502, "Simulated cut.", "server_error")
         choice = {
             "index": 0,
-            "message": {"role": "assistant", "content": reply},
+            "message": {"role": "assistant", "content": reply, **tool_calls(entry, behaviour)},
             "finish_reason": entry.finish,
         }
         head = _head(entry, "chat.completion")
@@ -83,7 +83,7 @@ class _Routes:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         head = _head(entry, "chat.completion.chunk")
 
-        def line(delta: dict[str, str], finish: str | None = None) -> bytes:
+        def line(delta: dict[str, Any], finish: str | None = None) -> bytes:
             return _data(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
 
         with suppress(ConnectionError):
@@ -95,7 +95,7 @@ class _Routes:
                 if request.transport:
                     request.transport.close()
                 return response
-            ending = line({}, entry.finish)
+            ending = line(tool_calls(entry, behaviour), entry.finish)
             stream_options = body.get("stream_options") or {}
             if stream_options.get("include_usage"):
                 ending += _data(head | {"choices": [], "usage": reported_usage(entry)})

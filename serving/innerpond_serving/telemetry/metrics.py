@@ -47,7 +47,9 @@ class Metrics:
         self.role_seconds = counter("role_seconds", "Time in calls, by who made them", "role")
         self.calls = counter("calls", "Attempts, by how they ended", *where, "status")
         self.tool_calls = counter("tool_calls", "Speakers' calls of tools", "server", "tool", "status")
-        self.tool_duration = histogram("tool_duration_seconds", "Time of a tool call", _SECONDS, "server", "tool")
+        self.tool_duration = histogram(
+            "tool_duration_seconds", "Time of a tool call", _SECONDS, "server", "tool"
+        )
         self.decisions = counter(
             "routing_decisions", "Attempts, by why their endpoint was chosen", *where, "reason"
         )

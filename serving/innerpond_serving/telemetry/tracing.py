@@ -75,7 +75,8 @@ class _Spans:
             f"{attributes['gen_ai.operation.name']} {receipt.model}",
             context=trace.set_span_in_context(self._debate_span),
             kind=trace.SpanKind.CLIENT,
-            attributes=attributes | {"innerpond.role": receipt.role, "innerpond.cost_usd": float(receipt.cost_usd)},
+            attributes=attributes
+            | {"innerpond.role": receipt.role, "innerpond.cost_usd": float(receipt.cost_usd)},
             start_time=time.time_ns() - int(receipt.duration_s * 1e9),
         )
         if receipt.status != "ok":

@@ -31,8 +31,8 @@ _LOOK_UP_TOKENS = 300
 _SERVER_IS_DOWN = ("timeout", "unreachable")
 
 _MAY_CALL = (
-    "Before you speak, call the tools for any fact or sum that your case rests on and that the sources do not "
-    "give yet. Make the calls together, and write nothing else with them."
+    "Before you speak, call the tools for any fact or sum that your case rests on and that the sources "
+    "do not give yet. Make the calls together, and write nothing else with them."
 )
 _MAY_ONLY_CALL = (
     "Do not do that yet. First call the tools for any fact or sum that you will need and that the sources do "

@@ -102,7 +102,7 @@ def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
 
 
 def needs_answer(request: Request, panel: Panel) -> bool:
-    """Whether the caller's format or tools leave no room for the report, so that the answer is drawn from it."""
+    """Whether the caller's format or tools rule out the report, so that the answer is drawn from it."""
     if panel.style == "answer":
         return False
     _, role = panel.reporter

@@ -117,9 +117,8 @@ def _results(view: DebateView, reader: Reader) -> Iterator[str]:
     if not evidence.tool_uses:
         return
     cited = {cite.label for finished in view.spoken for cite in finished.cites}
-    uses = sorted(
-        reversed(evidence.tool_uses), key=lambda use: (use.reader != reader.key, use.label not in cited)
-    )
+    uses = list(reversed(evidence.tool_uses))
+    uses.sort(key=lambda use: (use.reader != reader.key, use.label not in cited))
     tokens = reader.result_tokens
     for entry in dict.fromkeys(fencing.result(use, evidence.sources.get(use.label)) for use in uses):
         if tokens == reader.result_tokens:  # the first is cut to fit, since it may be the one asked for

@@ -28,7 +28,8 @@ _LEADS_TO_OWN_WORDS = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _ASKS_FOR_NEW_TEXT = re.compile(
-    r"(?:^|[.?!] +|please |you )(?:translate|rewrite|reword|proofread|draft an?|write an? (?!summary))|翻译|改写|起草",
+    r"(?:^|[.?!] +|please |you )(?:translate|rewrite|reword|proofread|draft an?|write an? (?!summary))"
+    r"|翻译|改写|起草",
     re.IGNORECASE | re.MULTILINE,
 )
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')

@@ -19,7 +19,8 @@ _ENDS = 500  # characters at each end of a message
 _MOST_SEARCHES = 3
 _MOST_SEARCH_CHARS = 120
 _ASKS_FOR_A_SUMMARY = re.compile(
-    r"\b(?:summari[sz]e|(?:a|the|short|brief|executive) (?:summary|overview) of|tl;?dr|(?:main|key) (?:points|takeaways))\b"
+    r"\b(?:summari[sz]e|(?:a|the|short|brief|executive) (?:summary|overview) of|tl;?dr"
+    r"|(?:main|key) (?:points|takeaways))\b"
     r"|^\W*(?:summary|résume|resum[ae])|zusammenfass|总结|概括|摘要|概述|要約",
     re.IGNORECASE,
 )

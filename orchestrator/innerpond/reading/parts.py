@@ -74,9 +74,8 @@ class PartReader:
 
         read = [place for note in notes for place in note.places]
         if len(read) < len(places):
-            context.degrade(
-                f"Only {100 * len(read) // len(places)}% of the files could be read in parts, within the terms."
-            )
+            percent = 100 * len(read) // len(places)
+            context.degrade(f"Only {percent}% of the files could be read in parts.")
         tokens = sum(estimate_tokens(self._text_at(place)) for place in read)
         context.record(
             FilesNoted(self._joined(notes), tuple((file, passage) for file, passage in read), tokens)
@@ -139,7 +138,8 @@ class PartReader:
         context = self._context
         if context.model.seconds_left <= limits.keep_s:
             return ""
-        prompt = f"{fencing.fenced(entries)}{message_of(context.request)}\n\n{task} Use at most {max_tokens // 2} words."
+        task += f" Use at most {max_tokens // 2} words."
+        prompt = f"{fencing.fenced(entries)}{message_of(context.request)}\n\n{task}"
         messages = Message("system", (_RULES,)), Message("user", (prompt,))
         call = Call(
             READING_TURN,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from innerpond.events import Advised, AnswerText, DebateCompleted, TurnFinished
 from innerpond.model import NO_LIMITS, TIERS, Call, CallLimits, ModelError, Tier, ToolCall, estimate_tokens
+from innerpond.panels.schema import Panel
 from innerpond.prompting import answering, calls, prompts, readers
 from innerpond.protocols.spec import ANSWER
 from innerpond.quoting.check import QuoteCheck

@@ -15,6 +15,7 @@ from innerpond_router.simulator.provider import (
     LedgerEntry,
     SimulatedProvider,
     reported_usage,
+    tool_calls,
 )
 
 

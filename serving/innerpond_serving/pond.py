@@ -1,6 +1,7 @@
 """The Python API."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -12,8 +13,9 @@ from innerpond.request import Request
 from innerpond.validation import ConfigError, validate
 from innerpond_serving.config import load_config
 from innerpond_serving.errors import RequestError, failure
+from innerpond_serving.files.limits import check_bytes
 from innerpond_serving.hosting.embedded import embedded_service
-from innerpond_serving.request import Caller, Options, RunRequest
+from innerpond_serving.request import ONLY_FILES, Caller, InlineFile, Options, RunRequest
 from innerpond_serving.service import Service
 
 __all__ = ["Pond", "RequestError", "open_pond"]
@@ -38,11 +40,16 @@ class Pond:
         privacy: Privacy | None = None,
         memory: str | None = None,
         style: Style | None = None,
+        files: Sequence[str | Path] = (),
     ) -> AsyncGenerator[Event]:
         """Yields the debate's events, the last being `DebateCompleted`, or raises `RequestError`.
 
-        Closing the generator cancels the debate.
+        `files` are paths. Closing the generator cancels the debate.
         """
+        if isinstance(files, str | Path):
+            raise RequestError(400, "invalid_value", "`files` must be a list of paths.")
+        if files and not question.strip():
+            question = ONLY_FILES
         if not question.strip():
             raise RequestError(400, "invalid_value", "The question is empty.")
         model = "innerpond"
@@ -65,7 +72,8 @@ class Pond:
             options = validate(Options, given)
         except ConfigError as error:
             raise RequestError(400, "invalid_value", str(error)) from None
-        run = await self._service.start(RunRequest(Request(question, system), model, options))
+        inline = await asyncio.to_thread(_read_files, files, self._service.config.serve.max_upload_bytes)
+        run = await self._service.start(RunRequest(Request(question, system), model, options, files=inline))
         try:
             async for batch in run.batches():
                 for event in batch:
@@ -77,6 +85,22 @@ class Pond:
             await run.wait()
         if memory:
             await self._service.memory.catch_up(Caller(), memory)
+
+
+def _read_files(paths: Sequence[str | Path], most_bytes: int) -> tuple[InlineFile, ...]:
+    files = []
+    size = 0
+    for path in paths:
+        try:
+            with Path(path).open("rb") as stream:
+                files.append(InlineFile.named(str(path), stream.read(most_bytes - size + 1)))
+        except OSError as error:
+            raise RequestError(400, "unreadable_file", f"Cannot read {path}: {error.strerror}.") from None
+        except ValueError as error:
+            raise RequestError(400, "invalid_value", f"`files`: {error}.") from None
+        size += len(files[-1].data)
+        check_bytes(size, most_bytes)
+    return tuple(files)
 
 
 @asynccontextmanager

@@ -1,9 +1,11 @@
 """A request for a debate, and who made it."""
 
 import hashlib
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, field_validator
 
@@ -11,9 +13,14 @@ from innerpond.model import Prefer, Privacy
 from innerpond.panels.schema import Panel, Style
 from innerpond.request import Request
 from innerpond.validation import Document
+from innerpond_serving.store import uploads
+from innerpond_serving.store.file_texts import IndexedText
 from innerpond_serving.store.keys import Key
 
 MOST_PANEL_BYTES = 64 << 10
+ONLY_FILES = "Summarise this."  # what a message means if it holds nothing but files
+_LONGEST_FILE_NAME = 500
+_NOT_IN_A_NAME = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 ScopeName = Annotated[str, StringConstraints(min_length=1, max_length=128, pattern=r"^[^\x00-\x1f]*$")]
 
 
@@ -66,6 +73,32 @@ def cache_salt(tenant: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
+class InlineFile:
+    """A file's bytes, as they were sent."""
+
+    name: str = field(repr=False)
+    data: bytes = field(repr=False)
+
+    @classmethod
+    def named(cls, name: str, data: bytes) -> Self:
+        """Raises `ValueError`. A name goes into prompts and onto terminals, so it is made one line."""
+        name = _NOT_IN_A_NAME.sub(" ", name).strip()
+        if not 0 < len(name) <= _LONGEST_FILE_NAME:
+            raise ValueError(f"a file's name must have from 1 to {_LONGEST_FILE_NAME} characters")
+        return cls(name, data)
+
+
+@dataclass(frozen=True, slots=True)
+class UploadedFile:
+    """A file of the Files API, by the id that the caller gave."""
+
+    id: str
+
+
+FilePart = InlineFile | UploadedFile
+
+
+@dataclass(frozen=True, slots=True)
 class RunRequest:
     """All that it takes to start a run, from whichever API."""
 
@@ -78,6 +111,13 @@ class RunRequest:
     idempotency_key: str = ""
     traceparent: str = ""
     echoed: dict[str, Any] | None = None  # stored, so that any replica can repeat it
+    files: tuple[FilePart, ...] = ()  # the service reads these, and makes them the request's attachments
+    texts: Mapping[str, IndexedText] = field(default_factory=dict)  # what it read, by attachment
+
+    @property
+    def inline_texts(self) -> list[IndexedText]:
+        """Those that no upload keeps, so the debate must."""
+        return [text for attachment_id, text in self.texts.items() if not uploads.is_id(attachment_id)]
 
     @property
     def idempotency(self) -> str | None:

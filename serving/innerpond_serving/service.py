@@ -12,6 +12,9 @@ from innerpond_serving.catalog import Catalog
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.errors import RequestError
+from innerpond_serving.files.attaching import Attacher
+from innerpond_serving.files.libraries import Libraries
+from innerpond_serving.files.uploading import Uploader
 from innerpond_serving.memory.scheduler import MemoryScheduler
 from innerpond_serving.memory.service import MemoryService
 from innerpond_serving.recall.retriever import MemoryRetriever
@@ -36,6 +39,7 @@ from innerpond_serving.store.readiness import WriteProbe
 _CANCEL_POLLS = 50
 _POLL_S = 0.1
 _MEMORY_SWEEP_S = 1
+_FILE_SWEEP_S = 60
 
 
 class Service:
@@ -54,11 +58,16 @@ class Service:
         self._resumer = Resumer(snapshot, store, replica)
         self._scheduler = MemoryScheduler(snapshot, store, replica, self._starter)
         self.memory = MemoryService(snapshot, store, self._scheduler)
+        self.libraries = snapshot.libraries
+        self.uploader = Uploader(self.config, store, self.libraries.shelf)
+        self._attacher = Attacher(self.config.serve, self.catalog, store, self.libraries.shelf)
 
     @asynccontextmanager
     async def running(self, is_server: bool) -> AsyncIterator[None]:
         """Keeps the replica's lease and does its background work. Leaving the block ends every run."""
         async with AsyncExitStack() as exits:
+            exits.callback(self.libraries.vectors.stop)
+            exits.callback(repeat(self.libraries.drop_idle, _FILE_SWEEP_S).cancel)
             await exits.enter_async_context(
                 maintained(self.config, self.store, self.replica, self._resumer, is_server)
             )
@@ -69,16 +78,17 @@ class Service:
 
     async def start(self, run_request: RunRequest) -> Run:
         """Raises `RequestError` before anything is spent."""
-        return await self._starter.start(run_request)
+        return await self._starter.start(await self._attacher.attach(run_request))
 
     async def start_once(self, run_request: RunRequest) -> RunHandle:
         """As `start`, but a repeated idempotency key gets the debate that it first got."""
+        run_request = await self._attacher.attach(run_request)
         if run_request.idempotency:
             first = await self.store.read(debates.with_idempotency, run_request.idempotency)
             if first:
                 return self._join(first, run_request)
         try:
-            return await self.start(run_request)
+            return await self._starter.start(run_request)
         except Repeated as repeated:
             return self._join(repeated.row, run_request)
 
@@ -177,9 +187,10 @@ async def open_service(
         router = Router(wiring.endpoints_of(config, engines), transport)
         catalog = Catalog(config)
         with await asyncio.to_thread(Store.open, config.store or "") as store:
-            snapshot = Snapshot(
-                config, catalog, router, MemoryRetriever(config.memory, store, catalog.profile)
-            )
+            retriever = MemoryRetriever(config.memory, store, catalog.profile)
+            # A command would load the embedder, only to end before its files had their vectors.
+            libraries = Libraries(store, retriever.embedder if is_server else None)
+            snapshot = Snapshot(config, catalog, router, retriever, libraries)
             replica = Replica(Admission(config.serve.max_debates), BatchWriter(store), observer_factories)
             service = Service(snapshot, store, replica)
             async with service.running(is_server):

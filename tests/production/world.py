@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from benchmarks import virtual
 from innerpond_router.router import Router
 from innerpond_serving.catalog import Catalog
+from innerpond_serving.files.libraries import Libraries
 from innerpond_serving.recall.retriever import MemoryRetriever
 from innerpond_serving.runs.admission import Admission
 from innerpond_serving.runs.replica import Replica
@@ -61,7 +62,8 @@ class FaultyStore:
 async def service_on(config, store, provider, rng):
     router = Router(endpoints_of(config, {}), virtual.DirectTransport(provider, tokens_per_chunk=10), rng=rng)
     catalog = Catalog(config)
-    snapshot = Snapshot(config, catalog, router, MemoryRetriever(config.memory, store, catalog.profile))
+    retriever = MemoryRetriever(config.memory, store, catalog.profile)
+    snapshot = Snapshot(config, catalog, router, retriever, Libraries(store))
     service = Service(snapshot, store, Replica(Admission(16), BatchWriter(store), []))
     async with service.running(is_server=True):
         yield service

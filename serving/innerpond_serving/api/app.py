@@ -11,7 +11,16 @@ from starlette.middleware.cors import CORSMiddleware
 
 from innerpond.validation import ConfigError
 from innerpond_router.providers.http import HttpTransport
-from innerpond_serving.api import chat, debates, memories, operations, page, responses, stored_responses
+from innerpond_serving.api import (
+    chat,
+    debates,
+    files,
+    memories,
+    operations,
+    page,
+    responses,
+    stored_responses,
+)
 from innerpond_serving.api.access import RequireKey
 from innerpond_serving.api.answering import ID_HEADER
 from innerpond_serving.api.endings import EndEveryRequest
@@ -59,6 +68,7 @@ def build_app(
             )
             if site.is_behind_proxy:
                 service.replica.writes_per_s //= 2
+            service.libraries.shelf.on_extraction = metrics.extractions.inc
             metrics.declare(service.config, service.catalog, service.router)
             exits.callback(repeat(lambda: metrics.sample(service.router), 1).cancel)
             gateway = Gateway(service, metrics, site)
@@ -68,7 +78,7 @@ def build_app(
             await gateway.drain()  # no connection keeps a background debate's replica alive
 
     app = FastAPI(title="InnerPond", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
-    for module in (chat, responses, stored_responses, debates, memories, operations, page):
+    for module in (chat, responses, stored_responses, debates, files, memories, operations, page):
         app.include_router(module.routes)
     for middleware in (LimitReads, RequireKey, EndEveryRequest):  # from the inside out
         app.add_middleware(middleware)

@@ -15,6 +15,7 @@ from innerpond_serving.api.openapi import takes
 from innerpond_serving.api.replies import data_line, json_response
 from innerpond_serving.catalog import AUTO
 from innerpond_serving.errors import RequestError, error_body
+from innerpond_serving.files.attaching import check_review_length
 from innerpond_serving.request import Options, RunRequest
 from innerpond_serving.runs.idempotency import RunHandle
 from innerpond_serving.views.completion import chunks, completion
@@ -61,8 +62,7 @@ def run_request_of(request: Request, chat: Chat, is_background: bool = False) ->
     if listing.is_too_long(chat.request):
         panel = gateway_of(request).service.catalog.panel_for(model, options)
         if panel and panel.protocol.numbers_lines:
-            message = f"A review may have at most {listing.MOST_LINES} lines. Send it in parts."
-            raise RequestError(400, "context_length_exceeded", message)
+            check_review_length(chat.request)
 
     return RunRequest(
         request=chat.request,
@@ -73,6 +73,7 @@ def run_request_of(request: Request, chat: Chat, is_background: bool = False) ->
         is_background=is_background,
         idempotency_key=request.headers.get("idempotency-key", "").strip(),
         traceparent=request.headers.get("traceparent", ""),
+        files=chat.files,
     )
 
 

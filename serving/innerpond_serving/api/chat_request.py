@@ -18,11 +18,12 @@ from innerpond.model import ToolCall, Tools
 from innerpond.request import Earlier, Request
 from innerpond.text.json_validation import schema_fault
 from innerpond.validation import ConfigError, validate
+from innerpond_serving.api.file_parts import files_in, is_file_part
 from innerpond_serving.api.limits import MOST_SCHEMA_BYTES, SETTINGS, check_shape, is_too_large
 from innerpond_serving.api.sampling import Sampling, sampling_of
 from innerpond_serving.api.tools import tools_of
 from innerpond_serving.errors import RequestError
-from innerpond_serving.request import Options
+from innerpond_serving.request import ONLY_FILES, FilePart, Options
 
 MOST_MESSAGES = 1000
 _MOST_TOOL_CALLS = 10_000  # in all the messages together
@@ -74,9 +75,12 @@ class _Message(Lenient):
     @field_validator("content", mode="before")
     @classmethod
     def _join_parts(cls, content: Any) -> Any:
-        if isinstance(content, list):
-            return "\n".join(_text_of(part) for part in content)
-        return content
+        if not isinstance(content, list):
+            return content
+        text = "\n".join(_text_of(part) for part in content if not is_file_part(part))
+        if not text.strip() and any(map(is_file_part, content)):
+            return ONLY_FILES
+        return text
 
 
 class _StreamOptions(Lenient):
@@ -158,6 +162,7 @@ class Chat:
     stream: bool
     include_usage: bool
     notes: tuple[str, ...]
+    files: tuple[FilePart, ...] = ()
 
     @property
     def is_housekeeping(self) -> bool:
@@ -204,6 +209,7 @@ def parse_chat(data: Any) -> Chat:
         stream=body.stream,
         include_usage=body.stream_options.include_usage,
         notes=notes,
+        files=files_in(data["messages"]),
     )
 
 
@@ -289,7 +295,7 @@ def _text_of(part: Any) -> str:
         return ""
     if kind not in ("text", "input_text", "output_text"):
         raise ValueError(
-            f"only text parts are supported, not images, audio or files (got `{str(kind)[:40]}`)"
+            f"only text and file parts are supported, not images or audio (got `{str(kind)[:40]}`)"
         )
     text = part.get("text")
     if not isinstance(text, str):

@@ -6,9 +6,11 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 
 
-def takes(body: type[BaseModel], required: bool = True) -> dict[str, Any]:
+def takes(
+    body: type[BaseModel], required: bool = True, media_type: str = "application/json"
+) -> dict[str, Any]:
     schema = body.model_json_schema(ref_template="#/components/schemas/{model}")
-    return {"requestBody": {"required": required, "content": {"application/json": {"schema": schema}}}}
+    return {"requestBody": {"required": required, "content": {media_type: {"schema": schema}}}}
 
 
 def describe(app: FastAPI) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field, SkipValidation
 
 from innerpond.events import DebateCompleted
-from innerpond.request import Earlier
+from innerpond.request import Attachment, Earlier
 from innerpond.transcript import Transcript
 from innerpond_router.providers.chat import as_tool_call
 from innerpond_serving.api.allowance import Allowance
@@ -79,6 +79,7 @@ async def create_response(request: Request) -> Response:
     earlier = _EarlierResponses(gateway.service.store, caller_of(request).sees, allowance_of(request))
     chat = _as_chat(body, await _conversation(body, earlier))
     await check_schema(chat, "text.format")
+    chat = replace(chat, request=replace(chat.request, files=earlier.files))
     if earlier.any_is_local:  # what was said in private must not leave in a follow-up
         chat = replace(chat, options=chat.options.model_copy(update={"privacy": "local"}))
     run_request = run_request_of(request, chat, body.background)
@@ -100,6 +101,7 @@ class _EarlierResponses:
 
     def __init__(self, store: Store, tenant: str | None, allowance: Allowance) -> None:
         self.any_is_local = False
+        self.files: tuple[Attachment, ...] = ()  # of the previous response
         self._store = store
         self._tenant = tenant
         self._allowance = allowance
@@ -111,6 +113,7 @@ class _EarlierResponses:
         transcript = await self._load(_debate_id(name))
         assert transcript.start is not None
         asked = transcript.start.request
+        self.files = asked.files
         return (*asked.history, Earlier("user", asked.question), *asked.since, _reply(transcript))
 
     async def reply(self, name: str) -> Earlier:

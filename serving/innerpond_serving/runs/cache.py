@@ -43,6 +43,7 @@ async def look_up(
         request.system,
         request.history,
         request.since,
+        *request.files,
     )
 
     answer_key = digest(

@@ -12,7 +12,7 @@ from innerpond_serving.runs.replica import Replica
 from innerpond_serving.runs.rescue import Rescuer
 from innerpond_serving.runs.resuming import Resumer
 from innerpond_serving.runs.run import CANCELLED
-from innerpond_serving.store import debates, leases, memories
+from innerpond_serving.store import debates, leases, memories, uploads
 from innerpond_serving.store.database import Store, StoreError
 
 log = logging.getLogger("innerpond")
@@ -72,12 +72,14 @@ async def _obey_cancellations(store: Store, replica: Replica) -> None:
 
 
 async def _expire(store: Store, retention_days: float | None) -> None:
+    before = time.time() - retention_days * 86_400 if retention_days else 0
     if retention_days:
-        before = time.time() - retention_days * 86_400
         try:
             while await store.write(debates.expire, before):
                 pass
         except StoreError:  # a full disk may have no room to delete many at once
             while await store.write(debates.expire, before, most=1):
                 pass
+    while await store.write(uploads.expire, before):
+        pass
     await store.write(memories.purge_expired)

@@ -37,7 +37,7 @@ def preflight(session: Session, transcript: Transcript, dearest: Panel | None, f
             f"No answer is sure to fit this cost cap. The least `max_cost_usd` that would do is {enough}."
         )
         raise RequestError(400, "cost_cap_too_low", message, "innerpond.max_cost_usd")
-    if not forecast:
+    if not forecast or start.request.files:  # no forecast can know what will be read
         return Claim(least=least, wanted=cap, most=cap)
 
     if dearest:

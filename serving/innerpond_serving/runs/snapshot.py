@@ -6,6 +6,7 @@ from innerpond_router.router import Router
 from innerpond_serving.catalog import Catalog
 from innerpond_serving.config import Config
 from innerpond_serving.errors import RequestError
+from innerpond_serving.files.libraries import Libraries
 from innerpond_serving.recall.retriever import MemoryRetriever
 
 
@@ -17,6 +18,7 @@ class Snapshot:
     catalog: Catalog
     router: Router
     retriever: MemoryRetriever
+    libraries: Libraries
 
     def check_memory_is_on(self) -> None:
         if not self.config.retention.text:

@@ -134,7 +134,9 @@ class Starter:
                 async with asyncio.timeout(max(trial.seconds_left, 0) + 0.3):
                     cached = await cache.look_up(self._store, snapshot.config, run_request, start)
                     row = self._row(run_request, cached)
-                    start = await self._store.write(open_debate, start, row, caller.key, claim)
+                    start = await self._store.write(
+                        open_debate, start, row, caller.key, claim, run_request.inline_texts
+                    )
             except TimeoutError:
                 raise StoreError("it took no write before the deadline") from None
 
@@ -145,7 +147,7 @@ class Starter:
                 RunInfo(start.debate_id, label, caller.tenant, traceparent=run_request.traceparent),
                 news=[start],
                 session=Session(snapshot.router, start.terms, arrived_at, cache_salt(caller.tenant)),
-                work=partial(answer_request, tenant=caller.tenant, opening=opening),
+                work=partial(answer_request, tenant=caller.tenant, opening=opening, texts=run_request.texts),
                 has_text=row.has_text,
                 is_background=run_request.is_background,
             )

@@ -1,6 +1,6 @@
 """What a run does for a request: recall, and then hand over to the orchestrator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from innerpond.events import AnswerText, DebateCompleted, Ending, Event
@@ -11,10 +11,15 @@ from innerpond_serving.recall.watching import Forgotten
 from innerpond_serving.runs.run import INTERRUPTED
 from innerpond_serving.runs.snapshot import Snapshot
 from innerpond_serving.store.database import StoreError
+from innerpond_serving.store.file_texts import IndexedText
 
 
 async def answer_request(
-    context: DebateContext, snapshot: Snapshot, tenant: str, opening: Sequence[Event] = ()
+    context: DebateContext,
+    snapshot: Snapshot,
+    tenant: str,
+    opening: Sequence[Event] = (),
+    texts: Mapping[str, IndexedText] | None = None,
 ) -> Ending:
     """The `opening` is recorded first. If it comes from the cache, it may hold the whole debate."""
     for event in opening:
@@ -24,6 +29,7 @@ async def answer_request(
         context.record(event)
     start = context.transcript.start
     assert start is not None
+    context.library = await snapshot.libraries.open(context, tenant, texts or {})
     fallback = snapshot.catalog.fallback_for(start)
     if not start.memory:
         return await respond(context, fallback)

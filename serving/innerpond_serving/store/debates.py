@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from innerpond.events import Event
 from innerpond.transcript import Transcript
 from innerpond_serving.errors import RequestError
-from innerpond_serving.store import event_log, memories
+from innerpond_serving.store import event_log, file_texts, memories
 from innerpond_serving.store.event_log import UnreadableDebate
 from innerpond_serving.store.tables import debates
 
@@ -134,10 +134,12 @@ def _readable_logs(connection: sa.Connection, ids: sa.Select[Any]) -> list[list[
 
 def delete(connection: sa.Connection, debate_id: str) -> None:
     """A running debate holds money that is not yet billed, so it must end first."""
+    text_ids = file_texts.of_debates(connection, [debate_id])
     idle = debates.delete().where(debates.c.id == debate_id, debates.c.status != "running")
     if not connection.execute(idle).rowcount:
         find(connection, debate_id)
         raise RequestError(409, "debate_running", "The debate is still running. Cancel it first.")
+    file_texts.delete_unused(connection, text_ids)
     memories.forget(connection, memories.column.debate_id == debate_id)
 
 
@@ -146,7 +148,9 @@ def expire(connection: sa.Connection, before: float, most: int = _DELETED_AT_ONC
     old = sa.select(debates.c.id).where(debates.c.created_at < before, debates.c.status != "running")
     ids = list(connection.scalars(old.limit(most)))
     if ids:
+        text_ids = file_texts.of_debates(connection, ids)
         connection.execute(debates.delete().where(debates.c.id.in_(ids), debates.c.status != "running"))
+        file_texts.delete_unused(connection, text_ids)
     # What was derived from a memory has an age of its own.
     memories.forget(connection, memories.column.created_at < before, with_derived=False)
     return len(ids) == most

@@ -5,15 +5,17 @@ would run. Only the journal of a run that has begun does that.
 """
 
 import time
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from decimal import Decimal
 
 import sqlalchemy as sa
 
 from innerpond.events import DebateResumed, DebateStarted
-from innerpond_serving.store import debates, quota
+from innerpond_serving.store import debates, file_texts, quota
 from innerpond_serving.store.appending import Batch, RowSummary, append
 from innerpond_serving.store.event_log import TimedEvent
+from innerpond_serving.store.file_texts import IndexedText
 from innerpond_serving.store.keys import Key
 from innerpond_serving.store.redaction import without_text
 
@@ -40,7 +42,12 @@ class NewRow:
 
 
 def open_debate(
-    connection: sa.Connection, start: DebateStarted, row: NewRow, key: Key | None, claim: quota.Claim
+    connection: sa.Connection,
+    start: DebateStarted,
+    row: NewRow,
+    key: Key | None,
+    claim: quota.Claim,
+    inline_texts: Collection[IndexedText] = (),
 ) -> DebateStarted:
     """Returns the first event as it was stored, with the cap that the key allows."""
     if row.idempotency:
@@ -53,6 +60,8 @@ def open_debate(
     assert kept is not None
     columns = RowSummary.of([kept]).row | asdict(row) | _payer(key, granted)
     append(connection, Batch(start.debate_id, 0, [TimedEvent(time.time(), kept)], columns))
+    if row.has_text:
+        file_texts.keep_for_debate(connection, start.debate_id, inline_texts)
     return start
 
 

@@ -205,3 +205,37 @@ displaced = sa.Table(
     sa.Column("expires_at", sa.Double),
     sa.Column("details", sa.Text, nullable=False),
 )
+
+# What was extracted from a file. It stays for as long as an upload or a debate refers to it.
+file_texts = sa.Table(
+    "file_texts",
+    metadata,
+    sa.Column("id", sa.String(64), primary_key=True),  # a digest of the tenant and the file
+    sa.Column("notes", sa.Text, nullable=False),  # JSON
+    sa.Column("passages", sa.LargeBinary, nullable=False),  # JSON: text, page, heading and number of terms
+    sa.Column("terms", sa.LargeBinary, nullable=False),  # of every passage, end to end
+)
+
+uploads = sa.Table(
+    "uploads",
+    metadata,
+    sa.Column("id", sa.String(64), primary_key=True),
+    sa.Column("tenant", sa.String(64), nullable=False),
+    sa.Column("text_id", sa.String(64), sa.ForeignKey("file_texts.id"), nullable=False, index=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("purpose", sa.String(32), nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("details", sa.Text, nullable=False),  # what could not be read
+    sa.Column("is_local", sa.Boolean, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double),
+    sa.Index("ix_uploads_tenant", "tenant", "id"),
+)
+
+# Which debates keep the text of which files that were sent inline.
+inline_files = sa.Table(
+    "inline_files",
+    metadata,
+    sa.Column("debate_id", sa.String(32), sa.ForeignKey("debates.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("text_id", sa.String(64), sa.ForeignKey("file_texts.id"), primary_key=True, index=True),
+)

@@ -36,6 +36,7 @@ class Metrics:
         self.missed = counter("deadlines_missed", "Debates with no whole answer by their deadline", "panel")
         self.resumed = counter("debates_resumed", "Debates taken up again", "panel")
         self.cache_hits = counter("cache_hits", "Answers and briefs reused", "part")
+        self.extractions = counter("file_extractions", "Files whose text had to be extracted")
         self.refused = counter("debates_refused", "Requests turned away for want of room or quota", "reason")
         self.debate_cost = histogram("debate_cost_usd", "Cost of a debate", _USD, "panel")
         self.debate_tokens = histogram("debate_tokens", "Tokens of a debate", _TOKENS, "panel")

@@ -1,0 +1,127 @@
+"""Reads the files that came with a request, and makes them its attachments."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from innerpond.prompting.review import listing
+from innerpond.request import Attachment, Request
+from innerpond_serving.catalog import Catalog
+from innerpond_serving.config import ServeConfig
+from innerpond_serving.errors import RequestError
+from innerpond_serving.files import limits
+from innerpond_serving.files.shelf import Shelf
+from innerpond_serving.request import ONLY_FILES, Caller, FilePart, InlineFile, RunRequest, UploadedFile
+from innerpond_serving.store import uploads
+from innerpond_serving.store.database import Store
+from innerpond_serving.store.file_texts import IndexedText
+
+_AT_ONCE = 4  # of one request's files, so that a folder does not hold up everyone else's
+
+
+@dataclass(frozen=True, slots=True)
+class _Read:
+    """An attachment and its text. One from an earlier response has none if it has been deleted."""
+
+    attachment: Attachment
+    text: IndexedText | None
+    is_local: bool = False
+
+    @property
+    def notes(self) -> list[str]:
+        if self.text is None:
+            return [deleted_note(self.attachment)]
+        return [f"{self.attachment.name}: {note}" for note in self.text.notes]
+
+
+class Attacher:
+    """Everything that can be wrong with a file comes to light here, before any money is spent."""
+
+    def __init__(self, config: ServeConfig, catalog: Catalog, store: Store, shelf: Shelf) -> None:
+        self._config = config
+        self._catalog = catalog
+        self._store = store
+        self._shelf = shelf
+
+    async def attach(self, run_request: RunRequest) -> RunRequest:
+        """Raises `RequestError`. Any attachments that it has already are an earlier response's."""
+        request = run_request.request
+        if not (request.files or run_request.files):
+            return run_request
+        options = run_request.options
+        panel = self._catalog.panel_for(run_request.model, options)
+        inline_bytes = sum(len(file.data) for file in run_request.files if isinstance(file, InlineFile))
+        limits.check_bytes(inline_bytes, self._config.max_upload_bytes)
+        files = await self._read_all(run_request.caller, [*request.files, *run_request.files])
+
+        if panel and panel.protocol.numbers_lines:
+            request = self._with_pasted(request, files)
+        else:
+            request = replace(request, files=tuple(file.attachment for file in files))
+        if any(file.is_local for file in files):
+            options = options.model_copy(update={"privacy": "local"})
+        return replace(
+            run_request,
+            request=request,
+            options=options,
+            notes=(*run_request.notes, *(note for file in files for note in file.notes)),
+            files=(),
+            texts={file.attachment.id: file.text for file in files if file.text},
+        )
+
+    async def _read_all(self, caller: Caller, given: Sequence[Attachment | FilePart]) -> list[_Read]:
+        """A file that is given twice counts once."""
+        distinct = list(dict.fromkeys(given))
+        limits.check_count(len(distinct))
+        files: dict[Attachment, _Read] = {}
+        for start in range(0, len(distinct), _AT_ONCE):
+            some = distinct[start : start + _AT_ONCE]
+            for file in await asyncio.gather(*(self._read(caller, part) for part in some)):
+                files[file.attachment] = file
+            limits.check_characters(sum(file.text.characters for file in files.values() if file.text))
+        return list(files.values())
+
+    async def _read(self, caller: Caller, given: Attachment | FilePart) -> _Read:
+        match given:
+            case Attachment():
+                return _Read(given, await self._shelf.attached(given.id))
+            case InlineFile():
+                text = await self._shelf.text_of(caller.tenant, given)
+                return _Read(Attachment(text.id, given.name), text)
+            case UploadedFile():
+                upload = await self._store.read(uploads.find, given.id, caller.sees)
+                stored = await self._shelf.stored(upload.text_id)
+                if stored is None:  # it was deleted this moment
+                    raise uploads.not_found(upload.id)
+                return _Read(Attachment(upload.id, upload.name), stored, upload.is_local)
+
+    def _with_pasted(self, request: Request, files: Sequence[_Read]) -> Request:
+        """A review numbers the lines of its question, so its files go there."""
+        most = self._config.max_body_bytes
+        if sum(file.text.characters for file in files if file.text) > most:
+            message = f"A review's files may have at most {most} characters. Send them in parts."
+            raise RequestError(400, "context_length_exceeded", message)
+        blocks = [f"File {file.attachment.name}:\n{_whole(file.text)}" for file in files if file.text]
+        if request.question != ONLY_FILES:  # to send a panel of reviewers a file is to ask for a review
+            blocks.insert(0, request.question)
+        request = replace(request, question="\n\n".join(blocks), files=())
+        check_review_length(request)
+        return request
+
+
+def check_review_length(request: Request) -> None:
+    if listing.is_too_long(request):
+        message = f"A review may have at most {listing.MOST_LINES} lines. Send it in parts."
+        raise RequestError(400, "context_length_exceeded", message)
+
+
+def deleted_note(attachment: Attachment) -> str:
+    return f"{attachment.name} has been deleted or has expired, so it was not read."
+
+
+def _whole(text: IndexedText) -> str:
+    """Each page begins on a new line."""
+    pages: dict[int | None, list[str]] = {}
+    for passage in text.passages:
+        pages.setdefault(passage.page, []).append(passage.text)
+    return "\n".join("".join(page).rstrip("\n") for page in pages.values())

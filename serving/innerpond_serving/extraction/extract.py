@@ -1,29 +1,65 @@
 """Turns a file into indexed passages, in a child process and within limits."""
 
-from dataclasses import dataclass
+import asyncio
+import os
+import pickle
+import sys
+from contextlib import suppress
 
-from innerpond.evidence.passages import split
-from innerpond.evidence.search import IndexedFile
-from innerpond.library import FileText, Page
-from innerpond.validation import decode
+from innerpond_serving.extraction.kinds import kind_of
+from innerpond_serving.extraction.limits import Limits
+from innerpond_serving.extraction.outcome import Extracted, Unreadable
+from innerpond_serving.extraction.reading import read_and_index
 
+__all__ = ["Extracted", "Extractor", "Unreadable"]
 
-class Unreadable(Exception):
-    """The message is a sentence that names the file and the cause."""
-
-
-@dataclass(frozen=True)
-class Extracted:
-    """What was got out of one file."""
-
-    indexed: IndexedFile
-    pages: int | None  # all that it has, with or without text
-    notes: tuple[str, ...] = ()  # what could not be read, as sentences that do not name the file
+_MOST_THREAD_BYTES = 128 << 10  # of plain text, which then takes less time than starting a process
+# With -P, a module in the working folder cannot stand in for one of ours.
+_CHILD = (sys.executable, "-P", "-W", "ignore", "-m", "innerpond_serving.extraction.child")
 
 
 class Extractor:
     """One for each replica. It bounds how many files are read at once."""
 
+    def __init__(self, limits: Limits | None = None, most_children: int = 2) -> None:
+        self._limits = limits or Limits()
+        self._children = asyncio.Semaphore(most_children)
+        self._thread = asyncio.Lock()  # more threads would only take the GIL from the event loop
+
     async def extract(self, name: str, data: bytes) -> Extracted:
         """Raises `Unreadable`."""
-        return Extracted(IndexedFile.of(FileText(name, split([Page(None, decode(data, name))]))), None)
+        if kind_of(name, data).is_plain and len(data) <= _MOST_THREAD_BYTES:
+            async with self._thread:
+                return await asyncio.to_thread(read_and_index, name, data, self._limits)
+        async with self._children:
+            reply = await self._ask_child(name, data)
+            outcome: Extracted | Unreadable = await asyncio.to_thread(pickle.loads, reply)
+        if isinstance(outcome, Unreadable):
+            raise outcome
+        return outcome
+
+    async def _ask_child(self, name: str, data: bytes) -> bytes:
+        child = await asyncio.create_subprocess_exec(
+            *_CHILD,
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # or numpy reserves memory for every core
+            start_new_session=True,  # Ctrl-C is ours to handle
+        )
+        try:
+            async with asyncio.timeout(self._limits.seconds):
+                reply, _ = await child.communicate(pickle.dumps((name, self._limits)) + data)
+        except TimeoutError:
+            raise self._limits.out_of_time(name) from None
+        finally:
+            await _end(child)
+        if child.returncode != 0:
+            raise Unreadable(f"{name} could not be read: it is broken, or needs too much memory.")
+        return reply
+
+
+async def _end(child: asyncio.subprocess.Process) -> None:
+    if child.returncode is None:
+        with suppress(ProcessLookupError):
+            child.kill()
+        await child.communicate()  # `wait` would hang on output that nobody has read

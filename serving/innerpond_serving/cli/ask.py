@@ -12,8 +12,9 @@ from typing import Any
 import orjson
 
 from innerpond.panels.library import load_panel
-from innerpond.validation import ConfigError, decode, read_text
+from innerpond.validation import ConfigError, decode
 from innerpond_serving.api.chat_request import parse_chat
+from innerpond_serving.cli.attachments import Attached, gather
 from innerpond_serving.cli.flags import read_config
 from innerpond_serving.cli.terminal import Terminal
 from innerpond_serving.config import Config
@@ -35,19 +36,31 @@ def request_body(
     return {"model": model, "messages": [{"role": "user", "content": content}], "innerpond": extra}
 
 
-def _message(question: str, files: Sequence[Path]) -> str:
+def _message(question: str, files: Sequence[Path]) -> str | list[dict[str, Any]]:
     """The question, then standard input, then the files."""
     if question == "-":
         question = ""
     question = decode(os.fsencode(question), "the question")
-    blocks = [question, _piped(wait=not question and not files)]
-    for path in files:
-        text = _checked_text(read_text(path), str(path))
-        blocks.append(f"File {path}:\n{text}")
-    content = "\n\n".join(block.strip("\n") for block in blocks if block.strip())
-    if not content:
+    text = _joined([question, _piped(wait=not question and not files)])
+    attached = gather(files)
+    if not text and not attached:
         raise ConfigError('Give a question, as in: innerpond ask "Should we move to Postgres?"')
-    return content
+    if not attached:
+        return text
+    if text:
+        return [{"type": "text", "text": text}, *(file.as_part() for file in attached)]
+    if all(file.is_named and file.is_plain for file in attached):
+        return _joined([_pasted(file) for file in attached])  # they are the question
+    return [file.as_part() for file in attached]
+
+
+def _joined(blocks: Sequence[str]) -> str:
+    return "\n\n".join(block.strip("\n") for block in blocks if block.strip())
+
+
+def _pasted(file: Attached) -> str:
+    text = _checked_text(decode(file.data, file.name), file.name)
+    return f"File {file.name}:\n{text}"
 
 
 def _is_panel_file(panel: str) -> bool:

@@ -28,7 +28,10 @@ Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on
 @app.command()
 def ask(
     question: Annotated[str, typer.Argument(help="The question. Piped input is added to it.")] = "",
-    file: Annotated[list[Path] | None, typer.Option(help="A text file to attach. May be repeated.")] = None,
+    file: Annotated[
+        list[Path] | None,
+        typer.Option(help="A PDF, Word, HTML or text file, a folder or a quoted pattern. May be repeated."),
+    ] = None,
     panel: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="The panel to ask.")] = None,
     rounds: Annotated[int | None, typer.Option(min=0, help="The most rounds; 0 answers directly.")] = None,
     max_cost: Annotated[float | None, typer.Option(metavar="USD", help="The most to spend.")] = None,

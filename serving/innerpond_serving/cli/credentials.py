@@ -1,0 +1,39 @@
+"""Tells which files are likely to hold credentials."""
+
+import re
+from pathlib import PurePath
+
+_PATTERNS = (
+    *(".env", ".env.*", ".env-*", ".env_*", "*.env", ".envrc", ".dev.vars"),
+    *(".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".htpasswd", ".git-credentials"),
+    *(".s3cfg", ".boto", ".vault-token", ".dockercfg", ".docker/config.json", "kubeconfig", "*.kubeconfig"),
+    *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"),
+    *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx"),
+    *("*.tfvars", "*.tfvars.json", "*.tfstate", "*.tfstate.*"),
+    *(
+        "credentials",
+        ".credentials",
+        ".secrets",
+        "token.json",
+        "client_secret*.json",
+        "service?account*.json",
+    ),
+)
+# Only as settings: `secrets.py` and `credentials.md` are source and prose.
+_SECRET_SETTINGS = re.compile(
+    r"(.*[._-])?(secrets?|credentials)([._-].*)?\.(json|ya?ml|toml|ini|cfg|txt|csv)"
+)
+_FOLDERS = {".ssh", ".aws", ".azure", ".gnupg", ".kube", ".secrets"}
+# With the start of the key itself, so that code which only mentions the header is not taken for one.
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\s|\\n)+([\w+/]{20}|[\w-]+: )")
+
+
+def is_named_as_credentials(path: PurePath) -> bool:
+    lowered = PurePath(str(path).lower())
+    if _FOLDERS.intersection(lowered.parts) or _SECRET_SETTINGS.fullmatch(lowered.name):
+        return True
+    return any(lowered.match(pattern) for pattern in _PATTERNS)
+
+
+def holds_private_key(data: bytes) -> bool:
+    return _PRIVATE_KEY.search(data) is not None

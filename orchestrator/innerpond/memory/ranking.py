@@ -1,7 +1,7 @@
 """Finds the memories that matter to a query, by relevance, recency and importance."""
 
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ Mask = NDArray[np.bool_]
 
 # Chosen on ArgKP's training split: see benchmarks/recall.py.
 WORDS_WEIGHT = 0.2
-_BUCKETS = 1 << 20  # that n-grams are hashed into
+BUCKETS = 1 << 20  # that n-grams are hashed into
 _MAX_QUERY_TERMS = 30_000  # so that their numbers fit in 16 bits
 _BM25_K1 = 1.2
 _BM25_B = 0.75
@@ -36,7 +36,7 @@ _METADATA = np.dtype(
 
 def terms_of(text: str) -> Terms:
     """The text's hashed n-grams. These are stored, so changing them takes a migration."""
-    hashes = [zlib.crc32(gram.encode()) % _BUCKETS for gram in grams_of(text)]
+    hashes = [zlib.crc32(gram.encode()) % BUCKETS for gram in grams_of(text)]
     return np.unique(np.array(hashes, np.uint32))
 
 
@@ -68,7 +68,8 @@ class Query:
 class MemoryIndex:
     """One scope's memories as arrays. A search reads each once, so it takes linear time."""
 
-    def __init__(self) -> None:
+    def __init__(self, terms_of: Callable[[str], Terms] = terms_of) -> None:
+        self._terms_of = terms_of  # for queries: it must be what gave the entries their terms
         # Each memory has a row. One that is dropped or replaced keeps its row, marked as expired.
         self._ids: list[str] = []  # by row
         self._rows: dict[str, int] = {}  # by id, of those that are live
@@ -171,8 +172,8 @@ class MemoryIndex:
 
     def _matches(self, text: str, is_visible: Mask) -> tuple[NDArray[np.int16], NDArray[np.intp]]:
         """For each time a visible memory has one of the text's terms: the term's number, and the row."""
-        query_terms = terms_of(text)[:_MAX_QUERY_TERMS]
-        term_numbers = np.zeros(_BUCKETS, np.int16)  # from 1; 0 for a term that the text lacks
+        query_terms = self._terms_of(text)[:_MAX_QUERY_TERMS]
+        term_numbers = np.zeros(BUCKETS, np.int16)  # from 1; 0 for a term that the text lacks
         term_numbers[query_terms] = np.arange(1, len(query_terms) + 1)
         positions = np.flatnonzero(np.take(term_numbers > 0, self._terms))
         terms = term_numbers[self._terms[positions]]

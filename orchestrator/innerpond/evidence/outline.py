@@ -1,0 +1,61 @@
+"""Finds the sections and tables of Markdown text."""
+
+import re
+from bisect import bisect_right
+
+_MOST_TITLE_CHARS = 80
+_MOST_ROW_CHARS = 200
+_TITLE = re.compile(r"(#{1,6}) +(\S.*)")
+_TABLE_RULE = re.compile(r"\|[ :|]*-[-:| ]*")
+_FENCES = ("```", "~~~")
+
+
+class Outline:
+    """Which heading is in force at each place in one page."""
+
+    def __init__(self, text: str, title: str) -> None:
+        self.title = title  # of the last section, which the next page continues
+        self.section_starts: list[int] = []
+        self._starts = [0]
+        self._headings = [title]
+        self._read(text.split("\n"))
+
+    def heading_at(self, place: int) -> str:
+        return self._headings[bisect_right(self._starts, place) - 1]
+
+    def _read(self, raw_lines: list[str]) -> None:
+        lines = ["", *(line.rstrip() for line in raw_lines), ""]
+        place = 0
+        is_code = False
+        is_table = False
+        for raw_line, before, line, after in zip(raw_lines, lines, lines[1:], lines[2:], strict=False):
+            if is_table and not line.startswith("|"):
+                is_table = False
+                self._note(place, self.title)
+            if line.startswith(_FENCES):
+                is_code = not is_code
+            elif not is_code and (title := _title_of(before, line, after)):
+                self.title = title
+                self.section_starts.append(place)
+                self._note(place, title)
+            elif not (is_code or is_table) and before.startswith("|") and _TABLE_RULE.fullmatch(line):
+                is_table = True
+                # A table that had no header is often given an empty one.
+                first_row = before if before.strip("| ") else after
+                self._note(place, " ".join(first_row.split())[:_MOST_ROW_CHARS])
+            place += len(raw_line) + 1
+
+    def _note(self, place: int, heading: str) -> None:
+        self._starts.append(place)
+        self._headings.append(heading)
+
+
+def _title_of(before: str, line: str, after: str) -> str:
+    found = _TITLE.match(line)
+    if not found:
+        return ""
+    marks, title = found.groups()
+    # In source code one mark begins a comment, which seldom stands alone.
+    if marks == "#" and (before or after):
+        return ""
+    return title[:_MOST_TITLE_CHARS]

@@ -8,6 +8,7 @@ from innerpond.evidence import negation
 from innerpond.evidence.folding import SPACED_LETTER
 from innerpond.evidence.skeleton import Gap
 
+MOST_OMITTED_CHARS = 400  # by one ellipsis
 _CONTEXT_CHARS = 24
 _CUT = "\x00"  # folded text has none
 _IN_WORD = f"(?:{SPACED_LETTER}|[0-9])"
@@ -24,12 +25,14 @@ _BAD_CUTS = (
     rf"(?:[0-9]|{_TENS}|{_UNITS})\s*{_CUT}\s*{_SCALE}",
     rf"{_TENS}\s*{_CUT}\s*{_UNITS}\b",
     rf"(?<![0-9])[0-9]{{1,3}}(?: {_CUT}|{_CUT} )(?:[0-9]{{3}}(?![0-9])|[0-9]/[0-9])",  # 5 000 and 6 1/2
-    rf"[0-9]{_CUT}\^|\^-?{_CUT}",
+    rf"[0-9]{_CUT}(?:\^| +‰| --? [0-9])|\^-?{_CUT}",
+    rf"(?:[<>~]|[<≤≥±] +|[0-9] --? ){_CUT}[0-9]",
     rf"(?:\bminus |负){_CUT}(?:[0-9]|{_NUMERAL})",
 )
 _BAD_CUT = re.compile("|".join(_BAD_CUTS))
 _PAUSE = re.compile("[.,;:!?]")
 _HYPHEN = re.compile(r"[-'*]+|-\s+")
+_HYPHENATION = re.compile(r"-\n+")
 _DIGIT = re.compile("[0-9]")
 _OPENING_NUMBER = re.compile(r"[-($ ¢£¥€]*[0-9]")
 
@@ -61,9 +64,11 @@ def gaps_agree(ours: Mapping[int, Gap], theirs: Mapping[int, Gap]) -> bool:
 
 def may_be_left_out(omitted: str, following: str) -> bool:
     """An ellipsis may hide no negation, nor put one number in the place of another."""
+    if len(omitted) > MOST_OMITTED_CHARS:
+        return False
     if _DIGIT.search(omitted) and _OPENING_NUMBER.match(following):
         return False
-    return not negation.has_negation(omitted)
+    return not negation.has_negation(_HYPHENATION.sub("", omitted))
 
 
 def _around(text: str, place: int) -> tuple[str, str]:

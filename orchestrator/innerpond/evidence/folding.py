@@ -20,9 +20,9 @@ _ALIKE = {
     "%": "٪",
     "/": "⁄∕",
     "i": "İı",
-    "": "\\\u0640\ufe0e\ufe0f",
+    "": "\r\\\u0640\ufe0e\ufe0f",
     " ": "™®©†‡",
-    "\n": "\n\r\u2028",
+    "\n": "\n\u2028",
 }
 _FIXED = {character: folded for folded, characters in _ALIKE.items() for character in characters}
 _BY_CATEGORY = {"Pd": "-", "Ps": "(", "Pe": ")", "Cf": ""}

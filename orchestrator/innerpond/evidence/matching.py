@@ -9,7 +9,6 @@ from innerpond.evidence import faithfulness
 from innerpond.evidence.skeleton import Skeleton
 
 _MOST_PARTS = 6
-_MOST_OMITTED = 300  # letters, by one ellipsis
 # Text that repeats itself has a match at every place, so only so many are examined.
 _EFFORT = 20_000  # characters
 _EFFORT_PER_TRY = 100
@@ -23,7 +22,7 @@ _FOOTNOTE = (
 )
 _LINK_TARGET = r"(?<=\])\((?:[a-z]{3,6}:|[#/.])(?:[^()\n]|\([^()\n]{0,80}\)){0,400}\)"
 _ASIDE = re.compile(rf"{_FOOTNOTE}|{_LINK_TARGET}|<br ?/?>|^>[> ]*", re.MULTILINE)
-_BOLD = re.compile(r"(?<![\w *])\*\*(?!\*)|(?<=\w)\*\*(?![\w*])|(?<= )\*\*(?=\w)")
+_BOLD = re.compile(r"(?!(?<= )\*\* |(?<=\w)\*\*\w)\*\*", re.ASCII)  # but not a power, such as 2**8
 _BROKEN_WORD = re.compile(r"\b(\w+)(?:[-‐\u00ad] ?\r?\n\s*|[\u00ad\x02\ufffe])(?=(\w+))")
 _OPENING = "([\"'"
 _CLOSING = ".,;:!?)]\"'"
@@ -99,7 +98,7 @@ def _locate(source: Skeleton, parts: Sequence[Skeleton], tries: int) -> list[_Ma
 
 
 def _match_after(source: Skeleton, part: Skeleton, previous: _Match) -> _Match | None:
-    latest = previous.bones_end + _MOST_OMITTED
+    latest = previous.bones_end + faithfulness.MOST_OMITTED_CHARS
     for match in _matches(source, part, previous.bones_end, latest, _LATER_PART_TRIES):
         omitted = source.folded[previous.end : match.start]
         if faithfulness.may_be_left_out(omitted, source.folded[match.start : match.end]):

@@ -34,7 +34,7 @@ def _whole(words: str) -> str:
 _EARLIER = f"{_whole(_WORDS)}|n't(?![a-z])|(?!{_any_of(_LOOKALIKES)}){_any_of(_PARTS)}"
 _ANYWHERE = re.compile(f"{_EARLIER}|{_any_of(_LATER_PARTS)}|!=")
 _AT_END = re.compile(rf"(?:(?:{_EARLIER}|没有|沒有|不是|不会|不能|无法)[ \"']*\n?[ \"']*|(?<![a-z0-9])!)\Z")
-_AT_START = re.compile(rf" *(?:{_whole(_LATER_WORDS)}|{_any_of(_COPULAS)}?{_any_of(_LATER_PARTS)})")
+_AT_START = re.compile(rf" *\n? *(?:{_whole(_LATER_WORDS)}|{_any_of(_COPULAS)}?{_any_of(_LATER_PARTS)})")
 _WORD = re.compile(_any_of(_WORDS))
 _PREFIX = re.compile(_any_of(_PREFIXES))
 

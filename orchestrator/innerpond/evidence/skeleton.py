@@ -14,7 +14,8 @@ NUMBER_START = "\x01"
 NUMBER_END = "\x03"
 
 _EXPONENT = re.compile("(?<=[0-9])(?=[⁰¹²³⁴-⁹⁻])")
-_DIGITS = r"[0-9]+(?:[.,:/'][0-9]+)*"
+_EXPONENT_MARK = "\ufdd0"  # which Unicode keeps for a program's own use
+_DIGITS = r"[0-9]+(?:[.,:/'][0-9]+)*(?:e[-+]?[0-9]+)?"
 _CURRENCY = r"(?:\$ ?| [¢£¥€₹₽₩] {1,2})"
 _MINUS = rf"(?<![0-9%)-])(?<!{SPACED_LETTER})--?\*{{0,3}}"
 _LOSS = rf"\( ?(?={_CURRENCY}?[0-9][0-9.,]{{0,24}} ?%? ?(?:\)|\Z))"  # accounts write -5 as (5)
@@ -40,10 +41,10 @@ class Skeleton:
     """A text with no spacing, case or punctuation, which knows where each of its pieces came from."""
 
     def __init__(self, text: str) -> None:
-        self.text = _EXPONENT.sub("^", text)  # or 10² would be 102
-        table = foldings(self.text)
-        self.folded = self.text.translate(table)
-        lengths = self.text.translate({code: chr(len(folded)) for code, folded in table.items()})
+        self._text = _EXPONENT.sub(_EXPONENT_MARK, text)  # or 10² would be 102
+        table = foldings(self._text) | {ord(_EXPONENT_MARK): "^"}
+        self.folded = self._text.translate(table)
+        lengths = self._text.translate({code: chr(len(folded)) for code, folded in table.items()})
         self._folded_ends = np.frombuffer(lengths.encode(), np.uint8).cumsum(dtype=np.intp)  # by character
 
         self._pieces = []
@@ -72,14 +73,16 @@ class Skeleton:
 
     def original(self, folded_start: int, folded_end: int) -> str:
         first, last = np.searchsorted(self._folded_ends, [folded_start, folded_end - 1], side="right")
-        return self.text[first : last + 1]
+        return self._text[first : last + 1].replace(_EXPONENT_MARK, "")
 
     def gaps(self, start: int, end: int) -> dict[int, Gap]:
         """Those inside a stretch of the bones, by their distance from its start."""
         gaps = {}
         for piece in range(bisect_right(self._starts, start), bisect_left(self._starts, end)):
             between = self.folded[self._spans[piece - 1][1] : self._spans[piece][0]]
-            gaps[self._starts[piece] - start] = Gap(self._pieces[piece - 1], between, self._pieces[piece])
+            if between not in ("[", "]"):  # "[a]fter" is one word
+                left, right = self._pieces[piece - 1 : piece + 1]
+                gaps[self._starts[piece] - start] = Gap(left, between, right)
         return gaps
 
 

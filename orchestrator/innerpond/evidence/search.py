@@ -85,7 +85,7 @@ class PassageIndex:
 
 
 def _all_have_vectors(files: Sequence[IndexedFile]) -> bool:
-    sizes = set()
+    sizes: set[int] = set()
     for indexed in files:
         vectors = () if indexed.vectors is None else indexed.vectors
         if len(vectors) != len(indexed.terms):

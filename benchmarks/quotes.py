@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.retrieval import load_wice
-from innerpond.evidence.matching import Quotable
+from innerpond.quoting.matching import Quotable
 
 Change = Callable[[str, random.Random], str]
 

@@ -164,7 +164,8 @@ class Advised:
     """What the writer is told after the user's message. It is told the same when the caller's tools reply."""
 
     parts: tuple[str, ...]
-    debate_id: str = ""  # of the earlier debate that gave this advice, if this one goes on from it
+    is_carried: bool = False  # from an earlier request, so this one has no debate
+    debate_id: str = ""  # of that request, if it was found
     type: Literal["writer.advised"] = "writer.advised"
 
 

@@ -17,7 +17,7 @@ async def respond(context: DebateContext, fallback: Fallback) -> DebateCompleted
     panel = context.transcript.panel
     advice = context.transcript.advice
     set_pasted_aside(context, panel)
-    if panel and advice and advice.debate_id:
+    if panel and advice and advice.is_carried:
         return await answer_on_advice(context, panel, advice)
     if context.request.begun_reply and (panel or isinstance(fallback, AutoChoices)):
         return await answer_small_talk(context, "This only asks for the last answer to be continued.")

@@ -103,7 +103,7 @@ class Transcript:
                 self.degraded.append(event.note)
             case events.Advised():
                 self.advice = event
-                if event.debate_id:
+                if event.is_carried:
                     self.mode = "direct"
             case _ if isinstance(event, events.Gathering):
                 self.evidence = _with(self.evidence, event)

@@ -1,5 +1,7 @@
 """What a request may name, and the panel and terms that it then gets."""
 
+from collections.abc import Iterable
+
 from innerpond.auto.cascade import AutoChoices
 from innerpond.events import DebateStarted
 from innerpond.model import TIERS, Terms, Tier
@@ -36,6 +38,11 @@ class Catalog:
             raise ConfigError(f"`defaults.panel`: there is no panel `{self.default}`. {hint}")
         if "auto" in self._panels:
             raise ConfigError("A panel cannot be named `auto`, which is taken. Give it another `name`.")
+        self._tool_is_local = config.tool_is_local
+        for panel in self._panels.values():
+            fault = self._fault_in_tools(panel.tools or ())
+            if fault:
+                raise ConfigError(f"`tools` of the panel `{panel.name}`: {fault}")
         self.profile = COMPACT if _is_compact(config) else FULL
         self.models = ("innerpond", AUTO, *(f"innerpond/{name}" for name in self._panels), *DIRECT)
 
@@ -47,6 +54,11 @@ class Catalog:
         if options.panel and model != "innerpond":
             message = "An inline panel goes with the model `innerpond`."
             raise RequestError(400, "invalid_value", message, "innerpond.panel")
+        fault = self._fault_in_tools(
+            [*(options.tools or ()), *((options.panel and options.panel.tools) or ())]
+        )
+        if fault:
+            raise RequestError(400, "invalid_value", f"`tools`: {fault}", "innerpond.tools")
         if model in DIRECT or model == AUTO:
             return None
         panel = options.panel or self._panels[model.partition("/")[2] or self.default]
@@ -55,7 +67,18 @@ class Catalog:
         rounds = min(self._wanted_rounds(panel, options), self._limits.max_rounds)
         if rounds == 0:
             return None
-        return panel.model_copy(update={"rounds": rounds, "style": options.style or panel.style})
+        changes = {
+            "rounds": rounds,
+            "style": options.style or panel.style,
+            "tools": self._tools(panel, options),
+        }
+        return panel.model_copy(update=changes)
+
+    def panel_that_may_run(self, start: DebateStarted) -> Panel | None:
+        """For `auto`, which has yet to choose, the default."""
+        if start.model == AUTO:
+            return self.panel_for("innerpond", self._options_of(start))
+        return start.panel
 
     def panels_for_auto(self, options: Options) -> dict[str, Panel]:
         left_out = _ONLY_BY_NAME - {self.default}
@@ -69,7 +92,7 @@ class Catalog:
         """How the request is answered if it has no panel."""
         if start.model != AUTO:
             return direct_tier(start.model)
-        panels = self.panels_for_auto(Options(max_rounds=start.max_rounds, style=start.style))
+        panels = self.panels_for_auto(self._options_of(start))
         return AutoChoices(panels, self.default, self.profile)
 
     def label(self, start: DebateStarted) -> str:
@@ -95,6 +118,26 @@ class Catalog:
             prefer=options.prefer or defaults.prefer,
             privacy=options.privacy or defaults.privacy,
         )
+
+    def _options_of(self, start: DebateStarted) -> Options:
+        """Those that shape a panel. A stored debate may name a server that has since been taken out."""
+        tools = start.tools and tuple(name for name in start.tools if name in self._tool_is_local)
+        return Options(max_rounds=start.max_rounds, style=start.style, tools=tools)
+
+    def _tools(self, panel: Panel, options: Options) -> tuple[str, ...] | None:
+        """The request's, else the panel's, else the default. An empty list turns them off."""
+        for names in (options.tools, panel.tools):
+            if names is not None:
+                return names or None
+        return tuple(self._defaults.tools) or None
+
+    def _fault_in_tools(self, names: Iterable[str]) -> str:
+        for name in names:
+            if name not in self._tool_is_local:
+                return (
+                    f"no tool server named `{name}` is configured. {suggest(name, list(self._tool_is_local))}"
+                )
+        return ""
 
     def _wanted_rounds(self, panel: Panel, options: Options) -> int:
         if options.max_rounds is not None:

@@ -41,10 +41,11 @@ class Pond:
         memory: str | None = None,
         style: Style | None = None,
         files: Sequence[str | Path] = (),
+        tools: Sequence[str] | None = None,
     ) -> AsyncGenerator[Event]:
         """Yields the debate's events, the last being `DebateCompleted`, or raises `RequestError`.
 
-        `files` are paths. Closing the generator cancels the debate.
+        `files` are paths, and `tools` name configured servers. Closing the generator cancels the debate.
         """
         if isinstance(files, str | Path):
             raise RequestError(400, "invalid_value", "`files` must be a list of paths.")
@@ -67,6 +68,7 @@ class Pond:
             "panel": inline_panel,
             "memory": memory,
             "style": style,
+            "tools": tools,
         }
         try:
             options = validate(Options, given)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, StringConstraints, field_validator
 
 from innerpond.model import Prefer, Privacy
-from innerpond.panels.schema import Panel, Style
+from innerpond.panels.schema import MOST_SERVERS, Name, Panel, Style
 from innerpond.request import Request
 from innerpond.validation import Document
 from innerpond_serving.store import uploads
@@ -35,6 +35,7 @@ class Options(Document):
     panel: Panel | None = None
     memory: ScopeName | None = None
     style: Style | None = None
+    tools: tuple[Name, ...] | None = Field(None, max_length=MOST_SERVERS)
     cache: bool = True  # where the server has one
 
     @field_validator("panel")

@@ -35,6 +35,7 @@ from innerpond_serving.store.database import Store
 from innerpond_serving.store.journal import BatchWriter
 from innerpond_serving.store.opening import Repeated
 from innerpond_serving.store.readiness import WriteProbe
+from innerpond_serving.tools.servers import ToolServers
 
 _CANCEL_POLLS = 50
 _POLL_S = 0.1
@@ -183,14 +184,14 @@ async def open_service(
     is_server: bool = False,
 ) -> AsyncIterator[Service]:
     """The engines are someone else's to run. Only a server does work that nobody has asked of it."""
-    async with aclosing(transport or HttpTransport()) as transport:
+    async with aclosing(transport or HttpTransport()) as transport, aclosing(ToolServers(config)) as tools:
         router = Router(wiring.endpoints_of(config, engines), transport)
         catalog = Catalog(config)
         with await asyncio.to_thread(Store.open, config.store or "") as store:
             retriever = MemoryRetriever(config.memory, store, catalog.profile)
             # A command would load the embedder, only to end before its files had their vectors.
             libraries = Libraries(store, retriever.embedder if is_server else None)
-            snapshot = Snapshot(config, catalog, router, retriever, libraries)
+            snapshot = Snapshot(config, catalog, router, retriever, libraries, tools)
             replica = Replica(Admission(config.serve.max_debates), BatchWriter(store), observer_factories)
             service = Service(snapshot, store, replica)
             async with service.running(is_server):

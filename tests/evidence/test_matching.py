@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from innerpond.evidence.matching import Quotable
+from innerpond.quoting.matching import Quotable
 
 
 @pytest.mark.parametrize(

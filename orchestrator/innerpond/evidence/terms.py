@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from innerpond.evidence.folding import SPACED_LETTER, UNSPACED, fold
 from innerpond.memory.ranking import BUCKETS, Terms
+from innerpond.text.folding import SPACED_LETTER, UNSPACED, fold
 
 _MOST_CHARS = 8000  # that are read of a query
 _MOST_WORD_CHARS = 40

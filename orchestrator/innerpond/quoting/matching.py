@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from innerpond.evidence import faithfulness
-from innerpond.evidence.skeleton import Skeleton
+from innerpond.quoting import faithfulness
+from innerpond.quoting.skeleton import Skeleton
 
 _MOST_PARTS = 6
 # Text that repeats itself has a match at every place, so only so many are examined.

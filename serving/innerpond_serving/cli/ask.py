@@ -106,7 +106,7 @@ async def _ask_here(body: dict[str, Any], config: Config, terminal: Terminal | N
     chat = parse_chat(body)
     Catalog(config).panel_for(chat.model, chat.options)  # a wrong name should not wait for a model to load
     async with embedded_service(config) as service:
-        run = await service.start(RunRequest(chat.request, chat.model, chat.options))
+        run = await service.start(RunRequest(chat.request, chat.model, chat.options, files=chat.files))
         async for ready in chunks(run, chat.model, include_usage=True):
             for chunk in ready:
                 if terminal:

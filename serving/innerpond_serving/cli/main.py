@@ -41,6 +41,9 @@ def ask(
     scope: Annotated[
         str | None, typer.Option("--memory", help="Recall from this scope, and add to it.")
     ] = None,
+    tool: Annotated[
+        list[str] | None, typer.Option(help="Let speakers use this configured server, or `calculator`.")
+    ] = None,
     config: ConfigFlag = None,
     url: Annotated[str | None, typer.Option(help="Ask a running server, with INNERPOND_API_KEY.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only the chat completion.")] = False,
@@ -50,7 +53,13 @@ def ask(
 
     if url and config:
         raise typer.BadParameter("give --config or --url, not both")
-    options = {"max_rounds": rounds, "max_cost_usd": max_cost, "deadline_s": deadline, "memory": scope}
+    options = {
+        "max_rounds": rounds,
+        "max_cost_usd": max_cost,
+        "deadline_s": deadline,
+        "memory": scope,
+        "tools": tool,
+    }
     ask(request_body(question, file or [], panel, options), config, url, as_json)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from innerpond.evidence.pasted import pasted_files
 from innerpond.library import FileText, Library, Place
+from innerpond.panels.schema import Panel
 from innerpond.runtime.context import DebateContext
 from innerpond_serving.files.attaching import deleted_note
 from innerpond_serving.files.recent import Recent
@@ -41,7 +42,7 @@ class Libraries:
         self._indexes = Recent[SharedIndex](CACHED_CHARACTERS)
 
     async def open(
-        self, context: DebateContext, tenant: str, at_hand: Mapping[str, IndexedText]
+        self, context: DebateContext, tenant: str, panel: Panel | None, at_hand: Mapping[str, IndexedText]
     ) -> Library | None:
         """Its attachments, then its long pasted text. Those not `at_hand`, by id, come from the store."""
         start = context.transcript.start
@@ -52,7 +53,7 @@ class Libraries:
             if text is None:
                 context.degrade(deleted_note(attachment))
             named.append((attachment.name, text or _DELETED))
-        for name, page in pasted_files(start.request, start.panel).items():
+        for name, page in pasted_files(start.request, panel).items():
             named.append((name, await self.shelf.pasted(tenant, page)))
         if not named:
             return None

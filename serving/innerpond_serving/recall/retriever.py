@@ -18,7 +18,7 @@ from innerpond.runtime.context import DebateContext
 from innerpond_serving.config import MemoryConfig
 from innerpond_serving.recall.embedder import Embedder, Payer, Unavailable
 from innerpond_serving.recall.watching import watching
-from innerpond_serving.store import erasure, memory_changes, scopes
+from innerpond_serving.store import erasure, lineage, memory_changes, scopes
 from innerpond_serving.store.database import Store, StoreError
 from innerpond_serving.store.scope_index import ScopeIndex
 from innerpond_serving.store.scopes import MemoryScope
@@ -101,6 +101,13 @@ class MemoryRetriever:
                     await self._recall_from(context, scope)
         except (TimeoutError, StoreError):
             context.degrade("Memory could not be read in time.")
+
+    async def note_carried(self, context: DebateContext) -> None:
+        """For memories that came with an earlier debate's advice, so that forgetting finds this copy too."""
+        start = context.transcript.start
+        assert start is not None
+        ids = [memory.id for memory in context.transcript.recalled]
+        await self._store.write(lineage.note_recall, start.debate_id, ids)
 
     def watching_recalled(self, context: DebateContext) -> AbstractAsyncContextManager[None]:
         """The block raises `Forgotten` once a memory that the debate has recalled is gone."""

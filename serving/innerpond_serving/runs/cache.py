@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from innerpond import events
+from innerpond.evidence.pasted import pasted_files
 from innerpond.panels.schema import Panel
 from innerpond.planning.schedule import schedule
 from innerpond.transcript import Transcript
@@ -16,7 +17,14 @@ from innerpond_serving.request import RunRequest, digest
 from innerpond_serving.store import debates
 from innerpond_serving.store.database import Store
 
-_COPIED = events.ModeChosen | events.TurnStarted | events.TurnFinished | events.TurnLost | events.RoundJudged
+_COPIED = (
+    events.Gathering
+    | events.ModeChosen
+    | events.TurnStarted
+    | events.TurnFinished
+    | events.TurnLost
+    | events.RoundJudged
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +71,7 @@ async def look_up(
             return CacheResult(opening)
 
     panel = start.panel
-    if panel is None or not panel.with_duty("brief"):
+    if panel is None or not panel.with_duty("brief") or request.files or pasted_files(request, panel):
         return CacheResult(answer_key=answer_key)
     brief_key = digest(asked, *_what_shapes_the_brief(panel))
     for log in await store.read(debates.cached_logs, "brief_key", brief_key, since):

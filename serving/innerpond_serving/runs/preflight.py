@@ -2,6 +2,7 @@
 
 from decimal import ROUND_CEILING, Decimal
 
+from innerpond.evidence.pasted import without_pasted
 from innerpond.model import Call, prompt_tokens, tool_tokens
 from innerpond.panels.schema import Panel
 from innerpond.planning import plan
@@ -25,7 +26,8 @@ def preflight(session: Session, transcript: Transcript, dearest: Panel | None, f
         raise RequestError(400, "no_local_endpoint", message, "innerpond.privacy")
     start = transcript.start
     assert start is not None
-    view = DebateView.of(as_seen_by(transcript.panel, start.request), transcript, session)
+    request = without_pasted(as_seen_by(transcript.panel, start.request), transcript.panel)
+    view = DebateView.of(request, transcript, session)
     smallest = calls.least_calls(view, transcript.panel)
     _check_room(smallest, view.largest_window)
 
@@ -37,7 +39,8 @@ def preflight(session: Session, transcript: Transcript, dearest: Panel | None, f
             f"No answer is sure to fit this cost cap. The least `max_cost_usd` that would do is {enough}."
         )
         raise RequestError(400, "cost_cap_too_low", message, "innerpond.max_cost_usd")
-    if not forecast or start.request.files:  # no forecast can know what will be read
+    gathers_evidence = request.files or (dearest and dearest.tools)  # which no forecast can price
+    if not forecast or gathers_evidence:
         return Claim(least=least, wanted=cap, most=cap)
 
     if dearest:

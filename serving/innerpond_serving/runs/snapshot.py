@@ -8,6 +8,7 @@ from innerpond_serving.config import Config
 from innerpond_serving.errors import RequestError
 from innerpond_serving.files.libraries import Libraries
 from innerpond_serving.recall.retriever import MemoryRetriever
+from innerpond_serving.tools.servers import ToolServers
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +20,7 @@ class Snapshot:
     router: Router
     retriever: MemoryRetriever
     libraries: Libraries
+    tools: ToolServers
 
     def check_memory_is_on(self) -> None:
         if not self.config.retention.text:

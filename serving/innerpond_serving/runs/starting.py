@@ -15,7 +15,7 @@ from innerpond_router.session import Session
 from innerpond_serving.catalog import AUTO, MEMORY
 from innerpond_serving.errors import RequestError
 from innerpond_serving.request import Caller, RunRequest, cache_salt
-from innerpond_serving.runs import cache
+from innerpond_serving.runs import advice, cache
 from innerpond_serving.runs.observers import RunInfo
 from innerpond_serving.runs.preflight import preflight
 from innerpond_serving.runs.replica import Replica
@@ -25,6 +25,7 @@ from innerpond_serving.runs.work import answer_request
 from innerpond_serving.store import quota
 from innerpond_serving.store.database import Store, StoreError
 from innerpond_serving.store.opening import NewRow, open_debate
+from innerpond_serving.tools.servers import not_local
 
 _MOST_WAITING = 256  # of one key, for its own debates to give money back
 _LONGEST_WAIT_S = 45.0  # below the minute at which load balancers cut a silent request
@@ -91,10 +92,14 @@ class Starter:
             raise RequestError(400, "text_not_stored", message)
         if options.memory:
             snapshot.check_memory_is_on()
+        terms = replace(terms, privacy=run_request.caller.privacy(terms.privacy))
+        for server in options.tools or ():
+            if terms.privacy == "local" and not snapshot.config.tool_is_local[server]:
+                raise RequestError(400, "invalid_value", not_local(server), "innerpond.tools")
         return DebateStarted(
             debate_id=uuid.uuid4().hex,
             request=run_request.request,
-            terms=replace(terms, privacy=run_request.caller.privacy(terms.privacy)),
+            terms=terms,
             mode="debate" if panel else "direct",
             panel=panel,
             panel_version=panel.version if panel else None,
@@ -103,6 +108,7 @@ class Starter:
             memory=options.memory or "",
             style=options.style,
             echoed=run_request.echoed,
+            tools=options.tools,
         )
 
     async def _wait_for_money(self, run_request: RunRequest, start: DebateStarted, arrived_at: float) -> Run:
@@ -132,7 +138,7 @@ class Starter:
             claim = self._claim(run_request, start, trial)
             try:
                 async with asyncio.timeout(max(trial.seconds_left, 0) + 0.3):
-                    cached = await cache.look_up(self._store, snapshot.config, run_request, start)
+                    cached = await self._look_up(run_request, start)
                     row = self._row(run_request, cached)
                     start = await self._store.write(
                         open_debate, start, row, caller.key, claim, run_request.inline_texts
@@ -152,10 +158,14 @@ class Starter:
                 is_background=run_request.is_background,
             )
 
+    async def _look_up(self, run_request: RunRequest, start: DebateStarted) -> cache.CacheResult:
+        config = self._snapshot.config
+        if advice.has_callers_tools(start):
+            return await advice.look_up(self._store, config, run_request.caller.tenant, start)
+        return await cache.look_up(self._store, config, run_request, start)
+
     def _claim(self, run_request: RunRequest, start: DebateStarted, trial: Session) -> quota.Claim:
-        dearest = start.panel
-        if run_request.model == AUTO:
-            dearest = self._snapshot.catalog.panel_for("innerpond", run_request.options)
+        dearest = self._snapshot.catalog.panel_that_may_run(start)
         key = run_request.caller.key
         return preflight(trial, Transcript([start]), dearest, forecast=key is not None and key.limits_spend)
 
@@ -176,6 +186,8 @@ def _notes(run_request: RunRequest, start: DebateStarted, claim: quota.Claim) ->
     notes = list(run_request.notes)
     if start.panel and (start.max_rounds or 0) > start.panel.rounds:
         notes.append(f"This server allows at most {start.panel.rounds} rounds.")
+    if start.tools and not start.panel and start.model != AUTO:
+        notes.append("The tool servers were not used, since they are for a debate's speakers.")
     if start.terms.max_cost_usd < claim.wanted:
         notes.append("The cost cap was lowered to what is left of the key's spending limit.")
     return [Degraded(note) for note in notes]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from innerpond.events import AnswerText, DebateCompleted, Ending, Event
+from innerpond.events import AnswerText, DebateCompleted, Ending, Event, MemoryRecalled
 from innerpond.respond import Fallback, respond
 from innerpond.runtime.context import DebateContext
 from innerpond_serving.recall.retriever import MemoryRetriever
@@ -29,10 +29,14 @@ async def answer_request(
         context.record(event)
     start = context.transcript.start
     assert start is not None
-    context.library = await snapshot.libraries.open(context, tenant, texts or {})
+    panel = context.transcript.panel or snapshot.catalog.panel_that_may_run(start)
+    context.library = await snapshot.libraries.open(context, tenant, panel, texts or {})
+    context.toolbox = snapshot.tools.for_privacy(context.transcript.terms.privacy)
     fallback = snapshot.catalog.fallback_for(start)
     if not start.memory:
         return await respond(context, fallback)
+    if any(isinstance(event, MemoryRecalled) for event in opening):
+        await snapshot.retriever.note_carried(context)
     return await _respond_from_memory(context, snapshot.retriever, tenant, start.memory, fallback)
 
 

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from innerpond.toolbox import Offer, Tool, ToolError
+from innerpond.model import Privacy
+from innerpond.toolbox import Offer, Tool, Toolbox, ToolError
 from innerpond_serving.config import CALCULATOR, Config
 from innerpond_serving.tools import calculator
 from innerpond_serving.tools.naming import shown_names
@@ -18,6 +20,12 @@ class ToolServers:
 
     def __init__(self, config: Config) -> None:
         self._servers = _servers_of(config)
+        self._is_local = config.tool_is_local
+
+    def for_privacy(self, privacy: Privacy) -> Toolbox:
+        if privacy == "any":
+            return self
+        return _LocalOnly(self, frozenset(name for name, is_local in self._is_local.items() if not is_local))
 
     async def offer(self, servers: Sequence[str], seconds: float) -> Offer:
         offers = await asyncio.gather(*(self._offer(name, seconds) for name in dict.fromkeys(servers)))
@@ -42,6 +50,28 @@ class ToolServers:
         if name not in self._servers:
             return Offer((), (_not_configured(name),))
         return await self._servers[name].offer(seconds)
+
+
+@dataclass(frozen=True)
+class _LocalOnly:
+    """The toolbox of a private debate. It does not so much as connect to the other servers."""
+
+    toolbox: Toolbox
+    barred: frozenset[str]
+
+    async def offer(self, servers: Sequence[str], seconds: float) -> Offer:
+        offer = await self.toolbox.offer([name for name in servers if name not in self.barred], seconds)
+        left_out = [not_local(name) for name in servers if name in self.barred]
+        return Offer(offer.tools, (*offer.faults, *left_out))
+
+    async def run(self, tool: Tool, arguments: Mapping[str, Any], seconds: float) -> str:
+        if tool.server in self.barred:
+            raise ToolError(not_local(tool.server), "unreachable", was_sent=False)
+        return await self.toolbox.run(tool, arguments, seconds)
+
+
+def not_local(server: str) -> str:
+    return f"The tool server `{server}` is not `local`, so a private debate cannot use it."
 
 
 def _servers_of(config: Config) -> "dict[str, Server]":

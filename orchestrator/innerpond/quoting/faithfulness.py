@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
-from innerpond.evidence import negation
-from innerpond.evidence.folding import SPACED_LETTER
-from innerpond.evidence.skeleton import Gap
+from innerpond.quoting import negation
+from innerpond.quoting.skeleton import Gap
+from innerpond.text.folding import SPACED_LETTER
 
 MOST_OMITTED_CHARS = 400  # by one ellipsis
 _CONTEXT_CHARS = 24

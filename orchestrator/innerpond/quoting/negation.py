@@ -2,7 +2,7 @@
 
 import re
 
-from innerpond.evidence.folding import SPACED_LETTER, fold
+from innerpond.text.folding import SPACED_LETTER, fold
 
 _WORDS = (
     "no not never none nor neither nothing nobody nowhere cannot without non hardly scarcely "

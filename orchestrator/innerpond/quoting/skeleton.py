@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from innerpond.evidence.folding import LETTER, SPACED_LETTER, foldings
+from innerpond.text.folding import LETTER, SPACED_LETTER, foldings
 
 # A number is put between these, so that none is found inside another. Folded text has neither.
 NUMBER_START = "\x01"

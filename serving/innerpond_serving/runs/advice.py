@@ -1,0 +1,67 @@
+"""Finds the debate whose writer called the caller's tools, so that their results need no new one."""
+
+from collections.abc import Sequence
+
+from innerpond import events
+from innerpond.request import Request
+from innerpond.transcript import Transcript
+from innerpond_serving.catalog import DIRECT
+from innerpond_serving.config import Config
+from innerpond_serving.request import digest
+from innerpond_serving.runs.cache import CacheResult
+from innerpond_serving.store import debates
+from innerpond_serving.store.database import Store
+
+_CARRIED = events.ModeChosen | events.MemoryRecalled | events.Gathering
+_NOT_KEPT = "No text is stored here, so the writer had the tools' results without the panel's advice."
+
+
+def has_callers_tools(start: events.DebateStarted) -> bool:
+    """An agent may offer none with its last results, to have the answer written."""
+    request = start.request
+    return start.model not in DIRECT and (request.tools is not None or request.brings_tool_results)
+
+
+async def look_up(store: Store, config: Config, tenant: str, start: events.DebateStarted) -> CacheResult:
+    """It takes the cache's place and its column, since an answer that may act must not be replayed."""
+    request = start.request
+    if not config.retention.text:
+        if request.brings_tool_results and request.tools:
+            return CacheResult([events.Degraded(_NOT_KEPT), events.Advised((), is_carried=True)])
+        return CacheResult()
+
+    asked = request.history, request.question, request.files
+    key = digest("advice", tenant, start.terms.privacy, start.model, start.panel_version, start.memory, asked)
+    if request.brings_tool_results:
+        opening = _carried(await store.read(debates.cached_logs, "answer_key", key, 0), request)
+        if opening:
+            return CacheResult(opening)
+    return CacheResult(answer_key=key)
+
+
+def _carried(logs: Sequence[Sequence[events.Event]], request: Request) -> list[events.Event]:
+    """From the debate that made these calls, or else one that was asked the very same and also made calls."""
+    call_ids = {call.id for earlier in request.since for call in earlier.tool_calls}
+    alike: list[events.Event] = []
+    for log in logs:
+        transcript = Transcript(log)
+        start, end = transcript.start, transcript.end
+        if not (start and isinstance(end, events.DebateCompleted) and end.tool_calls):
+            continue
+        parts = transcript.advice.parts if transcript.advice else ()
+        opening = [*_since_forgetting(log), events.Advised(parts, is_carried=True, debate_id=start.debate_id)]
+        if any(call.id in call_ids for call in end.tool_calls):
+            return opening
+        if start.request.system == request.system:
+            alike = alike or opening
+    return alike
+
+
+def _since_forgetting(log: Sequence[events.Event]) -> list[events.Event]:
+    carried: list[events.Event] = []
+    for event in log:
+        if isinstance(event, events.MemoryForgotten):
+            carried = [earlier for earlier in carried if isinstance(earlier, events.ModeChosen)]
+        elif isinstance(event, _CARRIED):
+            carried.append(event)
+    return carried

@@ -145,18 +145,10 @@ async def test_html_keeps_what_a_reader_sees():
     assert blocks == ["Report", "## Sales", "They rose by 10^6 & more.", "By region", TABLE.strip()]
 
 
-@pytest.mark.parametrize(
-    "data",
-    [
-        "<p>计划书".encode(),
-        "<p>计划书".encode("utf-16"),
-        '<meta charset="gbk"><p>计划书'.encode("gbk"),
-        ("<div>" * 280 + "计划书").encode(),
-    ],
-    ids=["utf-8", "utf-16", "declared", "nested"],
-)
-async def test_html_is_read_as_a_browser_would(data):
-    assert await text_of("a.html", data) == "计划书\n"
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+async def test_html_is_decoded_as_text_is(encoding):
+    html = '<?xml version="1.0" encoding="UTF-8"?><html><p>½ ± 计划</p></html>'
+    assert await text_of("a.xhtml", html.encode(encoding)) == "½ ± 计划\n"
 
 
 @pytest.mark.parametrize(
@@ -206,7 +198,8 @@ REFUSED = {
     "sheet.xlsx": (zipped({"xl/workbook.xml": "<workbook/>"}), "is not text, PDF"),
     "photo.png": (picture().read(), "is a picture"),
     "program": (b"\x7fELF\0\0\xff", "is not text, PDF"),
-    "zeros.txt": (bytes(10), "is not text, PDF"),
+    "zeros.txt": (bytes(10), "has NUL bytes"),
+    "latin.html": ("<p>café".encode("latin-1"), "line 1: this is not UTF-8"),
     "latin.txt": ("one\ncafé".encode("latin-1"), "line 2: this is not UTF-8"),
 }
 

@@ -12,7 +12,7 @@ _TABLE_PARTS = ["thead", "tbody", "tfoot", "tr", "td", "th"]
 _MOST_SPANNED = 1000  # rows or columns, by one cell
 
 
-def read_html(html: bytes | str) -> str:
+def read_html(html: str) -> str:
     soup = BeautifulSoup(html, "lxml")
     for element in soup.find_all(_UNSEEN):
         element.extract()

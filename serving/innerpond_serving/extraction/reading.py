@@ -38,7 +38,7 @@ def _unpaged_text(name: str, data: bytes, kind: Kind) -> str:
     if kind is Kind.HTML:
         from innerpond_serving.extraction.markup import read_html
 
-        return read_html(data)
+        return read_html(_plain_text(name, data))
     if kind is Kind.CSV:
         return read_delimited(name, _plain_text(name, data))
     return _plain_text(name, data)
@@ -52,5 +52,5 @@ def _plain_text(name: str, data: bytes) -> str:
             raise unknown_format(name) from None
         raise Unreadable(str(error)) from None
     if "\0" in text:
-        raise unknown_format(name)
+        raise Unreadable(f"{name} is not text: it has NUL bytes. Remove them, or save it as UTF-8.")
     return text

@@ -14,6 +14,7 @@ from innerpond_serving.runs.snapshot import Snapshot
 from innerpond_serving.service import Service
 from innerpond_serving.store.database import StoreError
 from innerpond_serving.store.journal import BatchWriter
+from innerpond_serving.tools.servers import ToolServers
 from innerpond_serving.wiring import endpoints_of
 
 
@@ -63,7 +64,7 @@ async def service_on(config, store, provider, rng):
     router = Router(endpoints_of(config, {}), virtual.DirectTransport(provider, tokens_per_chunk=10), rng=rng)
     catalog = Catalog(config)
     retriever = MemoryRetriever(config.memory, store, catalog.profile)
-    snapshot = Snapshot(config, catalog, router, retriever, Libraries(store))
+    snapshot = Snapshot(config, catalog, router, retriever, Libraries(store), ToolServers(config))
     service = Service(snapshot, store, Replica(Admission(16), BatchWriter(store), []))
     async with service.running(is_server=True):
         yield service

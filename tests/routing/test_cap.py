@@ -1,10 +1,12 @@
 """The cap, the deadline and privacy, as seeded properties. INNERPOND_TEST_CASES sets the number of cases."""
 
 import asyncio
+import json
 import os
 import random
 from collections import Counter
 from contextvars import ContextVar
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
@@ -12,6 +14,7 @@ import pytest
 from benchmarks import virtual
 from innerpond.debate.loop import run_debate
 from innerpond.events import CallStarted, DebateCompleted, DebateFailed
+from innerpond.library import Page
 from innerpond.model import TIERS, ModelError
 from innerpond.panels.schema import Panel
 from innerpond.planning.schedule import schedule
@@ -20,6 +23,7 @@ from innerpond.prompting.speakers import options_of
 from innerpond.request import Earlier, Request
 from innerpond.runtime.affordability import least_usd
 from innerpond.runtime.context import DebateContext
+from innerpond.toolbox import Offer, Tool, ToolError
 from innerpond_router.endpoints.presets import Preset
 from innerpond_router.endpoints.prices import Price
 from innerpond_router.simulator.provider import FAILURES, Behaviour
@@ -70,6 +74,32 @@ def some_request(rng):
     )
 
 
+class SomeTools:
+    """A toolbox whose tools have prices, and fail as often as the models do. It keeps its own ledger."""
+
+    def __init__(self, rng, failure_rate):
+        self.rng, self.failure_rate = rng, failure_rate
+        prices = rng.choices(["0", "0.0001", "0.005", "0.2"], k=2)
+        self.tools = tuple(
+            Tool(f"t{number}", "server", some_text(rng, 3), {"type": "object"}, Decimal(price))
+            for number, price in enumerate(prices)
+        )
+        self.charged_usd = Decimal(0)
+        self.calls = []
+
+    async def offer(self, servers, seconds):
+        return Offer(self.tools)
+
+    async def run(self, tool, arguments, seconds):
+        self.charged_usd += tool.price_usd
+        self.calls.append((tool.name, arguments["topic"]))
+        if self.rng.random() < self.failure_rate:
+            await asyncio.sleep(seconds)
+            raise ToolError("It hung.", "timeout")
+        await asyncio.sleep(min(self.rng.choice([0.1, 3]), seconds))
+        return some_text(self.rng, self.rng.choice([5, 300]))
+
+
 def some_price(rng):
     rates = [Decimal(rate) for rate in ("0", "0.15", "0.6", "2.5", "75")]
     input_rate = rng.choice(rates)
@@ -117,7 +147,12 @@ def some_behaviour(rng, body, endpoint, failure_rate):
         text = some_text(rng, 30)
     if body.get("response_format") == {"type": "json_object"}:
         text = '{"answer": "Move."}'
+    tool_calls = ()
+    if "tools" in body and rng.random() < 0.6:
+        topics = rng.sample(range(30), rng.randint(1, 6))
+        tool_calls = tuple((rng.choice(["t0", "t1"]), json.dumps({"topic": topic})) for topic in topics)
     return Behaviour(
+        tool_calls=tool_calls,
         ttft_s=ttft_s,
         tokens=rng.choice([30, 150, 10_000]),
         failure=failure,
@@ -142,8 +177,8 @@ class Audit:
         self.attempt_id = ContextVar("attempt_id")
         world.behave = self.behave
 
-    async def debate(self, session, request, panel):
-        context = DebateContext(request, session, self.on_event)
+    async def debate(self, session, request, panel, library=None, toolbox=None):
+        context = DebateContext(request, session, self.on_event, library=library, toolbox=toolbox)
         self.context, self.transcript = context, context.transcript
         try:
             context.record(await run_debate(context, panel))
@@ -167,6 +202,8 @@ def check_receipts(audit):
     assert sorted(receipt.id for receipt in receipts) == sorted(audit.reserved_usd)
     entries = dict(zip(audit.behaviours, audit.world.provider.recent, strict=True))
     for receipt in receipts:
+        if receipt.is_of_a_tool:
+            continue
         entry = entries.get(receipt.id)
         if entry is None:  # it ended before it was sent
             assert receipt.status != "ok", receipt
@@ -189,6 +226,7 @@ def was_ruled_out_for_scripted_text(audit, turn):
     transcript = audit.transcript
     rulings = [ruled_out for ruled_out in transcript.ruled_out if ruled_out.turn == turn]
     replies = [r for r in transcript.receipts if (r.turn, r.role, r.status) == (turn.id, turn.role, "ok")]
+    replies = [reply for reply in replies if not reply.is_of_a_tool]
     # Any earlier reply was speculative, and went unused.
     scripted = [reply for reply in replies[-2:] if audit.behaviours[reply.id].text is not None]
     return len(rulings) == len(scripted) == 2
@@ -227,6 +265,15 @@ async def check_case(seed):
     world = some_world(rng, seed, rng.choice([VENDOR, Preset()]))
     panel = some_panel(rng)
     request = some_request(rng)
+    toolbox = SomeTools(rng, failure_rate)
+    if rng.random() < 0.4:
+        panel = panel.model_copy(update={"tools": ("server",)})
+    library = None
+    if rng.random() < 0.25:
+        library = virtual.Shelf({"f": [Page(1, some_text(rng, rng.choice([30, 3000])))]})
+        request = replace(
+            request, question=rng.choice(["", "Summarise. "]) + request.question, files=library.attachments
+        )
     local_models = {e.model for e in world.endpoints if e.local}
     privacy = "local" if local_models and rng.random() < 0.25 else "any"
     trial = DebateContext(request, world.session(privacy=privacy))
@@ -237,7 +284,7 @@ async def check_case(seed):
     session = world.session(cap, deadline_s, prefer=prefer, privacy=privacy)
     began = now()
     audit = Audit(world, rng, failure_rate)
-    task = asyncio.create_task(audit.debate(session, request, panel))
+    task = asyncio.create_task(audit.debate(session, request, panel, library, toolbox))
     await asyncio.wait([task], timeout=rng.uniform(0, 30) if rng.random() < 0.1 else None)
     was_cancelled = task.cancel()
     assert now() - began <= deadline_s + 1e-6
@@ -246,7 +293,9 @@ async def check_case(seed):
         task.result()
 
     transcript = audit.transcript
-    assert world.ledger_usd() <= cap
+    assert world.ledger_usd() + toolbox.charged_usd <= cap
+    assert toolbox.charged_usd == sum(r.cost_usd for r in transcript.receipts if r.is_of_a_tool)
+    assert was_cancelled or len(set(toolbox.calls)) == len(toolbox.calls) <= 24
     assert transcript.cost_usd <= cap
     assert session.budget.reserved == 0
     assert world.provider.totals["running"] == sum(state.load for state in world.router.states) == 0

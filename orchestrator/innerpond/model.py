@@ -115,6 +115,7 @@ class Call:
     side: str = ""  # what `opposes` knows it by, if not by its role
     model: str = ""  # the one to use, unless it is failing or the limits rule out its tier
     limits: CallLimits = NO_LIMITS
+    stays_on_tier: bool = False  # better not made at all than on a dearer tier
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,11 +90,12 @@ class Forecaster:
         """One that would cost more than `usd` goes without the thinking that nobody asked for."""
         call = measured.call
         least_rank = 0 if call.least_tier == "small" else self.nearest(call.least_tier)
+        most_rank = self.nearest(call.tier) if call.stays_on_tier else math.inf
         candidates = []
         for state in self.states:
             health = state.health
             strike_count = strikes.get(state, 0) if strikes else 0
-            if state.rank < least_rank or self._spare_tokens(measured, state) < 0:
+            if not least_rank <= state.rank <= most_rank or self._spare_tokens(measured, state) < 0:
                 continue
             if strike_count >= MOST_STRIKES or (strike_count and health.is_open(now, state.load)):
                 continue

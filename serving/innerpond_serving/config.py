@@ -272,7 +272,8 @@ class Defaults(Document):
     max_rounds: int | None = Field(None, ge=0)
     prefer: Prefer = "balanced"
     privacy: Privacy = "any"
-    tools: Annotated[tuple[Name, ...], BeforeValidator(_as_list)] = ()
+    # Not in the repr, whose digest is stored with evaluations. It counts in the panels' versions.
+    tools: Annotated[tuple[Name, ...], BeforeValidator(_as_list)] = Field((), repr=False)
 
 
 class Limits(Document):

@@ -82,7 +82,7 @@ async def test_a_failure_in_mid_stream_is_raised(served):
             400,
             "`text.format`",
         ),
-        ({"tools": FLAT_TOOLS, "tool_choice": "required"}, 400, "tier/*"),
+        ({"tools": [{"type": "web_search"}], "tool_choice": "required"}, 400, "tool_choice"),
         ({"model": "tier/small", "tools": [{"type": "web_search"}]}, 400, "`function`"),
         (
             {"model": "tier/small", "tools": FLAT_TOOLS, "tool_choice": {"type": "function", "name": "x"}},
@@ -243,7 +243,7 @@ async def test_a_response_calls_a_tool_and_takes_its_result(stack):
     )
 
 
-async def test_a_debate_goes_ahead_without_its_tools_and_says_so(served):
-    reply = await served.ask(tools=CHAT_TOOLS)
+async def test_a_debate_goes_ahead_without_tools_that_it_cannot_use_and_says_so(served):
+    reply = await served.ask(tools=[{"type": "web_search"}])
     assert reply.innerpond["degraded"] == ["The tools on offer were not used."]
     assert not any("tools" in body for body in served.bodies)

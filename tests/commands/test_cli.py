@@ -43,7 +43,7 @@ async def test_ask_takes_files_standard_input_and_a_panel_file(served, way, tmp_
         "duo",
         1,
     )
-    assert all(text in prompt(served.bodies[0]) for text in (QUESTION, "a diff", "plan.txt:\nthe 计划"))
+    assert all(text in prompt(served.bodies[0]) for text in (QUESTION, "a diff", "plan.txt\n  the 计划"))
 
 
 async def test_debates_can_be_listed_shown_exported_and_deleted(served):

@@ -157,6 +157,7 @@ async def test_reading_in_parts_merges_its_notes_and_stops_in_time_for_an_answer
     assert now() - began <= 120
     assert transcript.end.answer
     assert any("could be read in parts" in note for note in transcript.degraded)
+    assert {receipt.tier for receipt in transcript.receipts if receipt.role == "reader"} == {"small"}
     assert any("Merge these notes" in text for text in stage.prompts("reader"))
     assert fenced_tokens(stage.prompts("writer")[0]) < 4000
     noted = [passage for _, passage in transcript.evidence.noted]

@@ -38,7 +38,7 @@ CLOCK = {
 NAMED = {"type": "function", "function": {"name": "weather"}}
 # These cannot be known from the configuration, so their first calls may be refused.
 LEARNED = ("azure", "openai-compatible")
-LONG_QUESTION = f"{''.join(words(random.Random(0), 4000))}\n\n{QUESTION}"
+LONG_QUESTION = f"{''.join(words(random.Random(0), 3500))}\n\n{QUESTION}"  # any longer is searched
 
 
 async def serve(stack, provider, model=None, endpoint=None, **settings):

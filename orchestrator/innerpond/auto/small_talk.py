@@ -49,6 +49,8 @@ async def reason_not_to_debate(context: DebateContext, panel: Panel) -> str:
     request = context.request
     if not _is_short(request) or panel.protocol.numbers_lines:
         return ""
+    if request.files and not _has_answer(request):  # however short, it is about them
+        return ""
     reason = reason_by_words(request)
     if (
         not reason

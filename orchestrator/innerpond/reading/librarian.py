@@ -16,7 +16,7 @@ READING_TURN = "R"
 _MOST_FILES = 4
 _OPENING_CHARS = 300
 _ENDS = 500  # characters at each end of a message
-_MOST_SEARCHES = 3
+_MOST_SEARCHES = 5
 _MOST_SEARCH_CHARS = 120
 _ASKS_FOR_A_SUMMARY = re.compile(
     r"\b(?:summari[sz]e|(?:a|the|short|brief|executive) (?:summary|overview) of|tl;?dr"
@@ -27,8 +27,8 @@ _ASKS_FOR_A_SUMMARY = re.compile(
 _RULES = (
     "You are a librarian. Do not answer the user's message. Their files are too long to read at once. "
     "Reply in JSON:\n"
-    "- `searches`: up to three short keyword searches, in the files' own language and likely words, that "
-    "would find what the answer needs.\n"
+    "- `searches`: up to five short keyword searches, in the files' own language and likely words: one "
+    "for each thing that the answer needs to know.\n"
     "- `needs_whole`: true only if searching cannot do, and every page must be read, as for a summary, a "
     "review of the whole, or a list of all instances."
 )
@@ -96,7 +96,7 @@ def _call(request: Request, library: Library) -> Call:
             Message("user", (fencing.fenced(openings) + message_of(request),)),
         ),
         tier="small",
-        max_tokens=120,
+        max_tokens=160,
         temperature=0,
         is_routine=True,
         is_one_off=True,

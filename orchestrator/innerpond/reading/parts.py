@@ -150,6 +150,7 @@ class PartReader:
             temperature=0.2,
             is_routine=True,
             is_one_off=True,
+            stays_on_tier=True,
         )
         try:
             reply = await context.call(call, limits)

@@ -12,7 +12,7 @@ from innerpond.request import Request
 from innerpond.runtime.view import DebateView
 
 _MOST_CHARS = 1500
-_MOST_OF_A_KIND = 4
+_MOST_OF_A_KIND = 5
 _SHORT_TOKENS = 25  # of a follow-up, which may not name its subject
 _QUESTION = re.compile(r"[^\n?？؟]*[?？؟]")
 _SENTENCE_BREAK = re.compile(r"(?<=[a-z]{3}[.!])\s+(?=[A-Z])|[。！]")

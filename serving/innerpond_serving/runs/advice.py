@@ -16,15 +16,14 @@ _CARRIED = events.ModeChosen | events.MemoryRecalled | events.Gathering
 _NOT_KEPT = "No text is stored here, so the writer had the tools' results without the panel's advice."
 
 
-def has_callers_tools(start: events.DebateStarted) -> bool:
-    """An agent may offer none with its last results, to have the answer written."""
+async def look_up(
+    store: Store, config: Config, tenant: str, start: events.DebateStarted
+) -> CacheResult | None:
+    """None if the cache may be asked. A debate whose writer has tools uses the cache's column instead."""
     request = start.request
-    return start.model not in DIRECT and (request.tools is not None or request.brings_tool_results)
-
-
-async def look_up(store: Store, config: Config, tenant: str, start: events.DebateStarted) -> CacheResult:
-    """It takes the cache's place and its column, since an answer that may act must not be replayed."""
-    request = start.request
+    # An agent may offer no tools with its last results, to have the answer written.
+    if start.model in DIRECT or not (request.tools or request.brings_tool_results):
+        return None
     if not config.retention.text:
         if request.brings_tool_results and request.tools:
             return CacheResult([events.Degraded(_NOT_KEPT), events.Advised((), is_carried=True)])
@@ -36,7 +35,7 @@ async def look_up(store: Store, config: Config, tenant: str, start: events.Debat
         opening = _carried(await store.read(debates.cached_logs, "answer_key", key, 0), request)
         if opening:
             return CacheResult(opening)
-    return CacheResult(answer_key=key)
+    return CacheResult(answer_key=key) if request.tools else None
 
 
 def _carried(logs: Sequence[Sequence[events.Event]], request: Request) -> list[events.Event]:

@@ -160,9 +160,8 @@ class Starter:
 
     async def _look_up(self, run_request: RunRequest, start: DebateStarted) -> cache.CacheResult:
         config = self._snapshot.config
-        if advice.has_callers_tools(start):
-            return await advice.look_up(self._store, config, run_request.caller.tenant, start)
-        return await cache.look_up(self._store, config, run_request, start)
+        advised = await advice.look_up(self._store, config, run_request.caller.tenant, start)
+        return advised or await cache.look_up(self._store, config, run_request, start)
 
     def _claim(self, run_request: RunRequest, start: DebateStarted, trial: Session) -> quota.Claim:
         dearest = self._snapshot.catalog.panel_that_may_run(start)

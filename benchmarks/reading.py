@@ -62,7 +62,7 @@ async def debate(request: Request, shelf: virtual.Shelf, options: int = 2, token
             return Behaviour(text=json.dumps({"options": _OPTIONS[:options]}))
         return Behaviour(tokens=tokens, tokens_per_s=200)
 
-    endpoints = [Endpoint(tier, tier, tier, "", _PRICES[tier]) for tier in TIERS]
+    endpoints = [Endpoint(tier, tier, tier, "", _PRICES[tier], context_window=128_000) for tier in TIERS]
     transport = virtual.DirectTransport(SimulatedProvider(behave), tokens_per_chunk=200)
     log: list[Event] = []
     session = Session(Router(endpoints, transport, rng=random.Random(0)), _TERMS)

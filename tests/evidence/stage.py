@@ -15,7 +15,7 @@ from innerpond.respond import respond
 from innerpond.runtime.context import DebateContext
 from innerpond_router.simulator import text as filler
 from tests.harness import prompt
-from tests.routing.world import DECIDE, USUAL, World
+from tests.routing.world import DECIDE, USUAL, World, endpoint
 
 QUESTION = "Should we renew the warehouse lease, given its termination fee?"
 FEE = "The termination fee for the warehouse lease is 48,500 euros, payable within thirty days."
@@ -23,6 +23,7 @@ SUBLET = "Subletting needs the written consent of Harbour Estates, which may not
 PURCHASE = "An option to purchase the freehold lapses on 30 June 2029."
 FLOODS = "Insurers excluded basement flooding after the storm of 2024."
 COMMON_WORDS = "It is the one of its own to be with, for an end."
+ROOMY = tuple(endpoint(name, context_window=128_000) for name in ("s1", "m1", "l1"))
 OPTIONS = ["Renew, with subletting", "Purchase the freehold"]
 
 
@@ -63,7 +64,7 @@ class Stage(World):
     """Each line is a text, JSON or a behaviour, or a function of the prompt that gives one."""
 
     def __init__(self, *endpoints, **lines):
-        super().__init__(*(endpoints or ("s1", "m1", "l1")))
+        super().__init__(*(endpoints or ROOMY))
         self.lines = {
             "brief": {"options": OPTIONS},
             "reading": {"searches": [], "needs_whole": False},

@@ -80,3 +80,10 @@ def test_a_comment_is_not_a_title(code):
 
 def test_a_heading_is_short():
     assert {len(passage.heading) for passage in passages_of(f"## {SENTENCE * 50}")} == {80}
+
+
+def test_a_numbered_title_begins_a_passage_and_heads_those_that_follow():
+    body = "The tenant keeps the roof in repair at its own cost. " * 20
+    lines = [body, "4.13 Embedded code copies", body, "4.7. Time Stamps\t23", "3.5 Million were paid.", body]
+    headings = {passage.heading for passage in split([Page(1, "\n".join(lines))])}
+    assert headings == {"", "4.13 Embedded code copies"}

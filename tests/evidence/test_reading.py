@@ -40,6 +40,7 @@ async def test_a_long_document_costs_no_more_when_it_is_ten_times_as_long(is_pas
             transcript = await stage.run(files={"lease.pdf": pages(count)})
         assert len(transcript.spoken) == 9
         assert FEE in stage.prompts("writer")[0]
+        assert fenced_tokens(stage.prompts("writer")[0]) > 2500
         assert all(QUESTION in text and fenced_tokens(text) < 3200 for text in stage.prompts())
         tokens.append(hosted_tokens(stage))
     assert len(as_text(pages(60))) > 160_000
@@ -96,7 +97,7 @@ async def test_a_follow_up_searches_text_that_was_pasted_earlier():
 @in_simulated_time
 async def test_what_is_short_goes_in_whole_and_other_panels_read_whole_whatever_fits(panel, count, method):
     document = pages(count, {2: FEE})
-    stage = Stage(*(endpoint(name, context_window=128_000) for name in ("s1", "m1", "l1")))
+    stage = Stage()
     transcript = await stage.run(files={"lease.pdf": document}, panel=panel)
     assert transcript.evidence.method == method
     last_words = document[-1].text[-60:]
@@ -120,7 +121,11 @@ async def test_a_file_that_fits_neither_the_window_nor_the_cap_is_searched_and_t
 
 @pytest.mark.parametrize(
     ("question", "needs_whole"),
-    [("Summarise this.", False), ("总结一下", False), ("List every deadline.", True)],
+    [
+        ("Summarise the risks of signing.", False),
+        ("总结一下签约的风险", False),
+        ("List every deadline.", True),
+    ],
 )
 @in_simulated_time
 async def test_a_request_for_the_whole_has_the_small_tier_read_it_in_parts(question, needs_whole):
@@ -149,11 +154,23 @@ async def test_a_request_for_the_whole_has_the_small_tier_read_it_in_parts(quest
     assert reading["tokens_read"] == reading["tokens"]
 
 
+@pytest.mark.parametrize(
+    "question", ["Summarise this.", "Please summarize the attached PDF", "总结一下这份文件"]
+)
+@in_simulated_time
+async def test_a_bare_summary_is_written_from_the_notes_with_no_debate(question):
+    stage = Stage(reader=lambda text: "A freehold can be bought." if PURCHASE in text else "Nothing.")
+    transcript = await stage.run(Request(question))
+    assert (transcript.mode, transcript.evidence.method) == ("direct", "in_parts")
+    assert "A freehold can be bought." in stage.prompts()[-1]
+    assert transcript.receipts[-1].tier == "large"
+
+
 @in_simulated_time
 async def test_reading_in_parts_merges_its_notes_and_stops_in_time_for_an_answer():
     stage = Stage(endpoint("s1", max_concurrency=2), "m1", "l1", reader=replace(USUAL, tokens=10_000))
     began = now()
-    transcript = await stage.run(Request("Summarise this."), {"long.pdf": pages(900)}, deadline_s=120)
+    transcript = await stage.run(Request("Summarise the risks."), {"long.pdf": pages(900)}, deadline_s=120)
     assert now() - began <= 120
     assert transcript.end.answer
     assert any("could be read in parts" in note for note in transcript.degraded)

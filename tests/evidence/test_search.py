@@ -81,3 +81,14 @@ def test_meaning_counts_only_if_every_passage_has_a_vector():
 def test_stored_terms_do_not_change():
     stored = [23943, 69877, 189704, 348230, 383557, 411921, 533317, 693709, 851790, 996909]
     assert passage_terms(Passage("Ponds 7 池塘")).tolist() == stored
+
+
+def test_a_line_of_the_contents_is_not_found_but_a_line_of_accounts_is():
+    lines = (
+        "9.1.2\tSite programs . . . . . . . .\t80",
+        "Site programs go in /usr/local.",
+        "Revenue ........ 812",
+    )
+    index = PassageIndex([IndexedFile.of(FileText("a.pdf", tuple(map(Passage, lines))))])
+    assert [place.passage for place in index.search("site programs", 3)] == [1]
+    assert [place.passage for place in index.search("revenue", 3)] == [2]

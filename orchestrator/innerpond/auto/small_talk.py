@@ -36,6 +36,9 @@ _FILLER = (
 _TOKEN = re.compile(
     rf"(?P<rework>{_REWORK})(?![a-z])|(?P<greeting>{_GREETING})(?![a-z])|(?:{_FILLER})(?![a-z])|(?P<other>\w+)"
 )
+_A_FILE = re.compile(
+    r"\b(?:attached|these|for|(?:document|file|pdf|report|paper)s?)\b|这[个份篇]?|文[件档章]", re.IGNORECASE
+)
 _RULES = (
     "Sort the user's latest message. Do not answer it. Reply in JSON with `kind`:\n"
     "- greeting: it is only a greeting or thanks\n"
@@ -50,7 +53,13 @@ async def reason_not_to_debate(context: DebateContext, panel: Panel) -> str:
     if not _is_short(request) or panel.protocol.numbers_lines:
         return ""
     if request.files and not _has_answer(request):  # however short, it is about them
-        return ""
+        has_sides = any(stage.speaking == "per_option" for stage in panel.protocol.stages)
+        is_rework = _kind_by_its_words(_A_FILE.sub(" ", request.question)) == "rework"
+        return (
+            "This only asks for the files in another form, and has no sides."
+            if has_sides and is_rework
+            else ""
+        )
     reason = reason_by_words(request)
     if (
         not reason

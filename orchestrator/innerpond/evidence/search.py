@@ -16,11 +16,13 @@ _WORDS_WEIGHT = 0.6
 # A passage's own relevance has a weight of 1.
 _NEIGHBOUR_WEIGHT = 0.3
 _NAMED_FILE_BONUS = 0.5
+# A table of contents names every subject and treats none. A balance sheet has dots too, but no such number.
+_CONTENTS_LINE = re.compile(r"^\d[\d.]*\s[^\n.]{1,100}(?:\. ?){6,}+\s*\d{1,4}$", re.MULTILINE)
 
 
 def passage_terms(passage: Passage) -> Terms:
     """These are stored, so changing them takes a migration."""
-    return terms_of(f"{passage.heading} {passage.text}")
+    return terms_of(f"{passage.heading} {_CONTENTS_LINE.sub('', passage.text)}")
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ NOTES_TOKENS = 2400
 _RESULT_TOKENS = 4000
 _LEAST_TOKENS = 350  # room for one passage
 _LEAST_SHARE = 0.35
-_LEAST_TOKENS_FOR_NOTES = 1500  # those who read less are shown passages alone
+_LEAST_TOKENS_FOR_NOTES = 1500  # hosted readers of less are shown passages alone
 _SHARE_BESIDE_NOTES = 0.4
 _OPTIONS_READ_IN_FULL = 2.5  # with more, the advocates share that much among them
 
@@ -92,7 +92,8 @@ def _reader(view: DebateView, key: str, tokens: int, share: float, tier: Tier) -
     if not (evidence.is_searched or evidence.tool_uses):
         return Reader(key, 0, 0, reads_notes=False)
     room = max(context_window.room(view, tier, "", 0), 0) // 3
-    reads_notes = tokens >= _LEAST_TOKENS_FOR_NOTES and 0 < estimate_tokens(evidence.notes) <= 1.5 * room
+    notes_fit = bool(evidence.notes) and estimate_tokens(evidence.notes) <= 1.5 * room
+    reads_notes = notes_fit and (tokens >= _LEAST_TOKENS_FOR_NOTES or tier == "small")
     if reads_notes:
         tokens = int(tokens * _SHARE_BESIDE_NOTES)
     passage_tokens = min(max(int(tokens * share), _LEAST_TOKENS), room)

@@ -16,6 +16,7 @@ from innerpond.runtime.view import DebateView
 _RESULTS = 24  # of each query
 _RANK_OFFSET = 2  # in reciprocal rank fusion; so low that each query's best few stand out
 _CITED_WEIGHT = 0.3  # as much as a good query's second result
+_GOES_ON = 0.15  # for the passage after a query's best, where a rule or an exception often follows
 _ALREADY_READ = 0.5
 
 
@@ -54,6 +55,8 @@ async def _choose(
             found[text] = [place for place in places if place.file < len(view.evidence.files)]
         for rank, place in enumerate(found[text]):
             scores[place] += weight / (rank + _RANK_OFFSET)
+        for best in found[text][:1]:
+            scores[Place(best.file, best.passage + 1)] += weight * _GOES_ON
     _weigh_what_was_read(view, reader, scores)
 
     ranked = sorted(scores, key=lambda place: -scores[place])

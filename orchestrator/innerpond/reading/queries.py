@@ -14,6 +14,7 @@ from innerpond.runtime.view import DebateView
 _MOST_CHARS = 1500
 _MOST_OF_A_KIND = 5
 _SHORT_TOKENS = 25  # of a follow-up, which may not name its subject
+_LONG_TOKENS = 60
 _QUESTION = re.compile(r"[^\n?？؟]*[?？؟]")
 _SENTENCE_BREAK = re.compile(r"(?<=[a-z]{3}[.!])\s+(?=[A-Z])|[。！]")
 
@@ -26,8 +27,10 @@ class Query(NamedTuple):
 
 
 def on_the_question(view: DebateView) -> list[Query]:
+    """A long question finds passages that touch on all of it, so the librarian's searches count for more."""
     queries = _asked(view.request)
-    return queries + _each(view.evidence.searches, 0.5)
+    is_long = estimate_tokens(queries[0].text) > _LONG_TOKENS
+    return queries + _each(view.evidence.searches, 1.2 if is_long else 0.5)
 
 
 def for_speaker(view: DebateView, speaker: Speaker) -> list[Query]:

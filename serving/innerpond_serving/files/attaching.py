@@ -124,4 +124,4 @@ def _whole(text: IndexedText) -> str:
     pages: dict[int | None, list[str]] = {}
     for passage in text.passages:
         pages.setdefault(passage.page, []).append(passage.text)
-    return "\n".join("".join(page).rstrip("\n") for page in pages.values())
+    return "\n".join("".join(page).replace("\r\n", "\n").rstrip("\n") for page in pages.values())

@@ -32,7 +32,8 @@ def split(pages: Iterable[Page]) -> tuple[Passage, ...]:
     title = ""
     for page in pages:
         outline = Outline(page.text, title)
-        title = outline.title
+        # Only to the next page, since a later title may have gone unrecognised.
+        title = outline.title if outline.section_starts else ""
         start = 0
         while start < len(page.text):
             end = _end_of_passage(page.text, start, outline)

@@ -29,13 +29,16 @@ class Query(NamedTuple):
 def on_the_question(view: DebateView) -> list[Query]:
     """A long question finds passages that touch on all of it, so the librarian's searches count for more."""
     queries = _asked(view.request)
-    is_long = estimate_tokens(queries[0].text) > _LONG_TOKENS
-    return queries + _each(view.evidence.searches, 1.2 if is_long else 0.5)
+    searches = view.evidence.searches
+    if searches and estimate_tokens(queries[0].text) > _LONG_TOKENS:
+        return [Query(text, weight * 0.4) for text, weight in queries] + _each(searches, 1)
+    return queries + _each(searches, 0.5)
 
 
 def for_speaker(view: DebateView, speaker: Speaker) -> list[Query]:
     """An advocate looks into its own option, and a later speaker into what the others have claimed."""
     queries = on_the_question(view)
+    question = queries[0]
     said = [finished for finished in view.spoken if finished.turn.round]
     if said and speaker.stage.reply_format != "answer":
         queries = [Query(text, weight / 3) for text, weight in queries]
@@ -46,7 +49,7 @@ def for_speaker(view: DebateView, speaker: Speaker) -> list[Query]:
         queries += _each((finished.text for finished in reversed(rivals)), 0.6)
         queries += _searches_of(own, 1.2)
     if speaker.option:
-        queries.append(Query(f"{speaker.option}\n{queries[0].text}", 1))
+        queries.append(Query(f"{speaker.option}\n{question.text}", question.weight))
         queries.append(Query(speaker.option, 0.7))
     else:
         framing = framing_of(view)

@@ -15,6 +15,7 @@ from innerpond.panels.library import load_panels
 from innerpond.planning.schedule import schedule
 from innerpond.protocols.library import PROTOCOLS
 from innerpond_serving.config import load_config
+from tests.evidence import samples
 from tests.harness import PROGRAM, prompt
 
 ROOT = Path(__file__).parents[2]
@@ -68,6 +69,16 @@ async def test_node_examples(served, code):
     )
 
 
+async def test_the_examples_of_documents(served):
+    Path("lease.pdf").write_bytes(samples.pdf(["The rent is fixed until 2031."]))
+    for name in ("src/pay.py", "docs/refunds.md"):
+        Path(name).parent.mkdir()
+        Path(name).write_text("refund(order)")
+    await run(served, "sh", "-ec", examples("docs/evidence.md", "sh")[0])
+    assert "docs/refunds.md" in prompt(served.bodies[-1])
+    assert "'files': ['lease.pdf']" in await run(served, sys.executable, "-c", examples("docs/evidence.md", "python")[0])
+
+
 async def test_the_memory_commands(served):
     output = await run(served, "sh", "-ec", examples("docs/memory.md", "sh")[0])
     assert "## From memory" in output
@@ -97,10 +108,11 @@ def test_the_architecture_page_names_every_folder_and_only_files_that_exist():
 
 
 def test_yaml_examples(tmp_path):
-    for page in ("configuration", "memory", "panels"):
+    for page in ("configuration", "evidence", "memory", "panels"):
         (tmp_path / f"{page}.yaml").write_text(examples(f"docs/{page}.md", "yaml")[0])
     assert list(load_config("configuration.yaml").endpoints) == ["qwen", "quick"]
     assert load_config("memory.yaml").memory.embedder.base_url
+    assert load_config("evidence.yaml").defaults.tools == ("search", "calculator")
     assert load_panel("panels.yaml").with_duty("argue") == ["builder", "buyer"]
 
 

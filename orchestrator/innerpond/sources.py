@@ -7,9 +7,10 @@ from typing import Literal
 
 Method = Literal["whole", "searched", "in_parts"]
 
-# As in [S1], [S1, S4] and [S2, p. 7]. Never in round brackets, where S3 is more likely a product.
+# As in [S1], [S1, S4], [Source S1] and [S2, p. 7]. Never in round brackets, where S3 is more likely a
+# product, nor after a name in code, such as a[S1].
 SOURCE_CITATION = re.compile(
-    r"(?:(?<![A-Za-z0-9_`])\[|【) ?S\d{1,6}(?:[-–,，;、: ][^\[\]【】\n]{0,40})?[\]】]"
+    r"(?:(?<![_`])(?<!\b[A-Za-z])\[|【) ?(?:Sources?:? )?S\d{1,6}(?:[-–,，;、: ][^\[\]【】\n]{0,40})?[\]】]"
 )
 _LABEL = re.compile(r"(?<![A-Za-z])S\d{1,6}")
 

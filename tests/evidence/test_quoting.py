@@ -8,6 +8,7 @@ import pytest
 from innerpond.events import FilesOpened, SourcesRead
 from innerpond.library import Page
 from innerpond.quoting.check import CheckedStream, QuoteCheck
+from innerpond.quoting.spans import pieces
 from innerpond.request import Request
 from innerpond.runtime.context import DebateContext
 from innerpond.sources import OpenedFile, Source
@@ -53,6 +54,24 @@ CASES = {
     '```\nprint("one two three four five")\n```\nDone.': None,
     '{"verdict": "renew it for two more years"}': None,
     "> **Note:** this is not legal advice at all.": None,
+    f'It says "{TRUE}" [S2][S1].': None,
+    f'It says "{FALSE}" [S1] [S2].': f"It says {GONE}.",
+    f'It says "{TRUE}" **[S1]**.': None,
+    f'It says "{TRUE}" ([S1]).': f'It says "{TRUE}" [S1].',
+    f'It says "{TRUE}" [Source: S1].': None,
+    "It is dear[S9], at 48,500[S1, S9].": "It is dear, at 48,500 [S1].",
+    f'It says "the "big" {FALSE}" [S1]. So no.': f"It says {GONE}. So no.",
+    f'It says "The "termination" {TRUE}" [S1].': None,
+    f'[S1]: "{FEE}\n\n{SUBLET}" [S2] So we must think again.': None,
+    'It is dear [S1].\n\nTell them "we would like to talk about the fee".': None,
+    f'Ask about [S1, p. 2]:\n"{FALSE}"': f"Ask about [S1, p. 2]:\n{GONE}",
+    "In the '90s it was the tenants' problem.": None,
+    f"> {TRUE} (S1)": f"> {TRUE} [S1]",
+    f"> {TRUE} [S1][S2]": None,
+    f"> {TRUE} **[S1]** — the lease": None,
+    "合同告诉我们：“解约费为八万四千五百欧元”。": f"合同告诉我们：{GONE}。",
+    '"a “b" c d e f”': None,
+    'See "Lease of the north warehouse.pdf".': None,
 }
 
 
@@ -63,7 +82,7 @@ def check(question=QUESTION):
         Source("S2", SUBLET, "a.pdf", 2, place=(0, 1)),
     )
     context.record(SourcesRead("everyone", ("S1", "S2"), sources))
-    context.record(FilesOpened((OpenedFile("a.pdf", 50),), "whole"))
+    context.record(FilesOpened((OpenedFile("Lease of the north warehouse.pdf", 50),), "whole"))
     return QuoteCheck.of(context)
 
 
@@ -81,6 +100,20 @@ def test_however_a_text_arrives_the_same_is_sent():
         size = rng.choice([1, 1, 3, 11])
         sent = "".join(stream.write(text[at : at + size]) for at in range(0, len(text), size))
         assert sent + stream.close() == check().checked(text), text
+
+
+def test_lines_that_have_been_sent_are_not_read_again(monkeypatch):
+    unread = []
+
+    def counted(text, is_whole, at):
+        unread.append(len(text) - at)
+        return pieces(text, is_whole, at)
+
+    monkeypatch.setattr("innerpond.quoting.check.pieces", counted)
+    line = f'It says "{TRUE}" [S1], and so on.\n'
+    stream = CheckedStream(check())
+    assert "".join(map(stream.write, line * 10)) + stream.close() == line * 10
+    assert max(unread) <= len(line)
 
 
 def test_a_translation_keeps_its_own_dialogue():

@@ -8,7 +8,7 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Self, TypeVar, cast
 
 from innerpond.quoting import finding
-from innerpond.quoting.spans import Citation, Piece, Quotation, pieces
+from innerpond.quoting.spans import Citation, LineStart, Piece, Quotation, pieces
 from innerpond.runtime.context import DebateContext
 from innerpond.sources import Cited, Source, cited_sources, labels_in
 from innerpond.text.language import language_of
@@ -19,12 +19,13 @@ _REMOVED = {"en": "[quotation removed: it is not in the sources]", "zh": "［引
 _LEAST_WORDS = 4  # fewer are a name or a term, unless they cite a source
 _WORD = re.compile(r"[\u0e00-\u0eff]{1,4}|[\u3040-\u9fff]{1,2}|[^\s\u0e00-\u0eff\u3040-\u9fff]+")
 _NEAR_CHARS = 50
+_SENTENCE_END = re.compile(r"(?<!\bp)[.!?]\s|[。！？]|\]\s*\n")
 _ENDS = 300  # characters at each end of a question
 # What leads up to words that are proposed for the user to say, or to a value in code.
 _LEADS_TO_OWN_WORDS = re.compile(
     r"(?:(?:^|[.:;!?,*)-] +|\b(?:could|can|might|should|then) )"
     r"(?:tell|ask|say|write|reply|send|propose|try)\b[^.\"“]{0,70}"
-    r"|(?:告诉|询问|可以说|可以问|改为|改成|回复)[^。“]{0,20}|\": |= ?|\w\()\s*\Z",
+    r"|(?:告诉(?!我)|询问|可以说|可以问|改为|改成|回复)[^。“]{0,20}|\": |= ?|\w\()\s*\Z",
     re.IGNORECASE | re.MULTILINE,
 )
 _ASKS_FOR_NEW_TEXT = re.compile(
@@ -52,6 +53,7 @@ class QuoteCheck:
         self._adds_citations = adds_citations
         self._verdicts: dict[Piece, str] = {}
         self._quotes: dict[str, str] = {}  # the first from each source, by its label
+        self._lines = ("", "")  # of a text that is still arriving: as written, and as checked
 
     @classmethod
     def of(cls, context: DebateContext, may_quote_turns: bool = True, adds_citations: bool = True) -> Self:
@@ -67,7 +69,13 @@ class QuoteCheck:
         """Of an unfinished text, as much as is safe to send."""
         if not self.is_on:
             return text
-        return "".join(map(self._verdict, pieces(text, is_whole)))
+        written, checked = self._lines if text.startswith(self._lines[0]) else ("", "")
+        for piece in pieces(text, is_whole, at=len(written)):
+            if not isinstance(piece, LineStart):
+                checked += self._verdict(piece)
+            elif not is_whole:
+                self._lines = text[: piece.at], checked
+        return checked
 
     def checked_json(self, document: str) -> str:
         """Checks within each string, and leaves the rest as it was written."""
@@ -123,7 +131,7 @@ class QuoteCheck:
 
     def _judge(self, quotation: Quotation) -> str:
         after = labels_in(quotation.citation)
-        before = cited_sources(quotation.before[-_NEAR_CHARS:].rpartition(". ")[2].rpartition("。")[2])
+        before = cited_sources(_SENTENCE_END.split(quotation.before[-_NEAR_CHARS:])[-1])
         is_long = len(_WORD.findall(quotation.words)) >= _LEAST_WORDS
         if not (is_long or after) or not any(character.isalnum() for character in quotation.words):
             return quotation.marked + quotation.gap + self._true_labels(quotation.citation)
@@ -149,6 +157,7 @@ class QuoteCheck:
         transcript = self._context.transcript
         conversation = [request.system, request.question, *(memory.text for memory in request.recalled)]
         conversation += [earlier.text for earlier in (*request.history, *request.since)]
+        conversation += [file.name for file in transcript.evidence.files]
         if finding.is_in(quotation.words, "\n\n".join(conversation)):
             return True
         if is_attributed:

@@ -13,19 +13,24 @@ _START = re.compile(
     r"(?P<fence>```.*?(?:```|\Z))"
     r"|(?P<code>`[^`\n]*`?)"
     r"|(?P<block>^ {0,3}> ?)"
-    r"|(?P<double>[“„«「『]|(?<![0-9A-Za-z])\"|(?<!\S)»(?=\S))"  # after a digit, " means inches
+    r"|(?P<double>[“„«「『]|(?<!\S)»(?=\S)"
+    r"|(?<![0-9A-Za-z])\""  # after a digit, it means inches
+    r"(?!(?<=[.,;!?)%。]\")(?:[\s,;)]|\[S)))"  # and here it closes what an earlier paragraph began
     r"|(?P<single>(?<![^\s(:：*，])['‘])"
     rf"|(?P<citation> ?{SOURCE_CITATION.pattern})",
     re.DOTALL | re.MULTILINE,
 )
-_SINGLE = re.compile(r"['‘]((?:[^'’\n]|(?<=[^\W\d_])['’](?=[A-Za-zÀ-ÿ])){1,600})['’](?![A-Za-z])")
-_GAP = r"[.,;:。，；*_]{0,3}"
-_CITATION_AFTER = re.compile(
-    rf"({_GAP})( ?(?:{SOURCE_CITATION.pattern}|[(（]S\d{{1,6}}[^()（）\n]{{0,30}}[)）]))"
-)
-_CITATION_MAY_FOLLOW = re.compile(rf"{_GAP} ?(?:[\[【(（] ?(?:S[^\]】)）\n]{{0,48}})?)?")
-_UNFINISHED_END = re.compile(r"(?:[\[【] ?(?:S[^\]】\n]{0,48})?|»)\Z")
-_BLOCK_CITATION = re.compile(rf"(?: ?{SOURCE_CITATION.pattern})?[.。 ]*\Z")
+_SINGLE = re.compile(r"['‘](?!\d0s)((?:[^'’\n]|(?<=[^\W\d_])['’](?=[A-Za-zÀ-ÿ])){1,600})['’](?![A-Za-z])")
+_INNER_CURLY = r'“[^“”"\n]{0,200}”'
+_INNER_STRAIGHT = r'(?<=[\s("])"\w[^"\n]{0,60}(?<=\S)"'  # as in "the "Tenant" shall pay"
+_UNFINISHED_INNER = re.compile(r'(?<=[\s("])"(?:\w[^"\n]{0,60})?')
+_SQUARE = SOURCE_CITATION.pattern
+_ROUND = r"[(（]S\d{1,6}[^()（）\n]{0,30}[)）]"
+_CITATIONS = rf"(?: ?(?:{_SQUARE}|\*\*{_SQUARE}\*\*|\({_SQUARE}\)|{_ROUND})){{1,4}}"
+_CITATION_AFTER = re.compile(rf"([.,;:。，；*_]{{0,3}})({_CITATIONS})")
+_CITATION_MAY_FOLLOW = re.compile(r"(?:[\[【] ?S[^\]】\n]{0,60}+|[(（]S[^)）\n]{0,40}+|[^\w\n]|_){0,40}")
+_UNFINISHED_END = re.compile(r"(?:[\[【] ?(?:S[^\]】\n]{0,60})?|»)\Z")
+_BLOCK_CITATION = re.compile(rf"({_CITATIONS})(?: [—–] .{{1,60}}|[.。 ]*)\Z")
 # A line of a block that has marks of its own, names its author, or is a callout such as **Note:**.
 _NOT_A_BARE_QUOTATION = re.compile(r'[*_ ]*(?:["“„«「『—–]|\[!)|\*\*[^*]{1,30}(?:[:：]\*\*|\*\*[:：])')
 _JSON_OPENING = re.compile(r'\s*(?:\{|\[\s*[\[{"])')
@@ -49,6 +54,13 @@ class Citation:
     text: str
 
 
+@dataclass(frozen=True, slots=True)
+class LineStart:
+    """A place outside any quotation or code, from which a longer text can be read on."""
+
+    at: int
+
+
 Piece = str | Quotation | Citation
 
 
@@ -56,22 +68,29 @@ class _Undecided(Exception):
     """Text that has yet to come will tell what this is."""
 
 
-def pieces(text: str, is_whole: bool) -> Iterator[Piece]:
+def pieces(text: str, is_whole: bool, at: int = 0) -> Iterator[Piece | LineStart]:
     """Of an unfinished text, only as much as nothing still to come can change. Code is plain text."""
     if _JSON_OPENING.match(text):  # its marks are syntax
-        yield text
+        yield text[at:]
         return
-    at = 0
     while found := _START.search(text, at):
         try:
             piece, end = _read(text, found, is_whole)
         except _Undecided:
-            yield _settled(text[at : found.start()])
+            yield from _plain(text, at, found.start(), is_decided=False)
             return
-        yield text[at : found.start()]
+        yield from _plain(text, at, found.start(), is_decided=True)
         yield from piece
         at = end
-    yield text[at:] if is_whole else _settled(text[at:])
+    yield from _plain(text, at, len(text), is_decided=is_whole)
+
+
+def _plain(text: str, start: int, end: int, is_decided: bool) -> Iterator[str | LineStart]:
+    if last_line := text.rfind("\n", start, end) + 1:
+        yield text[start:last_line]
+        yield LineStart(last_line)
+        start = last_line
+    yield text[start:end] if is_decided else _settled(text[start:end])
 
 
 def _settled(text: str) -> str:
@@ -105,10 +124,10 @@ def _read_double(text: str, start: int, is_whole: bool) -> tuple[list[Piece], in
     """One that is never closed ends with its paragraph."""
     opener = text[start]
     closers = _CLOSERS[opener]
-    inner = r"|“[^“”\n]{0,200}”" if opener in '"“' else ""
-    ends = re.compile(rf"(?P<end>[{closers}]|(?=\n *\n)){inner}").finditer(text, start + 1)
+    inner = f"{_INNER_CURLY}|{_INNER_STRAIGHT}|" if opener in '"“' else ""
+    ends = re.compile(rf"{inner}(?P<end>[{closers}]|(?=\n *\n))").finditer(text, start + 1)
     end = next((found for found in ends if found["end"] is not None), None)
-    if end:
+    if end and (is_whole or not _UNFINISHED_INNER.fullmatch(text, end.start())):
         return _with_citation(text, text[start + 1 : end.start()], start, end.end(), is_whole)
     if not is_whole:
         raise _Undecided
@@ -121,20 +140,18 @@ def _read_block(text: str, marker: re.Match[str], line_end: int) -> tuple[list[P
     line = text[marker.end() : line_end]
     if _NOT_A_BARE_QUOTATION.match(line):
         return [marker[0]], marker.end()
-    citation = _BLOCK_CITATION.search(line, max(len(line) - 80, 0))
-    assert citation is not None
-    tail = citation[0] if SOURCE_CITATION.search(citation[0]) else ""
-    words = line.removesuffix(tail)
-    quotation = Quotation(words, words, _before(text, marker.start()), citation=tail.rstrip(".。 "))
-    return [marker[0], quotation, tail.removeprefix(quotation.citation)], line_end
+    cited = _BLOCK_CITATION.search(line, max(len(line) - 160, 0))
+    words, citation = (line[: cited.start()], cited[1]) if cited else (line, "")
+    quotation = Quotation(words, words, _before(text, marker.start()), citation=citation)
+    return [marker[0], quotation], marker.end() + len(words) + len(citation)
 
 
 def _with_citation(text: str, words: str, start: int, end: int, is_whole: bool) -> tuple[list[Piece], int]:
+    if not is_whole and _CITATION_MAY_FOLLOW.fullmatch(text, end):
+        raise _Undecided
     cited = _CITATION_AFTER.match(text, end)
     if cited:
         return [Quotation(words, text[start:end], _before(text, start), cited[1], cited[2])], cited.end()
-    if not is_whole and _CITATION_MAY_FOLLOW.fullmatch(text, end):
-        raise _Undecided
     return [Quotation(words, text[start:end], _before(text, start))], end
 
 

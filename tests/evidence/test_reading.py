@@ -74,6 +74,24 @@ async def test_the_librarian_searches_in_the_language_of_the_files():
     assert FEE in stage.prompts("writer")[0]
 
 
+@pytest.mark.parametrize("message", ["Hello,\n\n{question}\n{text}", "{text}\n{question}\n\nThanks!"])
+@in_simulated_time
+async def test_the_question_is_kept_between_a_courtesy_and_pasted_text_with_no_blank_lines(message):
+    text = as_text(pages()).replace("\n\n", "\n")
+    stage = Stage()
+    await stage.run(Request(message.format(question=QUESTION, text=text)), files={})
+    assert all(QUESTION in text for text in stage.prompts())
+    assert FEE in stage.prompts("writer")[0]
+
+
+@in_simulated_time
+async def test_pasted_text_that_the_library_lacks_stays_in_the_message(monkeypatch):
+    monkeypatch.setattr("tests.evidence.stage.pasted_files", lambda *_: {})
+    stage = Stage()
+    await stage.run(Request(f"{as_text(pages(20))}\n\n{QUESTION}"), files={"note.txt": [Page(None, SUBLET)]})
+    assert FEE in stage.prompts("writer")[0]
+
+
 @in_simulated_time
 async def test_a_follow_up_searches_text_that_was_pasted_earlier():
     history = (Earlier("user", f"Read this.\n\n{as_text(pages())}"), Earlier("assistant", "Done [S3]."))

@@ -9,7 +9,6 @@ from innerpond.auto.small_talk import answer_small_talk, reason_by_words
 from innerpond.auto.triage import UNKNOWN, Triage, triage
 from innerpond.debate.loop import run_debate
 from innerpond.events import DebateCompleted, DebateWaiting, Mode, ModeChosen, TurnFinished, TurnLost
-from innerpond.evidence.pasted import without_pasted
 from innerpond.model import NO_LIMITS, CallLimits, Message, ModelError, Tier, estimate_tokens
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import make_plan
@@ -17,6 +16,7 @@ from innerpond.profiles import Profile
 from innerpond.prompting import calls
 from innerpond.prompting.review.listing import as_seen_by, is_too_long
 from innerpond.protocols.spec import DRAFT
+from innerpond.reading.opening import with_pasted_aside
 from innerpond.report.answer import answer_directly
 from innerpond.report.answer_stream import AnswerStream
 from innerpond.runtime.affordability import has_room, least_usd, spendable_usd
@@ -202,7 +202,7 @@ class _Cascade:
         model = context.model
         if panel.protocol.numbers_lines and is_too_long(context.request):
             return False
-        request = without_pasted(context.request, panel) if context.library else context.request
+        request = with_pasted_aside(context, panel)
         view = replace(context.view(), request=as_seen_by(panel, request))
         plan = make_plan(model, view, panel)
         if plan.short_of == "budget":

@@ -69,8 +69,10 @@ def _long_messages(request: Request, panel: Panel | None) -> dict[int, _Pasted]:
 def _in_three(name: str, text: str) -> _Pasted:
     head = text[: _chars_kept(text[: _KEPT_TOKENS * 4])]
     tail = text[-_chars_kept(text[-_KEPT_TOKENS * 4 :]) :]
-    head = head[: (_breaks(head) or [len(head)])[-1]]
-    tail = tail[(_breaks(tail.rstrip()) or [0])[0] :]
+    # Each is cut in its inner half, since the best break may come between a greeting and the question.
+    half = len(head) // 2
+    head = head[: half + (_breaks(head[half:]) or [len(head)])[-1]]
+    tail = tail[(_breaks(tail[: len(tail.rstrip()) // 2]) or [0])[0] :]
     return _Pasted(name, head, text[len(head) : len(text) - len(tail)], tail)
 
 

@@ -30,8 +30,15 @@ _LONGEST_LIBRARIAN_S = 10.0
 
 
 def set_pasted_aside(context: DebateContext, panel: Panel | None) -> None:
-    if context.library:
-        context.request = without_pasted(context.request, panel)
+    context.request = with_pasted_aside(context, panel)
+
+
+def with_pasted_aside(context: DebateContext, panel: Panel | None) -> Request:
+    """The text stays in the messages unless the library has it, which under `auto` it may not."""
+    if context.library is None:
+        return context.request
+    request = without_pasted(context.request, panel)
+    return request if len(request.files) <= len(context.library.files) else context.request
 
 
 async def open_for_debate(context: DebateContext, panel: Panel) -> None:

@@ -80,6 +80,12 @@ class Catalog:
             return self.panel_for("innerpond", self._options_of(start))
         return start.panel
 
+    def panel_that_may_search(self, start: DebateStarted) -> Panel | None:
+        """For `auto`, any that would search pasted text."""
+        if start.model == AUTO:
+            return next((panel for panel in self._panels.values() if panel.protocol.searches), None)
+        return start.panel
+
     def panels_for_auto(self, options: Options) -> dict[str, Panel]:
         left_out = _ONLY_BY_NAME - {self.default}
         return {name: panel for name, panel in self.all_panels(options).items() if name not in left_out}

@@ -76,7 +76,9 @@ async def test_the_examples_of_documents(served):
         Path(name).write_text("refund(order)")
     await run(served, "sh", "-ec", examples("docs/evidence.md", "sh")[0])
     assert "docs/refunds.md" in prompt(served.bodies[-1])
-    assert "'files': ['lease.pdf']" in await run(served, sys.executable, "-c", examples("docs/evidence.md", "python")[0])
+    assert "'files': ['lease.pdf']" in await run(
+        served, sys.executable, "-c", examples("docs/evidence.md", "python")[0]
+    )
 
 
 async def test_the_memory_commands(served):

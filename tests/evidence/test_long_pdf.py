@@ -57,3 +57,10 @@ async def test_the_command_line_reads_it_in_process_and_says_how_much(stack):
     )
     assert done.out.strip().endswith("lease.pdf, page 17")
     assert re.search(r"Read [\d,]+ of the files' [\d,]+ tokens \(searched\)", done.err)
+
+
+async def test_auto_searches_pasted_text_that_no_window_could_hold(stack):
+    await stack.serve(defaults={"panel": "decide"})
+    pasted = "\n\n".join(page.text for page in pages(100))
+    await stack.ask("innerpond/auto", [{"role": "user", "content": f"{QUESTION}\n\n{pasted}"}])
+    assert FEE in prompt(stack.bodies[-1])

@@ -167,6 +167,7 @@ async def test_a_false_quotation_counts_against_that_endpoint_in_that_role(monke
         (Request(QUESTION, system="You are a helpful assistant."), True),
         (Request(QUESTION, system="Output one line of plain text."), False),
         (Request(f"{QUESTION} Answer in one sentence."), False),
+        (Request(f"{QUESTION} It adds two lines to our JSON feed. Answer in French."), True),
         (Request(QUESTION, max_tokens=100), False),
         (Request(QUESTION, response_format={"type": "json_object"}), False),
     ],

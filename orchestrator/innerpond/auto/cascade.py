@@ -16,7 +16,7 @@ from innerpond.profiles import Profile
 from innerpond.prompting import calls
 from innerpond.prompting.review.listing import as_seen_by, is_too_long
 from innerpond.protocols.spec import DRAFT
-from innerpond.reading.opening import with_pasted_aside
+from innerpond.reading.opening import set_pasted_aside, with_pasted_aside
 from innerpond.report.answer import answer_directly
 from innerpond.report.answer_stream import AnswerStream
 from innerpond.runtime.affordability import has_room, least_usd, spendable_usd
@@ -50,6 +50,9 @@ class _TrialAnswer:
 
 
 async def run_auto(context: DebateContext, choices: AutoChoices) -> Outcome:
+    least = calls.least_calls(context.view(), panel=None)
+    if not has_room(context.model, least) or least_usd(context.model, least) > context.model.usd_left:
+        set_pasted_aside(context, choices.panels.get(choices.default))  # or it could not be answered at all
     if context.transcript.concluded:  # just before an interruption
         return await answer_directly(context, "large")
     return await _Cascade(context, choices).run()

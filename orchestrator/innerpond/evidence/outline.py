@@ -8,7 +8,8 @@ _MOST_ROW_CHARS = 200
 _TITLE = re.compile(r"(#{1,6}) +(\S.*)")
 # As PDFs have them. A line that ends in a number is more likely of the contents, or a page's footer.
 _NUMBERED_TITLE = re.compile(
-    r"(?:\d{1,2}(?:\.\d{1,2}){1,4}\.?|(?:Article|Section|Item|Chapter|ARTICLE|SECTION|ITEM|§) \d{1,3}[A-C]?[.:]?)"
+    r"(?:\d{1,2}(?:\.\d{1,2}){1,4}\.?"
+    r"|(?:Article|Section|Item|Chapter|ARTICLE|SECTION|ITEM|§) \d{1,3}[A-C]?[.:]?)"
     r"\s+[A-Z\u4e00-\u9fff/][^|]{2,70}(?<![\d.,;:。，])"
     r"|第[一二三四五六七八九十百\d]{1,5}[章节条]\s.{1,30}(?<![\d。，])"
 )

@@ -46,6 +46,14 @@ _ASKS_FOR_A_FORM = re.compile(
     r"|\b(?:one|two|three|single|\d+)[ -](?:word|line|sentence|paragraph|bullet)|用.{1,8}回答|一[句段]话",
     re.IGNORECASE | re.MULTILINE,
 )
+# Narrower, since a question may well speak of JSON, or of two lines in a file.
+_ORDERS_A_FORM = re.compile(
+    r"(?:^|[.?!:] +|please )(?:answer|reply|respond) (?!(?:in|using) (?-i:[A-Z][a-z]+)[.!]|the|this|my|these)"
+    r"|\b(?:in|as|return|only) (?:valid )?json\b|\byes or no\b|用.{1,8}回答|一[句段]话"
+    r"|(?:^|[.?!:] +|\b(?:in|within|under|most|just|only|exactly|me) )(?:a )?(?:one|two|three|single|\d+)[ -]"
+    r"(?:word|line|sentence|paragraph|bullet)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _SPEAKS_OF_FORM = re.compile(
     r"\b(?:format|output|only|exactly|xml|yaml|csv|html|plain text|words|characters)\b|格式|输出|只",
     re.IGNORECASE,
@@ -112,7 +120,7 @@ def sets_the_form(request: Request) -> bool:
     if request.response_format or request.stop or _SPEAKS_OF_FORM.search(request.system):
         return True
     texts = (request.system, request.question[:_ENDS], request.question[-_ENDS:])
-    return any(_ASKS_FOR_A_FORM.search(text) for text in texts)
+    return any(_ORDERS_A_FORM.search(text) for text in texts)
 
 
 def on_using_notes(panel: Panel) -> list[str]:

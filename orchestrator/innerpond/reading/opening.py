@@ -84,7 +84,7 @@ async def _open(
         files = tuple(
             OpenedFile(file.name, file.tokens) for file in library.files[: len(context.request.files)]
         )
-        tokens = sum(file.tokens for file in files)
+        tokens = sum(file.tokens + fencing.size(file.name) for file in files)
         is_short = tokens <= SHORT_TOKENS * profile.reading_share
         is_wanted_whole = is_short or not searches_long
         whole = (

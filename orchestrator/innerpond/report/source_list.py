@@ -26,17 +26,18 @@ def source_list(request: Request, evidence: Evidence, answer: str) -> str:
     if not (labels and is_wanted(request)):
         return ""
     heading, on_page, from_tool = _WORDS.get(language_of(request.question), _WORDS["en"])
-    lines = [heading]
+    labels_by_origin: dict[str, list[str]] = {}
     for label in sorted(labels, key=lambda label: int(label[1:])):
         source = evidence.sources[label]
         if source.page:
-            where = on_page.format(_name(source.file), source.page)
+            origin = on_page.format(_name(source.file), source.page)
         elif source.tool:
-            where = f"{from_tool.format(source.tool)}: {_opening(source)}"
+            origin = f"{from_tool.format(source.tool)}: {_opening(source)}"
         else:
-            where = f"{_name(source.file)}: {_opening(source)}"
-        lines.append(f"- [{label}] {where}")
-    return "\n\n" + "\n".join(lines)
+            origin = f"{_name(source.file)}: {_opening(source)}"
+        labels_by_origin.setdefault(origin, []).append(f"[{label}]")
+    lines = [f"- {' '.join(cited)} {origin}" for origin, cited in labels_by_origin.items()]
+    return "\n".join([f"\n\n{heading}", *lines])
 
 
 def _name(file: str) -> str:

@@ -26,7 +26,7 @@ def preflight(session: Session, transcript: Transcript, dearest: Panel | None, f
         raise RequestError(400, "no_local_endpoint", message, "innerpond.privacy")
     start = transcript.start
     assert start is not None
-    request = without_pasted(as_seen_by(transcript.panel, start.request), transcript.panel)
+    request = without_pasted(as_seen_by(transcript.panel, start.request), dearest)
     view = DebateView.of(request, transcript, session)
     smallest = calls.least_calls(view, transcript.panel)
     _check_room(smallest, view.largest_window)

@@ -29,7 +29,7 @@ async def answer_request(
         context.record(event)
     start = context.transcript.start
     assert start is not None
-    panel = context.transcript.panel or snapshot.catalog.panel_that_may_run(start)
+    panel = snapshot.catalog.panel_that_may_search(start)
     context.library = await snapshot.libraries.open(context, tenant, panel, texts or {})
     context.toolbox = snapshot.tools.for_privacy(context.transcript.terms.privacy)
     fallback = snapshot.catalog.fallback_for(start)

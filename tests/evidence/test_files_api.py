@@ -22,7 +22,7 @@ from innerpond_serving.extraction.extract import Extractor, Unreadable
 from innerpond_serving.files import libraries, limits, recent, shared_index
 from innerpond_serving.recall.embedder import Embedder
 from innerpond_serving.runs import maintenance, work
-from innerpond_serving.store import debates, tables
+from innerpond_serving.store import debates, quota, tables
 from tests.harness import QUESTION, prompt, quick, until
 from tests.production.test_stored_text import abandon, interrupted_copy
 
@@ -481,3 +481,29 @@ async def test_the_python_api_takes_paths(stack, contexts, tmp_path):
         ]:
             with pytest.raises(RequestError, match=cause):
                 await anext(pond.debate(QUESTION, files=files))
+
+
+@pytest.mark.parametrize(
+    ("key_limits", "code"),
+    [
+        ({"per_minute": 1}, "rate_limit_exceeded"),
+        ({"concurrent": 1}, "rate_limit_exceeded"),
+        ({"daily": 5 * tables.NANO}, "insufficient_quota"),
+    ],
+)
+async def test_a_key_that_is_over_its_limits_has_nothing_extracted(served, key_limits, code):
+    holder = holder_of_key(served, "acme", **key_limits)
+    holder.client = holder.client.with_options(max_retries=0)
+    served.behave = lambda body: quick(failure="freeze")
+    await upload(holder, "memo.txt", MEMO)  # which uses up nothing
+    first = {"headers": {"Idempotency-Key": "1"}, "model": DIRECT, "messages": asking(inline())}
+    debate = await holder.background(**first)
+    served.store.write_now(quota.bill, holder.key.id, 5 * tables.NANO)
+
+    for headers in ({}, first["headers"]):
+        refused = await holder.post(headers, model=DIRECT, messages=asking(inline(data=b"Another.")))
+        assert (refused.status, (await refused.json())["error"]["code"]) == (429, code)
+    with pytest.raises(openai.RateLimitError):
+        await upload(holder, data=b"Another.")
+    assert await holder.background(**first) == debate
+    assert extractions(served) == 2

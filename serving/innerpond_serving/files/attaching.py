@@ -86,7 +86,7 @@ class Attacher:
             case Attachment():
                 return _Read(given, await self._shelf.attached(given.id))
             case InlineFile():
-                text = await self._shelf.text_of(caller.tenant, given)
+                text = await self._shelf.text_of(caller, given)
                 return _Read(Attachment(text.id, given.name), text)
             case UploadedFile():
                 upload = await self._store.read(uploads.find, given.id, caller.sees)

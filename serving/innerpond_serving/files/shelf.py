@@ -12,8 +12,8 @@ from innerpond.library import Page
 from innerpond_serving.errors import RequestError
 from innerpond_serving.extraction.extract import Extractor, Unreadable
 from innerpond_serving.files.recent import Recent
-from innerpond_serving.request import InlineFile, digest
-from innerpond_serving.store import file_texts, uploads
+from innerpond_serving.request import Caller, InlineFile, digest
+from innerpond_serving.store import file_texts, quota, uploads
 from innerpond_serving.store.database import Store
 from innerpond_serving.store.file_texts import IndexedText
 
@@ -31,11 +31,11 @@ class Shelf:
         self._extractor = Extractor()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by text
 
-    async def text_of(self, tenant: str, file: InlineFile) -> IndexedText:
-        """Raises `RequestError` if the file cannot be read."""
-        text_id = await asyncio.to_thread(_text_id, tenant, file)
+    async def text_of(self, caller: Caller, file: InlineFile) -> IndexedText:
+        """Raises `RequestError` if the file cannot be read, or is new and the key is over its limits."""
+        text_id = await asyncio.to_thread(_text_id, caller.tenant, file)
         async with self._locks.setdefault(text_id, asyncio.Lock()):
-            return await self._look_up(text_id) or await self._extract(text_id, file)
+            return await self._look_up(text_id) or await self._extract(caller, text_id, file)
 
     async def stored(self, text_id: str) -> IndexedText | None:
         async with self._locks.setdefault(text_id, asyncio.Lock()):
@@ -56,7 +56,9 @@ class Shelf:
         text = self.recent.get(text_id) or await self._store.read(file_texts.load, text_id)
         return self._remember(text) if text else None
 
-    async def _extract(self, text_id: str, file: InlineFile) -> IndexedText:
+    async def _extract(self, caller: Caller, text_id: str, file: InlineFile) -> IndexedText:
+        if caller.key and quota.has_limits(caller.key):
+            await self._store.read(quota.check, caller.key)
         self.on_extraction()
         try:
             extracted = await self._extractor.extract(file.name, file.data)

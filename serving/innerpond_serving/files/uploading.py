@@ -28,7 +28,7 @@ class Uploader:
     async def upload(self, caller: Caller, file: InlineFile, purpose: str, lifetime_s: int | None) -> Upload:
         self.check_is_on()
         check_bytes(len(file.data), self._config.serve.max_upload_bytes)
-        text = await self._shelf.text_of(caller.tenant, file)
+        text = await self._shelf.text_of(caller, file)
         now = time.time()
         upload = Upload(
             id=uploads.new_id(),

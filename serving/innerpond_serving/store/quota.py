@@ -40,9 +40,24 @@ def nano(usd: Decimal) -> int:
     return math.ceil(usd * NANO)
 
 
+def has_limits(key: Key) -> bool:
+    return bool(key.limits_spend or key.per_minute or key.concurrent)
+
+
+def check(connection: sa.Connection, key: Key) -> None:
+    """Refuses a key that could start no debate now. It takes nothing, so it can precede costly work."""
+    running, _ = _running(connection, key.id)
+    _check_running(key, running)
+    if key.per_minute:
+        paced_until = connection.scalar(sa.select(keys.c.paced_until).where(keys.c.id == key.id))
+        _paced(key.per_minute, paced_until or 0)
+    if key.limits_spend:
+        _left(connection, key, least=1)
+
+
 def reserve(connection: sa.Connection, key: Key | None, claim: Claim) -> Decimal:
     """What the debate may spend. The caller records that on its row, in the same transaction."""
-    if key is None or not (key.limits_spend or key.per_minute or key.concurrent):
+    if key is None or not has_limits(key):
         return claim.most
     # The row's lock puts this key's admissions in a line, across replicas.
     paced_until = connection.scalar(
@@ -50,16 +65,33 @@ def reserve(connection: sa.Connection, key: Key | None, claim: Claim) -> Decimal
     )
     # Reservations are read before spending, so a debate that ends in between counts twice and not never.
     running, reserved = _running(connection, key.id)
-    if key.concurrent and running >= key.concurrent:
-        raise RequestError(429, "rate_limit_exceeded", f"This key may run {key.concurrent} debates at once.")
+    _check_running(key, running)
     if key.per_minute:
-        _pace(connection, key.id, key.per_minute, paced_until or 0)
+        paced_until = _paced(key.per_minute, paced_until or 0)
+        connection.execute(keys.update().where(keys.c.id == key.id).values(paced_until=paced_until))
     if not key.limits_spend:
         return claim.most
     return _grant(connection, key, claim, reserved)
 
 
+def _check_running(key: Key, running: int) -> None:
+    if key.concurrent and running >= key.concurrent:
+        raise RequestError(429, "rate_limit_exceeded", f"This key may run {key.concurrent} debates at once.")
+
+
 def _grant(connection: sa.Connection, key: Key, claim: Claim, reserved: int) -> Decimal:
+    wanted = nano(claim.wanted)
+    # With a tenth of what it wants, what is left of a debate is not worth its name.
+    left = _left(connection, key, least=max(nano(claim.least), wanted // 10))
+    free = max(0, left - reserved)
+    if free < wanted and reserved:
+        raise MoneyHeld
+    granted = min(free, max(wanted, free // _SHARE))
+    return min(claim.most, Decimal(granted) / NANO)
+
+
+def _left(connection: sa.Connection, key: Key, least: int) -> int:
+    """Of its tighter spending limit. Raises `RequestError` if that is less than `least`."""
     today, month = _totals(connection, key.id, spend.c.amount + spend.c.unconfirmed)
     allowances = []
     if key.daily is not None:
@@ -67,16 +99,10 @@ def _grant(connection: sa.Connection, key: Key, claim: Claim, reserved: int) -> 
     if key.monthly is not None:
         allowances.append((max(key.monthly - month, 0), "monthly"))
     left, period = min(allowances)
-    wanted = nano(claim.wanted)
-    # With a tenth of what it wants, what is left of a debate is not worth its name.
-    if left < max(nano(claim.least), wanted // 10):
+    if left < least:
         message = f"This key has ${left / NANO:.6f} of its {period} limit left, which is too little."
         raise RequestError(429, "insufficient_quota", message)
-    free = max(0, left - reserved)
-    if free < wanted and reserved:
-        raise MoneyHeld
-    granted = min(free, max(wanted, free // _SHARE))
-    return min(claim.most, Decimal(granted) / NANO)
+    return left
 
 
 def bill(connection: sa.Connection, key_id: str, amount: int, unconfirmed: int = 0) -> None:
@@ -117,12 +143,12 @@ def _running(connection: sa.Connection, key_id: str) -> tuple[int, int]:
     return count, int(reserved)
 
 
-def _pace(connection: sa.Connection, key_id: str, per_minute: int, paced_until: float) -> None:
-    """A token bucket that holds one minute's requests."""
+def _paced(per_minute: int, paced_until: float) -> float:
+    """A token bucket that holds one minute's requests. Gives its state after one more."""
     now = time.time()
     paced_until = max(paced_until, now) + 60 / per_minute
     wait_s = paced_until - now - 60
     if wait_s > 0.001:
         message = f"This key may start {per_minute} debates a minute."
         raise RequestError(429, "rate_limit_exceeded", message, retry_after_s=wait_s)
-    connection.execute(keys.update().where(keys.c.id == key_id).values(paced_until=paced_until))
+    return paced_until

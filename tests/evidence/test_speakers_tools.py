@@ -9,8 +9,10 @@ from innerpond.transcript import Transcript
 from tests.evidence import mcp_server
 from tests.evidence.mcp_server import ALLOWED, FACT, calls_in
 from tests.evidence.stage import label_of, role_in
+from tests.evidence.test_files_api import asking, inline
 from tests.harness import free_port, innerpond, prompt, quick, until
 from tests.production.test_no_lost_work import start_process
+from tests.routing import test_vendors
 
 LOOKUP = ("lookup", '{"topic": "bridge"}')
 SEARCH = {"tools": ["search"]}
@@ -145,8 +147,8 @@ async def test_the_command_line_names_servers(stack):
 async def test_after_kill_9_no_tool_call_whose_result_was_stored_is_repeated(stack):
     await serve(stack, serve={"lease_s": 1})
     await stack.stop()
-    asking = calling(LOOKUP)
-    stack.behave = lambda body: quick(failure="freeze") if FACT in prompt(body) else asking(body)
+    looking_up = calling(LOOKUP)
+    stack.behave = lambda body: quick(failure="freeze") if FACT in prompt(body) else looking_up(body)
     process = await start_process(stack, port := free_port())
     debate = await stack.background(innerpond=SEARCH)
     await until(lambda: sum(FACT in prompt(body) for body in stack.bodies) == 4, seconds=60)
@@ -154,7 +156,7 @@ async def test_after_kill_9_no_tool_call_whose_result_was_stored_is_repeated(sta
     await process.wait()
 
     def ask_again(body):
-        return quick(text="Let me look.", tool_calls=(LOOKUP,)) if body.get("tools") else asking(body)
+        return quick(text="Let me look.", tool_calls=(LOOKUP,)) if body.get("tools") else looking_up(body)
 
     stack.behave = ask_again
     await start_process(stack, port)
@@ -163,3 +165,48 @@ async def test_after_kill_9_no_tool_call_whose_result_was_stored_is_repeated(sta
     assert len(calls_in(stack.calls)) == 1
     assert not any("Let me look" in turn["text"] for turn in final["turns"])
     assert len(Transcript(stack.log(debate)).resumptions) == 1
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai", "gemini", "llamacpp"])
+async def test_speakers_call_tools_within_each_vendors_rules(stack, provider):
+    mock = await test_vendors.serve(stack, provider)
+    reply = await stack.ask(options={"tools": ["calculator"]})
+    assert mock.refusals == []
+    assert any(call["tier"] == "tool" for call in reply.innerpond["calls"])
+    assert reply.innerpond["cost_usd"] == pytest.approx(mock.dollars)
+
+
+async def test_a_server_that_refuses_tools_is_offered_them_in_one_step_only(stack):
+    await test_vendors.serve(stack, "vllm", parses_tools=False)
+    reply = await stack.ask(options={"tools": ["calculator"]})
+    [note] = reply.innerpond["degraded"]
+    assert "--enable-auto-tool-choice" in note
+    rounds = {turn["id"]: turn["round"] for turn in reply.innerpond["turns"]}
+    assert {rounds[call["turn"]] for call in reply.innerpond["calls"] if call["status"] != "ok"} == {1}
+    assert len(rounds) == 10
+
+
+async def test_words_that_came_with_an_unanswered_tool_call_are_not_resumed_as_the_turn(stack):
+    await serve(stack)
+    stack.behave = calling(("hang", "{}"))
+    debate = await stack.background(innerpond=SEARCH)
+    await until(lambda: calls_in(stack.calls))
+    await stack.stop()
+    await serve(stack, {"command": ["false"]})
+    await stack.call("POST", f"/v1/debates/{debate}/resume")
+    final = await stack.settled(debate)
+    assert final["status"] == "completed"
+    assert not any("Let me look" in turn["text"] for turn in final["turns"])
+
+
+async def test_where_no_text_is_stored_none_of_a_tool_or_a_file_is(stack):
+    await serve(stack, retention={"text": False})
+    stack.behave = calling(LOOKUP, ("fail", '{"reason": "a quagga"}'))
+    reply = await stack.ask(messages=asking(inline("okapi.txt")), options=SEARCH)
+    assert FACT in reply.choices[0].message.content
+    await stack.stop()
+    stored = b"".join(path.read_bytes() for path in stack.folder.rglob("*.db*"))
+    assert reply.innerpond["debate_id"].encode() in stored
+    assert [
+        word for word in (b"Zorvath", b"bridge", b"quagga", b"okapi", b"Oyelaran") if word in stored
+    ] == []

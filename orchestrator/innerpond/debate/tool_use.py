@@ -11,7 +11,18 @@ import orjson
 
 from innerpond.events import ToolUsed, Turn
 from innerpond.evidence.excerpts import excerpt
-from innerpond.model import TOOL_CHOICE, Call, CallLimits, Charge, Message, Purchase, ToolCall, Tools, Usage
+from innerpond.model import (
+    TOOL_CHOICE,
+    Call,
+    CallLimits,
+    Charge,
+    Message,
+    ModelError,
+    Purchase,
+    ToolCall,
+    Tools,
+    Usage,
+)
 from innerpond.panels.schema import Panel
 from innerpond.runtime.affordability import spendable_usd
 from innerpond.runtime.context import DebateContext
@@ -54,7 +65,7 @@ def with_tools(context: DebateContext, call: Call, limits: CallLimits) -> Call |
     """The call that lets a speaker use tools. None if the terms leave no room for that and its turn too."""
     spendable = spendable_usd(context.model, limits)
     tools = [tool for tool in _working(context) if tool.price_usd <= spendable]
-    if not tools or _calls_made(context) >= _MOST_IN_A_DEBATE:
+    if not tools or context.were_tools_refused or _calls_made(context) >= _MOST_IN_A_DEBATE:
         return None
     functions = tuple(
         {"name": tool.name, "description": tool.description, "parameters": tool.parameters} for tool in tools
@@ -86,6 +97,15 @@ def with_tools(context: DebateContext, call: Call, limits: CallLimits) -> Call |
         context.degrade("Some speakers were offered no tools, to meet the deadline.")
         return None
     return offering
+
+
+def note_failure(context: DebateContext, turn: Turn, error: ModelError) -> None:
+    """Of a call that offered tools. Models that refuse them are not asked again."""
+    if error.code != "rejected":
+        context.degrade(f"{turn.id} ({turn.role}) could not use the tools: {error}")
+    elif not context.were_tools_refused:
+        context.were_tools_refused = True
+        context.degrade(f"The speakers went on without the tools, which were refused: {error}")
 
 
 def has_a_form(call: Call) -> bool:

@@ -134,7 +134,7 @@ class _TurnTaker:
                 return await self._ask(offering)
             reply = await self._context.call(offering, self._limits)
         except ModelError as error:
-            self._context.degrade(f"{self._turn.id} ({self._turn.role}) could not use the tools: {error}")
+            tool_use.note_failure(self._context, self._turn, error)
             return None
         if reply.tool_calls:
             raise _ToolsCalled(reply)

@@ -55,6 +55,7 @@ class DebateContext:
     toolbox: Toolbox | None = None
     tools: Sequence[Tool] = ()  # the operator's, that the speakers are offered
     tool_locks: dict[tuple[str, str], asyncio.Lock] = field(default_factory=dict)  # by name and arguments
+    were_tools_refused: bool = False  # by every model that a speaker could use
     may_wait: bool = False  # for a person's ruling
     was_limited_by_cap: bool = False  # something was given up for want of money
     speculations: list[SpeculativeCall] = field(default_factory=list)

@@ -43,6 +43,8 @@ class StoredReplies:
                 for turn in self._unfinished:
                     if turn.id == use.turn:
                         self._unfinished[turn] = None
+            case events.TurnRestarted(turn) if self._unfinished.get(turn) not in (None, *self._available):
+                self._unfinished[turn] = None  # the same, before any tool replies; this is no resumption
             case events.TurnFinished(turn):
                 self._unfinished.pop(turn, None)
             case events.DebateResumed():

@@ -8,6 +8,7 @@ import pytest
 from tests.debate.test_draft import REPORT
 from tests.evidence.stage import FEE, label_of, role_in
 from tests.harness import ASK, QUESTION, quick
+from tests.routing import test_vendors
 
 STOCK = {
     "name": "stock",
@@ -143,3 +144,52 @@ async def test_where_no_text_is_stored_the_writer_goes_on_alone_and_says_so(stac
     assert reply.choices[0].message.content == "The last tool said: 37"
     assert len(reply.innerpond["calls"]) == 1
     assert "without the panel's advice" in reply.innerpond["degraded"][0]
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai", "gemini", "deepseek"])
+async def test_results_go_back_within_each_vendors_rules(stack, provider):
+    mock = await test_vendors.serve(stack, provider)
+    reply = await stack.ask(tools=TOOLS)
+    for result, choice in (("37", "auto"), ("", "auto"), ("37", "none")):
+        last = await stack.ask(messages=with_result(ASK, reply, result), tools=TOOLS, tool_choice=choice)
+        assert (last.choices[0].finish_reason, len(last.innerpond["calls"])) == ("stop", 1)
+    assert mock.refusals == []
+
+
+async def test_parallel_calls_are_answered_by_previous_response_id(stack):
+    await serve(stack)
+    calls = (("stock", '{"item": "bolts"}'), ("stock", '{"item": "nuts"}'))
+    stack.behave = lambda body: quick(text="", tool_calls=calls) if body.get("tools") else behave(body)
+    fields = {"model": "innerpond", "tools": [{"type": "function", **STOCK}]}
+    first = await stack.client.responses.create(input=QUESTION, **fields)
+    ids = [item.call_id for item in first.output if item.type == "function_call"]
+    results = [
+        {"type": "function_call_output", "call_id": call_id, "output": output}
+        for call_id, output in zip(ids, ("37", "12"), strict=True)
+    ]
+    stack.behave = behave
+    last = await stack.client.responses.create(input=results, previous_response_id=first.id, **fields)
+    assert (last.output_text, len(last.innerpond["calls"])) == ("The last tool said: 12", 1)
+    assert "<notes>" in text_of(stack.bodies[-1])
+
+
+async def test_forgetting_between_tool_calls_costs_one_more_debate_and_no_more(stack):
+    await serve(stack)
+    note = {"scope": "ours", "text": "The billing service on Postgres is code-named Quagga."}
+    _, memory = await stack.call("POST", "/v1/memories", note)
+    fields = {"tools": [*TOOLS, test_vendors.CLOCK], "options": {"memory": "ours"}}
+    stack.behave = lambda body: (
+        quick(text="", tool_calls=(("clock", "{}"),)) if body.get("tools") else behave(body)
+    )
+    messages = with_result(ASK, await stack.ask(**fields), "noon")
+    assert "Quagga" in text_of(stack.bodies[-1])
+
+    await stack.call("DELETE", f"/v1/memories/{memory['id']}")
+    stack.bodies.clear()
+    rounds = []
+    for _ in range(3):
+        reply = await stack.ask(messages=messages, **fields)
+        rounds.append(reply.innerpond["rounds"])
+        messages = with_result(messages, reply, "noon")
+    assert rounds == [2, 0, 0]
+    assert "Quagga" not in str(stack.bodies)

@@ -22,11 +22,15 @@ _FAULT_OF_STOP_REASON: dict[str, FaultKind] = {"refusal": "filtered", "schema_en
 
 def body(attempt: Attempt) -> dict[str, Any]:
     prompt = request.prompt_of(attempt, has_json_mode=False)
-    messages = [
-        _message(message, context, attempt)
-        for message, context in zip(prompt.messages, prompt.tool_contexts, strict=True)
-        if message.role != "system"
-    ]
+    messages: list[dict[str, Any]] = []
+    before = None
+    for message, context in zip(prompt.messages, prompt.tool_contexts, strict=True):
+        if "thinking_blocks" in context and before and before.role == "user" and len(before.parts) > 1:
+            # Thinking is bound to what came before it, so that is sent in the blocks that it first had.
+            messages[-1]["content"] = _blocks(before, frozenset())
+        if message.role != "system":
+            messages.append(_message(message, context, attempt))
+        before = message
     if prompt.messages[-1].role == "user":
         messages[-1]["content"] = _blocks(prompt.messages[-1], request.cache_marks(attempt) or frozenset())
     fields: dict[str, Any] = {

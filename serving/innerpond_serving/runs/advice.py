@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import sqlalchemy as sa
+
 from innerpond import events
 from innerpond.request import Request
 from innerpond.transcript import Transcript
@@ -9,7 +11,7 @@ from innerpond_serving.catalog import DIRECT
 from innerpond_serving.config import Config
 from innerpond_serving.request import digest
 from innerpond_serving.runs.cache import CacheResult
-from innerpond_serving.store import debates
+from innerpond_serving.store import debates, lineage
 from innerpond_serving.store.database import Store
 
 _CARRIED = events.ModeChosen | events.MemoryRecalled | events.Gathering
@@ -32,10 +34,19 @@ async def look_up(
     asked = request.history, request.question, request.files
     key = digest("advice", tenant, start.terms.privacy, start.model, start.panel_version, start.memory, asked)
     if request.brings_tool_results:
-        opening = _carried(await store.read(debates.cached_logs, "answer_key", key, 0), request)
+        opening = _carried(await store.read(_usable_logs, key), request)
         if opening:
             return CacheResult(opening)
     return CacheResult(answer_key=key) if request.tools else None
+
+
+def _usable_logs(connection: sa.Connection, key: str) -> list[list[events.Event]]:
+    """Advice that rests on a forgotten memory is not copied. A new debate takes its place under the key."""
+    return [
+        log
+        for log in debates.cached_logs(connection, "answer_key", key, 0)
+        if not lineage.missing(connection, [memory.id for memory in Transcript(log).recalled])
+    ]
 
 
 def _carried(logs: Sequence[Sequence[events.Event]], request: Request) -> list[events.Event]:

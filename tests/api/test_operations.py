@@ -22,7 +22,9 @@ async def test_made_up_names_add_no_series(served):
     assert await series() == before
 
 
-async def test_spans_reach_a_collector(stack, monkeypatch):
+@pytest.fixture
+async def spans(stack, monkeypatch):
+    """Those that reach a collector."""
     spans = []
 
     async def collect(request):
@@ -37,6 +39,10 @@ async def test_spans_reach_a_collector(stack, monkeypatch):
     await web.TCPSite(runner, "127.0.0.1", port := free_port()).start()
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{port}")
     monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "50")
+    return spans
+
+
+async def test_spans_reach_a_collector(stack, spans):
     await stack.serve()
     reply = await (await stack.post({"traceparent": f"00-{'ab' * 16}-{'cd' * 8}-01"})).json()
     await until(lambda: len(spans) == len(reply["innerpond"]["calls"]) + 1)
@@ -48,6 +54,20 @@ async def test_spans_reach_a_collector(stack, monkeypatch):
     ]
     assert sum(tokens) == reply["usage"]["prompt_tokens"]
     assert "billing" not in str(spans)
+
+
+async def test_each_tool_call_has_a_span_without_its_text(stack, spans):
+    await stack.serve()
+    sums = [("calculator", f'{{"expression": "{expression}"}}') for expression in ("6 * 7 + 0.125", "quagga")]
+    stack.behave = lambda body: quick(tool_calls=tuple(sums))
+    reply = await stack.ask(options={"tools": ["calculator"]})
+    await until(lambda: len(spans) == len(reply.innerpond["calls"]) + 1)
+    calls = [span for span in spans if span.name == "execute_tool calculator"]
+    assert {call.parent_span_id for call in calls} == {spans[-1].span_id}
+    attributes = [{each.key: each.value.string_value for each in call.attributes} for call in calls]
+    assert {each["gen_ai.tool.name"] for each in attributes} == {"calculator"}
+    assert sorted(each.get("error.type", "") for each in attributes) == ["", "tool_error"]
+    assert not any(text in str(spans) for text in ("6 * 7", "42.125", "quagga"))
 
 
 async def test_a_reader_that_stops_reading_is_let_go(monkeypatch):

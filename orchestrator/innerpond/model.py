@@ -53,6 +53,8 @@ class Tools:
     choice: Literal["auto", "none", "required"] = "auto"
     name: str = ""  # of the one that is required
     in_parallel: bool = True
+    # The answer may go without them, if no model takes tools. Not in the repr, whose digest is stored.
+    are_optional: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -193,3 +193,18 @@ async def test_forgetting_between_tool_calls_costs_one_more_debate_and_no_more(s
         messages = with_result(messages, reply, "noon")
     assert rounds == [2, 0, 0]
     assert "Quagga" not in str(stack.bodies)
+
+
+async def test_where_no_model_takes_tools_the_debate_is_answered_without_them(stack):
+    await test_vendors.serve(stack, "vllm", parses_tools=False)
+    reply = await stack.ask(tools=TOOLS)
+    assert reply.choices[0].message.content
+    assert any(note.startswith("The tools on offer were not used") for note in reply.innerpond["degraded"])
+
+
+async def test_an_export_says_which_tools_the_writer_called(stack):
+    await serve(stack)
+    debate_id = (await stack.ask(tools=TOOLS)).innerpond["debate_id"]
+    assert (
+        "It called: stock" in (await stack.call("GET", f"/v1/debates/{debate_id}/export?format=markdown"))[1]
+    )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from innerpond.events import Advised, AnswerText, DebateCompleted, TurnFinished
+from innerpond.events import Advised, AnswerText, DebateCompleted, TurnFinished, TurnLost
 from innerpond.model import NO_LIMITS, TIERS, Call, CallLimits, ModelError, Tier, ToolCall, estimate_tokens
 from innerpond.panels.schema import Panel
 from innerpond.prompting import answering, calls, prompts, readers
@@ -122,6 +122,10 @@ async def write_answer(
                     if not second.awaits_prose:
                         stream, outcome = second, second_outcome
     except ModelError as error:
+        if error.code == "rejected" and call.tools and call.tools.are_optional and not context.request.since:
+            context.record(TurnLost(turn, str(error)))
+            context.degrade(f"The tools on offer were not used: {error}")
+            return await write_answer(context, replace(wanted, tools=None), limits, citations, wants_prose)
         if error.code == "rejected" and call.response_format:
             raise ModelError(str(error), "invalid_response_format") from error
         if error.code == "rejected" and call.tools:

@@ -33,7 +33,8 @@ def tools_of(model: str, offered: Sequence[dict[str, Any]], choice: Any, in_para
 
     if not functions:
         return None
-    return Tools(functions=functions, choice=choice, name=required_name, in_parallel=in_parallel)
+    are_optional = model not in DIRECT and choice == "auto"
+    return Tools(functions, choice, required_name, in_parallel, are_optional)
 
 
 def _is_usable(tool: dict[str, Any]) -> bool:

@@ -39,6 +39,8 @@ def as_markdown(log: Sequence[Event]) -> str:
 def outcome(transcript: Transcript) -> str:
     end = transcript.end
     match end:
+        case DebateCompleted() if end.tool_calls:
+            return f"{end.answer}\n\nIt called: {', '.join(call.name for call in end.tool_calls)}".strip()
         case DebateCompleted():
             return end.answer
         case DebateFailed():
@@ -60,7 +62,7 @@ def _receipt_cells(receipt: Receipt) -> list[str]:
     return [
         receipt.turn,
         receipt.role,
-        receipt.endpoint,
+        f"{receipt.endpoint} ({receipt.model})" if receipt.is_of_a_tool else receipt.endpoint,
         receipt.status,
         str(receipt.usage.prompt_tokens),
         str(receipt.usage.completion_tokens),

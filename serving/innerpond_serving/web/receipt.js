@@ -16,7 +16,7 @@ export function timeline(debate) {
 
   function bar(call) {
     const hasFailed = !["ok", "running"].includes(call.status);
-    const words = `${call.turn} ${call.role}: ${call.status}, ${length(call).toFixed(1)} s, ${usd(call.cost_usd)}. ${call.reason}`;
+    const words = `${call.turn} ${call.role}, ${call.model}: ${call.status}, ${length(call).toFixed(1)} s, ${usd(call.cost_usd)}. ${call.reason}`;
     const style = { left: percent(call.start_s / whole), width: percent(length(call) / whole) };
     const wait = call.status === "running" ? 0 : (call.ttft_s ?? length(call)) / (length(call) || 1);
     return h(`div.bar.${hasFailed ? "failed" : call.tier}`, { style, title: words, role: "img", "aria-label": words },

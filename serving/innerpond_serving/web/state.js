@@ -81,6 +81,7 @@ export class Debate {
 
   #record(receipt) {
     const call = { ...receipt, cost_usd: Number(receipt.cost_usd), large_usd: Number(receipt.large_usd) };
+    if (call.choice === "tool") call.tier = "tool";
     this.calls.set(call.id, call);
     this.#clock = { seconds: Math.max(this.#clock.seconds, call.start_s + call.duration_s), at: performance.now() };
     if (this.turns.has(call.turn)) this.turns.get(call.turn).isStale = true;

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import sqlalchemy as sa
-
 from innerpond import events
 from innerpond.request import Request
 from innerpond.transcript import Transcript
@@ -34,19 +32,20 @@ async def look_up(
     asked = request.history, request.question, request.files
     key = digest("advice", tenant, start.terms.privacy, start.model, start.panel_version, start.memory, asked)
     if request.brings_tool_results:
-        opening = _carried(await store.read(_usable_logs, key), request)
+        opening = _carried(await _usable_logs(store, key), request)
         if opening:
             return CacheResult(opening)
     return CacheResult(answer_key=key) if request.tools else None
 
 
-def _usable_logs(connection: sa.Connection, key: str) -> list[list[events.Event]]:
+async def _usable_logs(store: Store, key: str) -> list[list[events.Event]]:
     """Advice that rests on a forgotten memory is not copied. A new debate takes its place under the key."""
-    return [
-        log
-        for log in debates.cached_logs(connection, "answer_key", key, 0)
-        if not lineage.missing(connection, [memory.id for memory in Transcript(log).recalled])
-    ]
+    usable = []
+    for log in await store.read(debates.cached_logs, "answer_key", key, 0):
+        recalled = [memory.id for memory in Transcript(log).recalled]
+        if not (recalled and await store.read(lineage.missing, recalled)):
+            usable.append(log)
+    return usable
 
 
 def _carried(logs: Sequence[Sequence[events.Event]], request: Request) -> list[events.Event]:

@@ -35,5 +35,9 @@ class Router:
         top_tier = [state for state in self.states if state.rank == top_rank]
         self.large = min(top_tier, key=lambda state: state.usd_in + state.usd_out).endpoint
 
+    def reconfigured(self, endpoints: Sequence[Endpoint]) -> "Router":
+        """A router for these endpoints, which keeps what was learned of those that are the same."""
+        return Router(endpoints, self.transport, self.policy, self.rng, self.urgency)
+
     def states_for(self, privacy: Privacy) -> list[EndpointState]:
         return [state for state in self.states if state.endpoint.local or privacy == "any"]

@@ -26,7 +26,7 @@ from innerpond_serving.runs.observers import ObserverFactory
 from innerpond_serving.runs.replica import Replica
 from innerpond_serving.runs.resuming import Resumer
 from innerpond_serving.runs.run import CANCELLED, INTERRUPTED, Run
-from innerpond_serving.runs.snapshot import Snapshot
+from innerpond_serving.runs.snapshot import Live, Snapshot
 from innerpond_serving.runs.starting import Starter
 from innerpond_serving.runs.subscription import NumberedEvent, follow
 from innerpond_serving.store import debates, leases
@@ -47,21 +47,34 @@ class Service:
     """The front door of one replica. It puts the parts together, and hands each only what it needs."""
 
     def __init__(self, snapshot: Snapshot, store: Store, replica: Replica) -> None:
-        self.config = snapshot.config
-        self.catalog = snapshot.catalog
-        self.router = snapshot.router
+        self.live = Live(snapshot)
         self.store = store
         self.replica = replica
         self.write_probe = WriteProbe(
             store, partial(leases.renew, replica=replica.id, seconds=self.config.serve.lease_s)
         )
-        self._starter = Starter(snapshot, store, replica)
-        self._resumer = Resumer(snapshot, store, replica)
-        self._scheduler = MemoryScheduler(snapshot, store, replica, self._starter)
-        self.memory = MemoryService(snapshot, store, self._scheduler)
+        self._starter = Starter(self.live, store, replica)
+        self._resumer = Resumer(self.live, store, replica)
+        self._scheduler = MemoryScheduler(self.live, store, replica, self._starter)
+        self.memory = MemoryService(self.live, store, self._scheduler)
         self.libraries = snapshot.libraries
         self.uploader = Uploader(self.config, store, self.libraries.shelf)
-        self._attacher = Attacher(self.config.serve, self.catalog, store, self.libraries.shelf)
+
+    @property
+    def config(self) -> Config:
+        return self.live.snapshot.config
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.live.snapshot.catalog
+
+    @property
+    def router(self) -> Router:
+        return self.live.snapshot.router
+
+    @property
+    def _attacher(self) -> Attacher:
+        return Attacher(self.config.serve, self.catalog, self.store, self.libraries.shelf)
 
     @asynccontextmanager
     async def running(self, is_server: bool) -> AsyncIterator[None]:

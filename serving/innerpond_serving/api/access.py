@@ -10,12 +10,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from innerpond_serving.api import page
 from innerpond_serving.api.gateway import CALLER, Gateway, gateway_of
 from innerpond_serving.api.replies import error_response
+from innerpond_serving.credentials import KEY_VARIABLE, administrators_key
 from innerpond_serving.errors import RequestError
 from innerpond_serving.request import Caller
 from innerpond_serving.store import keys
 
-KEY_VARIABLE = "INNERPOND_API_KEY"
 SCRAPE_VARIABLE = "INNERPOND_METRICS_TOKEN"
+ADMIN_PREFIX = "/v1/admin"
 _OPEN_PATHS = {"/healthz", "/readyz", *page.FILES}
 # Hosts that are safe from DNS rebinding: IP addresses, names with no dot, `.localhost` and `.internal`.
 _SAFE_HOST = re.compile(r"([\d.]+|\[.*]|[\w-]*|.*\.(localhost|internal))(:\d+)?", re.IGNORECASE)
@@ -29,7 +30,7 @@ class RequireKey:
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
-        self._admin_key = os.environ.get(KEY_VARIABLE, "").strip()
+        self._admin_key = administrators_key()
         self._metrics_token = os.environ.get(SCRAPE_VARIABLE, "").strip()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -51,10 +52,18 @@ class RequireKey:
             return Caller()
 
         gateway = gateway_of(request)
+        key = None
         if secret.startswith(keys.PREFIX) and not is_scrape:
             key = await gateway.service.store.read(keys.look_up, secret)
-            if key:
-                return Caller(key)
+        if request.scope["path"].startswith(ADMIN_PREFIX):  # even on a server that is open to all
+            message = f"This takes the administrator's key, which the server reads from {KEY_VARIABLE}."
+            raise (
+                RequestError(403, "not_administrator", message)
+                if key
+                else RequestError(401, "invalid_api_key", message)
+            )
+        if key:
+            return Caller(key)
 
         if await self._requires_key(gateway, is_scrape):
             wanted = f"the token in {SCRAPE_VARIABLE}" if is_scrape else "a valid key"

@@ -16,8 +16,10 @@ from innerpond.validation import ConfigError, decode
 from innerpond_serving.api.chat_request import parse_chat
 from innerpond_serving.cli.attachments import Attached, gather
 from innerpond_serving.cli.flags import read_config
+from innerpond_serving.cli.remote import api_base
 from innerpond_serving.cli.terminal import Terminal
 from innerpond_serving.config import Config
+from innerpond_serving.credentials import administrators_key
 from innerpond_serving.errors import RequestError
 
 _PIPE_WAIT_S = 3
@@ -122,10 +124,8 @@ async def _ask_here(body: dict[str, Any], config: Config, terminal: Terminal | N
 def _ask_server(body: dict[str, Any], url: str, terminal: Terminal | None) -> None:
     import openai
 
-    if "://" not in url:
-        url = f"http://{url}"
-    base = url.rstrip("/").removesuffix("/v1") + "/v1"
-    key = os.environ.get("INNERPOND_API_KEY", "").strip() or "none"
+    base = api_base(url)
+    key = administrators_key() or "none"
     client = openai.OpenAI(base_url=base, api_key=key, max_retries=0, timeout=None)
     create = client.chat.completions.create
     request = {

@@ -6,7 +6,7 @@ from innerpond.validation import ConfigError
 from innerpond_serving.engines.process import EngineError
 from innerpond_serving.errors import RequestError
 
-_USER_MISTAKES = (400, 401, 404, 413)  # HTTP statuses
+_USER_MISTAKES = (400, 401, 403, 404, 413)  # HTTP statuses
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 

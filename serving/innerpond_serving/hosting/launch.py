@@ -2,15 +2,14 @@
 
 import errno
 import ipaddress
-import os
 import signal
 import socket
 from contextlib import suppress
 
 from innerpond.validation import ConfigError
-from innerpond_serving.api.access import KEY_VARIABLE
 from innerpond_serving.api.gateway import Site
 from innerpond_serving.config import Config
+from innerpond_serving.credentials import KEY_VARIABLE, administrators_key
 from innerpond_serving.engines.plan import plan_engines
 from innerpond_serving.hosting.embedded import private_folder
 from innerpond_serving.hosting.notices import say
@@ -28,7 +27,7 @@ def launch(config: Config, host: str, port: int, use_ray: bool) -> None:
         check_address(host, config.serve.metrics_port, "`serve.metrics_port`")
     is_public = not ipaddress.ip_address(address).is_loopback
     with Store.open(config.store or "") as store, tracing():  # a wrong setting of either fails here
-        has_keys = os.environ.get(KEY_VARIABLE, "").strip() or store.read_now(keys.exist)
+        has_keys = administrators_key() or store.read_now(keys.exist)
     if is_public and not (has_keys or config.serve.allow_anonymous):
         raise ConfigError(
             f"Anyone who can reach {host} could spend your money. Set {KEY_VARIABLE}, run "

@@ -14,7 +14,7 @@ from innerpond_serving.memory.jobs import MemoryJobs, backlog_of
 from innerpond_serving.recall.watching import Forgotten, watching
 from innerpond_serving.request import Caller
 from innerpond_serving.runs.replica import Replica
-from innerpond_serving.runs.snapshot import Snapshot
+from innerpond_serving.runs.snapshot import Live, Snapshot
 from innerpond_serving.runs.starting import Starter
 from innerpond_serving.store import keys, scopes
 from innerpond_serving.store.database import Store
@@ -29,8 +29,8 @@ _PASSING = ("interrupted", "cancelled", "draining", "overloaded", "spend_reserve
 class MemoryScheduler:
     """Runs a job that a caller waits for, and in the background those that scopes are due."""
 
-    def __init__(self, snapshot: Snapshot, store: Store, replica: Replica, starter: Starter) -> None:
-        self._snapshot = snapshot
+    def __init__(self, live: Live, store: Store, replica: Replica, starter: Starter) -> None:
+        self._live = live
         self._store = store
         self._replica = replica
         self._starter = starter
@@ -102,7 +102,7 @@ class MemoryScheduler:
     async def _work_off_backlog(self, caller: Caller, scope: MemoryScope, is_local: bool) -> bool:
         """False if the scope must stay due."""
         try:
-            if not await self._store.read(backlog_of(self._snapshot, scope.id, is_local).has_any):
+            if not await self._store.read(backlog_of(self._live.snapshot, scope.id, is_local).has_any):
                 return True
             return await self.run_job(caller, scope, is_local, MemoryJobs.catch_up, scope.debate_id)
         except RequestError as error:

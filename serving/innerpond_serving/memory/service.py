@@ -12,7 +12,7 @@ from innerpond_serving.errors import RequestError
 from innerpond_serving.memory.jobs import MemoryJobs, backlog_of
 from innerpond_serving.memory.scheduler import MemoryScheduler
 from innerpond_serving.request import Caller
-from innerpond_serving.runs.snapshot import Snapshot
+from innerpond_serving.runs.snapshot import Live
 from innerpond_serving.store import debates, forgetting, lineage, memories, memory_changes, scopes
 from innerpond_serving.store.database import Store
 from innerpond_serving.store.forgetting import Forgetting
@@ -25,13 +25,13 @@ _LONGEST_GOAL = 2000
 class MemoryService:
     """Memory as a caller sees it. A scope belongs to a tenant, and the administrator sees only its own."""
 
-    def __init__(self, snapshot: Snapshot, store: Store, scheduler: MemoryScheduler) -> None:
-        self._snapshot = snapshot
+    def __init__(self, live: Live, store: Store, scheduler: MemoryScheduler) -> None:
+        self._live = live
         self._store = store
         self._scheduler = scheduler
 
     async def add(self, caller: Caller, name: str, note: Memory, privacy: Privacy | None) -> Memory:
-        self._snapshot.check_memory_is_on()
+        self._live.snapshot.check_memory_is_on()
         note = replace(note, is_local=self._is_local(caller, privacy))
         await self._store.write(memory_changes.add_note, caller.tenant, name, caller.key_id, note)
         return note
@@ -45,7 +45,7 @@ class MemoryService:
             return []
         if not query.strip():
             return await self._store.read(memories.newest, scope.id, limit)
-        retriever = self._snapshot.retriever
+        retriever = self._live.snapshot.retriever
         is_local = self._is_local(caller, privacy)
         embedder = retriever.embedder_for(is_local)
         if embedder and embedder.is_metered:  # the run only pays for the query's vector, and asks no model
@@ -60,7 +60,9 @@ class MemoryService:
         if scope is None:
             return
         for is_local in (False, True):
-            if await self._store.read(backlog_of(self._snapshot, scope.id, is_local).unembedded, limit=1):
+            if await self._store.read(
+                backlog_of(self._live.snapshot, scope.id, is_local).unembedded, limit=1
+            ):
                 await self._scheduler.run_job(caller, scope, is_local, MemoryJobs.embed)
 
     async def catch_up(self, caller: Caller, name: str) -> None:
@@ -97,7 +99,7 @@ class MemoryService:
         privacy: Privacy | None,
     ) -> list[Memory]:
         """From a goal or a debate's recommendation. A time with no zone is taken to be in this machine's."""
-        self._snapshot.check_memory_is_on()
+        self._live.snapshot.check_memory_is_on()
         start, end = _period(start, end)
         if bool(goal.strip()) == bool(debate_id):
             raise RequestError(400, "invalid_value", "Give either a goal or a debate.", "goal")
@@ -140,7 +142,7 @@ class MemoryService:
         return await run(forgetting.forget_scope, scope, dry_run)
 
     def _is_local(self, caller: Caller, privacy: Privacy | None) -> bool:
-        return caller.privacy(privacy or self._snapshot.config.defaults.privacy) == "local"
+        return caller.privacy(privacy or self._live.snapshot.config.defaults.privacy) == "local"
 
     async def _find(self, caller: Caller, name: str) -> MemoryScope | None:
         return await self._store.read(scopes.find, caller.tenant, name)

@@ -43,7 +43,8 @@ async def _usable_logs(store: Store, key: str) -> list[list[events.Event]]:
     usable = []
     for log in await store.read(debates.cached_logs, "answer_key", key, 0):
         recalled = [memory.id for memory in Transcript(log).recalled]
-        if not (recalled and await store.read(lineage.missing, recalled)):
+        forgotten = await store.read(lineage.missing, recalled) if recalled else set()
+        if not forgotten:
             usable.append(log)
     return usable
 

@@ -15,7 +15,7 @@ from innerpond_serving.runs.observers import RunInfo
 from innerpond_serving.runs.preflight import preflight
 from innerpond_serving.runs.replica import Replica
 from innerpond_serving.runs.run import CANCELLED, Run
-from innerpond_serving.runs.snapshot import Snapshot
+from innerpond_serving.runs.snapshot import Live
 from innerpond_serving.runs.stored_debate import StoredDebate
 from innerpond_serving.runs.work import answer_request
 from innerpond_serving.store.appending import Batch, RowSummary, append
@@ -30,8 +30,8 @@ _MOST_TAKEOVERS = 20  # in case it is the debate that kills its replicas
 class Resumer:
     """Each method raises `Conflict` if the debate has moved on since its row was read."""
 
-    def __init__(self, snapshot: Snapshot, store: Store, replica: Replica) -> None:
-        self._snapshot = snapshot
+    def __init__(self, live: Live, store: Store, replica: Replica) -> None:
+        self._live = live
         self._store = store
         self._replica = replica
 
@@ -62,7 +62,7 @@ class Resumer:
         terms = stored.terms(with_new_deadline=False)
         if stored.takeovers() >= _MOST_TAKEOVERS:
             return await self.close(row, events.DebateFailed("It was interrupted too often.", "interrupted"))
-        if not self._snapshot.router.states_for(terms.privacy):
+        if not self._live.snapshot.router.states_for(terms.privacy):
             return await self.close(
                 row, events.DebateFailed("No local endpoint is left.", "no_local_endpoint")
             )
@@ -73,7 +73,7 @@ class Resumer:
 
     async def resume(self, row: Row, caller: Caller, ruling: str, is_background: bool) -> Run:
         """Goes on with a debate that ended early or waits for a ruling, on the caller's quota."""
-        if not (row.has_text and self._snapshot.config.retention.text):
+        if not (row.has_text and self._live.snapshot.config.retention.text):
             raise RequestError(
                 409, "text_not_stored", "No text is stored here, so a debate cannot be resumed."
             )
@@ -95,7 +95,7 @@ class Resumer:
 
     def _launch(self, stored: StoredDebate, news: Sequence[events.Event], is_background: bool) -> Run:
         return self._replica.launch(
-            self._snapshot,
+            self._live.snapshot,
             self._run_info(stored),
             news,
             session=self._session(stored, Transcript([*stored.log, *news])),
@@ -106,14 +106,16 @@ class Resumer:
 
     def _session(self, stored: StoredDebate, transcript: Transcript) -> Session:
         began_at = asyncio.get_running_loop().time() - stored.elapsed_s
-        session = Session(self._snapshot.router, transcript.terms, began_at, cache_salt(stored.row.tenant))
+        session = Session(
+            self._live.snapshot.router, transcript.terms, began_at, cache_salt(stored.row.tenant)
+        )
         session.carry_over(
             transcript.held_usd, max((receipt.id for receipt in transcript.receipts), default=0)
         )
         return session
 
     def _run_info(self, stored: StoredDebate) -> RunInfo:
-        label = self._snapshot.catalog.label(stored.start)
+        label = self._live.snapshot.catalog.label(stored.start)
         return RunInfo(stored.row.id, label, stored.row.tenant, earlier=stored.log)
 
 

@@ -25,3 +25,10 @@ class Snapshot:
     def check_memory_is_on(self) -> None:
         if not self.config.retention.text:
             raise RequestError(400, "text_not_stored", "This server stores no text, so it has no memory.")
+
+
+@dataclass(slots=True)
+class Live:
+    """The snapshot that new work gets. A reload puts another in its place."""
+
+    snapshot: Snapshot

@@ -20,7 +20,7 @@ from innerpond_serving.runs.observers import RunInfo
 from innerpond_serving.runs.preflight import preflight
 from innerpond_serving.runs.replica import Replica
 from innerpond_serving.runs.run import Run, Work
-from innerpond_serving.runs.snapshot import Snapshot
+from innerpond_serving.runs.snapshot import Live
 from innerpond_serving.runs.work import answer_request
 from innerpond_serving.store import quota
 from innerpond_serving.store.database import Store, StoreError
@@ -35,8 +35,8 @@ _POLL_S = 0.05
 class Starter:
     """Checks a request, stores its first event and launches its run."""
 
-    def __init__(self, snapshot: Snapshot, store: Store, replica: Replica) -> None:
-        self._snapshot = snapshot
+    def __init__(self, live: Live, store: Store, replica: Replica) -> None:
+        self._live = live
         self._store = store
         self._replica = replica
         self._now = asyncio.get_running_loop().time
@@ -54,7 +54,7 @@ class Starter:
 
     async def start_job(self, caller: Caller, privacy: Privacy, work: Work, debate_id: str) -> Run:
         """Work on memory. Only its receipts are stored, so that its prompts keep no copy of a memory."""
-        snapshot = self._snapshot
+        snapshot = self._live.snapshot
         if not snapshot.router.states_for(privacy):
             raise RequestError(
                 400, "no_local_endpoint", "Local memories need a local endpoint, and there is none."
@@ -83,7 +83,7 @@ class Starter:
             )
 
     def _first_event(self, run_request: RunRequest) -> DebateStarted:
-        snapshot = self._snapshot
+        snapshot = self._live.snapshot
         options = run_request.options
         panel = snapshot.catalog.panel_for(run_request.model, options)
         terms = snapshot.catalog.terms_for(options)
@@ -131,7 +131,7 @@ class Starter:
             self._waiting[key_id] -= 1
 
     async def _try_to_start(self, run_request: RunRequest, start: DebateStarted, arrived_at: float) -> Run:
-        snapshot = self._snapshot
+        snapshot = self._live.snapshot
         caller = run_request.caller
         async with self._replica.place_for(start.debate_id, caller.tenant):
             trial = Session(snapshot.router, start.terms, arrived_at)
@@ -159,17 +159,17 @@ class Starter:
             )
 
     async def _look_up(self, run_request: RunRequest, start: DebateStarted) -> cache.CacheResult:
-        config = self._snapshot.config
+        config = self._live.snapshot.config
         advised = await advice.look_up(self._store, config, run_request.caller.tenant, start)
         return advised or await cache.look_up(self._store, config, run_request, start)
 
     def _claim(self, run_request: RunRequest, start: DebateStarted, trial: Session) -> quota.Claim:
-        dearest = self._snapshot.catalog.panel_that_may_run(start)
+        dearest = self._live.snapshot.catalog.panel_that_may_run(start)
         key = run_request.caller.key
         return preflight(trial, Transcript([start]), dearest, forecast=key is not None and key.limits_spend)
 
     def _row(self, run_request: RunRequest, cached: cache.CacheResult) -> NewRow:
-        has_text = self._snapshot.config.retention.text
+        has_text = self._live.snapshot.config.retention.text
         return NewRow(
             tenant=run_request.caller.tenant,
             replica=self._replica.id,

@@ -102,6 +102,24 @@ keys = sa.Table(
     sa.Column("paced_until", sa.Double, nullable=False),
 )
 
+tenants = sa.Table(
+    "tenants",
+    metadata,
+    sa.Column("name", sa.String(64), primary_key=True),
+    sa.Column("webhook_url", sa.Text),
+    sa.Column("webhook_salt", sa.String(32)),  # from which, with a key that is not stored, its secret follows
+)
+
+changes = sa.Table(
+    "changes",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("action", sa.String(32), nullable=False),
+    sa.Column("subject", sa.String(128), nullable=False),
+    sa.Column("details", sa.Text, nullable=False),  # JSON
+)
+
 # Kept apart from the debates, so that deleting one gives no money back.
 spend = sa.Table(
     "spend",

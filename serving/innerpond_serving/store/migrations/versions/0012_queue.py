@@ -1,0 +1,8 @@
+"""The queue of debates, and webhooks that are due."""
+
+revision = "0012"
+down_revision = "0011"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""What replicas share about endpoints."""
+
+revision = "0013"
+down_revision = "0012"
+
+
+def upgrade() -> None:
+    pass

@@ -6,13 +6,19 @@ from pydantic import Field
 
 from innerpond.panels.schema import Name
 from innerpond.validation import ConfigError, Document, validate
-from innerpond_serving.config import Config, EndpointConfig
+from innerpond_serving.config import Config, EndpointConfig, load_config
 from innerpond_serving.engines.plan import EnginePlan, plan_engine
 from innerpond_serving.hosting.cluster_replicas import ClusterEngine, ClusterGateway
 from innerpond_serving.hosting.deployments import engine_deployment, gateway_deployment
 from innerpond_serving.hosting.replica_choice import WorkingReplicasFirst
 
 __all__ = ["engine", "gateway"]
+
+
+class _FileArguments(Document):
+    """The `args` of a gateway whose configuration is at the same path on every node."""
+
+    file: str = Field(min_length=1)
 
 
 class _EngineArguments(Document):
@@ -24,8 +30,8 @@ class _EngineArguments(Document):
 
 
 def gateway(args: dict[str, Any]) -> Any:
-    """`args` is an InnerPond configuration."""
-    config = validate(Config, args)
+    """`args` is an InnerPond configuration, or names a `file` that holds one. Only that can be reloaded."""
+    config = load_config(validate(_FileArguments, args).file) if "file" in args else validate(Config, args)
     plans = {name: _plan(name, entry) for name, entry in config.endpoints.items() if entry.engine}
     return gateway_deployment(ClusterGateway, config).bind(config, plans)
 

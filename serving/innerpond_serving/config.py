@@ -1,7 +1,10 @@
 """What the configuration file may say, and where it is found."""
 
+import hashlib
 import os
 import re
+import time
+from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -13,6 +16,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     JsonValue,
+    PrivateAttr,
     StringConstraints,
     ValidationError,
     field_validator,
@@ -284,6 +288,15 @@ class Limits(Document):
     max_rounds: int = Field(8, ge=0, le=MOST_ROUNDS)
 
 
+@dataclass(frozen=True)
+class ConfigSource:
+    """Where and when a configuration was read. It makes no difference to equality."""
+
+    path: Path | None = field(default=None, compare=False)
+    digest: str = field(default="", compare=False)  # of the file's text
+    read_at: float = field(default_factory=time.time, compare=False)
+
+
 class Config(Document):
     """The whole configuration file."""
 
@@ -299,6 +312,7 @@ class Config(Document):
     cache: CacheConfig = CacheConfig()
     retention: Retention = Retention()
     store: str | None = Field(None, repr=False)
+    _source: ConfigSource = PrivateAttr(default_factory=ConfigSource)
 
     @field_validator("store")
     @classmethod
@@ -325,6 +339,10 @@ class Config(Document):
         return self
 
     @property
+    def source(self) -> ConfigSource:
+        return self._source
+
+    @property
     def tool_is_local(self) -> dict[str, bool]:
         """Every tool server that a request may name, and whether it may serve a private debate."""
         return {CALCULATOR: True} | {name: server.local for name, server in self.tools.items()}
@@ -348,7 +366,9 @@ def load_config(path: str | Path | None = None) -> Config:
     found = find_config(path)
     if found is None:
         return resolved(Config(), Path.cwd())
-    config = load_yaml(Config, read_text(found), str(found))
+    text = read_text(found)
+    config = load_yaml(Config, text, str(found))
+    config._source = ConfigSource(found.absolute(), hashlib.sha256(text.encode()).hexdigest())
     return resolved(config, found.absolute().parent)
 
 

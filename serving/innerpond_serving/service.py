@@ -58,7 +58,6 @@ class Service:
         self._scheduler = MemoryScheduler(self.live, store, replica, self._starter)
         self.memory = MemoryService(self.live, store, self._scheduler)
         self.libraries = snapshot.libraries
-        self.uploader = Uploader(self.config, store, self.libraries.shelf)
 
     @property
     def config(self) -> Config:
@@ -71,6 +70,10 @@ class Service:
     @property
     def router(self) -> Router:
         return self.live.snapshot.router
+
+    @property
+    def uploader(self) -> Uploader:
+        return Uploader(self.config, self.store, self.libraries.shelf)
 
     @property
     def _attacher(self) -> Attacher:

@@ -22,6 +22,7 @@ from innerpond_serving.api import (
     stored_responses,
 )
 from innerpond_serving.api.access import RequireKey
+from innerpond_serving.api.admin import reload
 from innerpond_serving.api.answering import ID_HEADER
 from innerpond_serving.api.endings import EndEveryRequest
 from innerpond_serving.api.gateway import Gateway, Site, gateway_of
@@ -30,6 +31,7 @@ from innerpond_serving.api.replies import error_response
 from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.errors import RequestError, internal_error
+from innerpond_serving.reloading.reloader import Reloader
 from innerpond_serving.runs.draining import drained_on_request
 from innerpond_serving.runs.maintenance import repeat
 from innerpond_serving.runs.observers import ObserverFactory
@@ -69,16 +71,22 @@ def build_app(
             if site.is_behind_proxy:
                 service.replica.writes_per_s //= 2
             service.libraries.shelf.on_extraction = metrics.extractions.inc
-            metrics.declare(service.config, service.catalog, service.router)
+
+            def declare_metrics() -> None:
+                metrics.declare(service.config, service.catalog, service.router)
+
+            declare_metrics()
+            reloader = Reloader(service, engines, on_reload=declare_metrics)
+            await exits.enter_async_context(reloader.running())
             exits.callback(repeat(lambda: metrics.sample(service.router), 1).cancel)
-            gateway = Gateway(service, metrics, site)
+            gateway = Gateway(service, metrics, site, reloader)
             await exits.enter_async_context(drained_on_request(gateway.drain, site.folder))
             app.state.gateway = gateway
             yield
             await gateway.drain()  # no connection keeps a background debate's replica alive
 
     app = FastAPI(title="InnerPond", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
-    for module in (chat, responses, stored_responses, debates, files, memories, operations, page):
+    for module in (chat, responses, stored_responses, debates, files, memories, operations, page, reload):
         app.include_router(module.routes)
     for middleware in (LimitReads, RequireKey, EndEveryRequest):  # from the inside out
         app.add_middleware(middleware)

@@ -8,6 +8,7 @@ from starlette.requests import HTTPConnection
 
 from innerpond_serving.api.allowance import Allowances
 from innerpond_serving.api.shutdown import Shutdown
+from innerpond_serving.reloading.reloader import Reloader
 from innerpond_serving.request import Caller
 from innerpond_serving.service import Service
 from innerpond_serving.telemetry.metrics import Metrics
@@ -32,6 +33,7 @@ class Gateway:
     service: Service
     metrics: Metrics
     site: Site
+    reloader: Reloader
     started: int = field(default_factory=lambda: int(time.time()))
     allowances: Allowances = field(default_factory=Allowances)
     shutdown: Shutdown = field(default_factory=Shutdown)

@@ -20,7 +20,7 @@ def deploy(config: Config, address: str, host: str, port: int) -> None:
     from innerpond_serving.hosting.deployments import QUIET
 
     settings = config.model_dump(exclude_unset=True)
-    gateway = cluster.gateway(settings)
+    gateway = cluster.gateway({"file": str(config.source.path)} if config.source.path else settings)
     try:
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError) as error:

@@ -10,6 +10,7 @@ import typer
 
 from innerpond_serving.cli import debates, keys, memory
 from innerpond_serving.cli.flags import ConfigFlag
+from innerpond_serving.cli.remote import UrlFlag, check_one_place
 
 app = typer.Typer(
     help="Put a question to a panel of roles that argue, check each other and conclude.",
@@ -51,8 +52,7 @@ def ask(
     """Debate a question."""
     from innerpond_serving.cli.ask import ask, request_body
 
-    if url and config:
-        raise typer.BadParameter("give --config or --url, not both")
+    check_one_place(config, url)
     options = {
         "max_rounds": rounds,
         "max_cost_usd": max_cost,
@@ -85,6 +85,16 @@ def serve(
         deploy(read_config(config), ray_address, host, port)
     else:
         launch(read_config(config), host, port, use_ray=not no_ray)
+
+
+@app.command()
+def reload(config: ConfigFlag = None, url: UrlFlag = None) -> None:
+    """Have a running server read its configuration again. Nothing changes if it is wrong."""
+    from innerpond_serving.cli.reload import reload
+
+    check_one_place(config, url)
+    if not reload(config, url):
+        raise typer.Exit(1)
 
 
 @app.command()

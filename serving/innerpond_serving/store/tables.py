@@ -84,6 +84,16 @@ replicas = sa.Table(
     metadata,
     sa.Column("id", sa.String(32), primary_key=True),
     sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Column("following", sa.Text),  # JSON: what it made of the latest reload. A command has none
+)
+
+# The files themselves may hold secrets, so each replica reads its own copy and compares digests.
+reloads = sa.Table(
+    "reloads",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("digest", sa.String(64), nullable=False),
 )
 
 keys = sa.Table(

@@ -38,6 +38,9 @@ class Server:
         self._listed_on: Connection | None = None
         self._listed_at = 0.0
 
+    def is_like(self, other: "Server") -> bool:
+        return (self._entry, self._shown_names) == (other._entry, other._shown_names)
+
     async def offer(self, seconds: float) -> Offer:
         try:
             async with asyncio.timeout(min(seconds, self._entry.timeout_s)):

@@ -18,8 +18,12 @@ if TYPE_CHECKING:
 class ToolServers:
     """A `Toolbox` that all of a replica's debates share. A server is reached only once it is needed."""
 
-    def __init__(self, config: Config) -> None:
-        self._servers = _servers_of(config)
+    def __init__(self, config: Config, earlier: "ToolServers | None" = None) -> None:
+        """It shares with the `earlier` configuration those servers that have not changed."""
+        self._servers: dict[str, Server] = _servers_of(config)
+        for name, server in (earlier._servers if earlier else {}).items():
+            if name in self._servers and server.is_like(self._servers[name]):
+                self._servers[name] = server
         self._is_local = config.tool_is_local
 
     def for_privacy(self, privacy: Privacy) -> Toolbox:
@@ -41,8 +45,9 @@ class ToolServers:
             raise ToolError(_not_configured(tool.server), "unreachable", was_sent=False)
         return await self._servers[tool.server].run(tool, arguments, seconds)
 
-    async def aclose(self) -> None:
-        await asyncio.gather(*(server.aclose() for server in self._servers.values()))
+    async def aclose(self, but_for: "ToolServers | None" = None) -> None:
+        shared = list(but_for._servers.values()) if but_for else []
+        await asyncio.gather(*(server.aclose() for server in self._servers.values() if server not in shared))
 
     async def _offer(self, name: str, seconds: float) -> Offer:
         if name == CALCULATOR:

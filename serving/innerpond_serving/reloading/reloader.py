@@ -1,0 +1,148 @@
+"""Gives one replica a new snapshot when a reload is ordered."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from innerpond.validation import ConfigError
+from innerpond_router.endpoints.endpoint import Endpoint
+from innerpond_serving import wiring
+from innerpond_serving.catalog import Catalog
+from innerpond_serving.config import Config, load_config
+from innerpond_serving.engines.plan import EnginePlan
+from innerpond_serving.errors import RequestError
+from innerpond_serving.reloading.ordering import digest_of_files, order_reload
+from innerpond_serving.reloading.restarts import as_far_as_possible
+from innerpond_serving.runs.maintenance import repeat
+from innerpond_serving.service import Service
+from innerpond_serving.store import reloads
+from innerpond_serving.store.database import StoreError
+from innerpond_serving.store.reloads import Following, Reload
+from innerpond_serving.tools.servers import ToolServers
+
+log = logging.getLogger("innerpond")
+
+_POLL_S = 0.5
+_RETRY_S = 3  # a mounted file may reach this node later than another
+_STARTING_S = 60  # that a debate may take to start, with the snapshot that it was checked against
+_NO_FILE = "This server was not started from a configuration file, so there is none to read again."
+_OTHER_FILES = "Its files are not those that were checked."
+
+
+@dataclass(frozen=True, slots=True)
+class _Checked:
+    """All that could go wrong with a configuration has been tried, and nothing has been changed."""
+
+    digest: str
+    config: Config
+    catalog: Catalog
+    endpoints: Sequence[Endpoint]
+    tools: ToolServers
+    needs_restart: Sequence[str]
+
+
+class Reloader:
+    """Running debates keep the snapshot that they began with."""
+
+    def __init__(
+        self, service: Service, engines: Mapping[str, EnginePlan], on_reload: Callable[[], None]
+    ) -> None:
+        self._service = service
+        self._engines = engines
+        self._on_reload = on_reload
+        self._source = service.config.source
+        self._following = Following()
+        self._retry_at = 0.0
+        self._retiring: set[asyncio.Task[None]] = set()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """A replica that replaces another is given the first configuration, so it catches up at once."""
+        with suppress(StoreError):
+            await self._follow()
+        polling = repeat(self._follow, _POLL_S)
+        try:
+            yield
+        finally:
+            for task in (polling, *self._retiring):
+                task.cancel()
+            await asyncio.wait([polling, *self._retiring])
+            await self._service.live.snapshot.tools.aclose()
+
+    async def reload(self) -> dict[str, Any]:
+        """Raises `RequestError`, with nothing changed, if the files are wrong."""
+        try:
+            checked = await asyncio.to_thread(self._check)
+        except ConfigError as error:
+            raise RequestError(400, "invalid_config", f"Nothing was changed. {error}") from None
+        return await order_reload(self._service.store, checked.digest)
+
+    async def _follow(self) -> None:
+        store = self._service.store
+        replica = self._service.replica.id
+        reload, reported = await store.read(reloads.news, replica)
+        now = asyncio.get_running_loop().time()
+        if reload and (
+            reload.id != self._following.reload_id or (self._following.fault and now >= self._retry_at)
+        ):
+            self._retry_at = now + _RETRY_S
+            following = await self._obey(reload)
+            if following != self._following and following.fault:
+                log.error("reload failed", extra={"fields": {"cause": following.fault}})
+            self._following = following
+        if reported != self._following:
+            await store.write(reloads.report, replica, self._following)
+
+    async def _obey(self, reload: Reload) -> Following:
+        if reload.at < self._source.read_at:  # the server was started since, on files that are no older
+            return Following(reload.id)
+        try:
+            checked = await asyncio.to_thread(self._check)
+        except ConfigError as error:
+            return Following(reload.id, fault=str(error))
+        if checked.digest != reload.digest:
+            return Following(reload.id, fault=_OTHER_FILES)
+        self._apply(checked)
+        log.info("reloaded", extra={"fields": {"needs_restart": checked.needs_restart}})
+        return Following(reload.id, needs_restart=tuple(checked.needs_restart))
+
+    def _check(self) -> _Checked:
+        """It blocks. Raises `ConfigError`."""
+        if self._source.path is None:
+            raise ConfigError(_NO_FILE)
+        snapshot = self._service.live.snapshot
+        wanted = load_config(self._source.path)
+        wiring.check_wiring(wanted)  # so that the next start cannot fail on it either
+        config, needs_restart = as_far_as_possible(snapshot.config, wanted, self._engines)
+        return _Checked(
+            digest=digest_of_files(wanted),
+            config=config,
+            catalog=Catalog(config),
+            endpoints=wiring.endpoints_of(config, self._engines),
+            tools=ToolServers(config, earlier=snapshot.tools),
+            needs_restart=needs_restart,
+        )
+
+    def _apply(self, checked: _Checked) -> None:
+        live = self._service.live
+        old = live.snapshot
+        router = old.router.reconfigured(checked.endpoints)
+        live.snapshot = replace(
+            old, config=checked.config, catalog=checked.catalog, router=router, tools=checked.tools
+        )
+        self._on_reload()
+        task = asyncio.create_task(self._retire(old.tools, checked.tools))
+        self._retiring.add(task)
+        task.add_done_callback(self._retiring.discard)
+
+    async def _retire(self, old: ToolServers, new: ToolServers) -> None:
+        """Once no debate can be using them."""
+        try:
+            await asyncio.sleep(_STARTING_S)
+            for run in list(self._service.replica.runs.values()):
+                await run.wait()
+        finally:
+            await old.aclose(but_for=new)

@@ -78,9 +78,8 @@ async def _measure(url: str, file: Path, changed: str) -> None:
     at_old_price = [debate.began_at for debate in debates if _OLD_PRICE in debate.large_prices]
     on_drained = [debate.began_at + call["start_s"] for debate in debates for call in debate.calls("drained")]
     print(f"Debates: {len(debates)}. Failed: {sum(not debate.result.is_whole for debate in debates)}")
-    print(
-        f"Replicas that followed: {sum(replica['followed'] for replica in reload['replicas'])}, in {reload_s:.1f} s"
-    )
+    followed = sum(replica["followed"] for replica in reload["replicas"])
+    print(f"Replicas that followed: {followed}, in {reload_s:.1f} s")
     print(f"Needs a restart: {reload['needs_restart']}")
     print(f"The last debate at the old price began {max(at_old_price) - reloaded_at:+.1f} s from the reload")
     print(f"Debates at the new price: {sum(debate.large_prices == {_NEW_PRICE} for debate in debates)}")

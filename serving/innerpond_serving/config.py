@@ -31,6 +31,7 @@ from innerpond_router.endpoints.presets import PRESETS, RELAYED_BY_OLLAMA
 
 DEFAULT_FILE = "innerpond.yaml"
 STORE_VARIABLE = "INNERPOND_STORE"
+REAL_HOME = "INNERPOND_REAL_HOME"  # set where Ray has been given a temporary one
 CALCULATOR = "calculator"  # the name of the built-in tool, and of its server
 _POSTGRES_URL = re.compile(r"postgres(ql)?(\+psycopg)?://([^/@]*@)?(\[[^]]+]|[^/:@?]*)(:\d+)?([/?]\S*)?")
 _ENGINE_KEYS = ("threads", "gpus", "tensor_parallel", "extra_args", "replicas")
@@ -388,6 +389,9 @@ def resolved(config: Config, folder: Path) -> Config:
 
 
 def _absolute(path: str | Path, folder: Path) -> Path:
+    parts = Path(path).parts
+    if parts[:1] == ("~",) and REAL_HOME in os.environ:  # as when a replica reads the file again
+        return Path(os.environ[REAL_HOME], *parts[1:])
     return folder / Path(path).expanduser()
 
 

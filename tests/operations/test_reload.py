@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from innerpond.validation import ConfigError
-from innerpond_serving.config import Config
+from innerpond_serving.config import REAL_HOME, Config, load_config
 from innerpond_serving.engines.plan import plan_engine
 from innerpond_serving.reloading.restarts import as_far_as_possible
 from innerpond_serving.store import reloads
@@ -150,3 +150,11 @@ def test_an_engine_keeps_running_as_it_was_started():
     assert needs_restart == ["endpoints.kept.model", "endpoints.new", "endpoints.dropped"]
     with pytest.raises(ConfigError, match="restart"):
         as_far_as_possible(running, Config(endpoints={"new": engine}), plans)
+
+
+async def test_a_path_from_home_means_the_same_in_a_replica_that_has_a_temporary_home(stack, monkeypatch):
+    path = stack.configure(panels=["~/duo.yaml"])
+    at_launch = load_config(path)
+    monkeypatch.setenv(REAL_HOME, str(Path.home()))
+    monkeypatch.setenv("HOME", str(stack.folder))
+    assert load_config(path).panels == at_launch.panels

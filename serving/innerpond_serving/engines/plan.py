@@ -10,7 +10,6 @@ from innerpond_serving.engines import fit, vllm_install
 from innerpond_serving.engines.gpus import Card, cards_if_any
 
 EngineKind = Literal["vllm", "llamacpp"]
-REAL_HOME = "INNERPOND_REAL_HOME"  # set where Ray has been given a temporary one
 
 _DEFAULT_CONTEXT_WINDOW = {"vllm": 16_384, "llamacpp": 4096}
 _DEFAULT_CONCURRENCY = {"vllm": 64, "llamacpp": 2}

@@ -7,11 +7,12 @@ from itertools import pairwise
 from pathlib import Path
 
 from innerpond.validation import ConfigError
+from innerpond_serving.config import REAL_HOME
 from innerpond_serving.engines import fit, vllm_install, weights
 from innerpond_serving.engines.families import family_of
 from innerpond_serving.engines.gpus import VISIBLE_DEVICES, Card, NoDriver, visible_cards
 from innerpond_serving.engines.model_size import size_of
-from innerpond_serving.engines.plan import REAL_HOME, EnginePlan
+from innerpond_serving.engines.plan import EnginePlan
 
 _SHARE = "--gpu-memory-utilization"
 # With any of these, the files' sizes no longer tell how much memory is needed.

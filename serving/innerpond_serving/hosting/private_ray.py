@@ -11,8 +11,7 @@ from pathlib import Path
 import psutil
 from huggingface_hub.constants import HF_HOME
 
-from innerpond_serving.config import home
-from innerpond_serving.engines.plan import REAL_HOME
+from innerpond_serving.config import REAL_HOME, home
 
 
 @contextmanager

@@ -66,7 +66,7 @@ class Caller:
         return self.key.tenant if self.key else None
 
     def privacy(self, asked: Privacy) -> Privacy:
-        return "local" if self.key and self.key.is_local else asked
+        return "local" if self.key and self.key.forces_local else asked
 
 
 def cache_salt(tenant: str) -> str:

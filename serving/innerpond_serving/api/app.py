@@ -22,6 +22,7 @@ from innerpond_serving.api import (
     stored_responses,
 )
 from innerpond_serving.api.access import RequireKey
+from innerpond_serving.api.admin import changes, keys, tenants
 from innerpond_serving.api.answering import ID_HEADER
 from innerpond_serving.api.endings import EndEveryRequest
 from innerpond_serving.api.gateway import Gateway, Site, gateway_of
@@ -80,6 +81,8 @@ def build_app(
     app = FastAPI(title="InnerPond", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     for module in (chat, responses, stored_responses, debates, files, memories, operations, page):
         app.include_router(module.routes)
+    for module in (keys, tenants, changes):
+        app.include_router(module.routes)
     for middleware in (LimitReads, RequireKey, EndEveryRequest):  # from the inside out
         app.add_middleware(middleware)
     if config.serve.cors_origins:
@@ -108,7 +111,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
         case RequestValidationError():
             first = error.errors()[0]
             name = str(first["loc"][-1])
-            return error_response(RequestError(400, "invalid_value", f"`{name}`: {first['msg']}.", name))
+            cause = first["msg"].removeprefix("Value error, ")
+            return error_response(RequestError(400, "invalid_value", f"`{name}`: {cause}.", name))
         case HTTPException():
             message = f"{error.detail}: {request.method} {request.scope['path'][:200]}. The API is under /v1."
             return error_response(RequestError(error.status_code, "unknown_route", message), error.headers)

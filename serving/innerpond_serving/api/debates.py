@@ -24,12 +24,14 @@ from innerpond_serving.errors import RequestError, error_body
 from innerpond_serving.runs.subscription import NumberedEvent
 from innerpond_serving.store import codec, debates
 from innerpond_serving.store.database import StoreError
-from innerpond_serving.store.feedback import Feedback, add_feedback
+from innerpond_serving.store.feedback import Feedback, add_feedback, latest_rating
+from innerpond_serving.store.moments import Moment
 from innerpond_serving.views.account import call, state
 from innerpond_serving.views.export import as_json, as_markdown
 from innerpond_serving.views.html import as_html
 
 routes = APIRouter(prefix="/v1/debates")
+Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
 
 
 class Resumption(Document):
@@ -46,10 +48,25 @@ async def start_debate(request: Request) -> Response:
 
 @routes.get("")
 async def list_debates(
-    request: Request, limit: Annotated[int, Query(ge=1, le=200)] = 20, after: str = "", query: str = ""
+    request: Request,
+    limit: Annotated[int, Query(ge=1, le=200)] = 20,
+    after: str = "",
+    query: str = "",
+    tenant: Annotated[str | None, Query(max_length=64, pattern=r"^[^\x00]*$")] = None,
+    status: Status | None = None,
+    since: Moment | None = None,
 ) -> Response:
     store = gateway_of(request).service.store
-    rows = await store.read(debates.recent, limit + 1, caller_of(request).sees, after, query)
+    rows = await store.read(
+        debates.recent,
+        limit + 1,
+        caller_of(request).sees,
+        after,
+        query,
+        owner=tenant,
+        status=status,
+        since=since,
+    )
     return json_response(
         {"object": "list", "data": list(map(_listed, rows[:limit])), "has_more": len(rows) > limit}
     )
@@ -115,7 +132,8 @@ async def resume_debate(request: Request, debate_id: str) -> Response:
 @routes.post("/{debate_id}/feedback", openapi_extra=takes(Feedback))
 async def give_feedback(request: Request, debate_id: str) -> Response:
     given = await read_document(request, Feedback)
-    await gateway_of(request).service.store.write(add_feedback, debate_id, caller_of(request).sees, given)
+    caller = caller_of(request)
+    await gateway_of(request).service.store.write(add_feedback, debate_id, caller.sees, given, caller.key_id)
     return json_response({"debate_id": debate_id, **dict(given)})
 
 
@@ -139,14 +157,18 @@ async def _state(request: Request, debate_id: str, status: int = 200) -> Respons
     store = gateway_of(request).service.store
     row, transcript = await store.read(debates.load, debate_id, caller_of(request).sees)
     upkeep = await store.read(debates.upkeep_of, debate_id)
-    return await asyncio.to_thread(_as_state, row, transcript, upkeep, status)
+    rating = await store.read(latest_rating, debate_id, caller_of(request).key_id)
+    return await asyncio.to_thread(_as_state, row, transcript, upkeep, rating, status)
 
 
-def _as_state(row: debates.Row, transcript: Transcript, upkeep: Transcript, status: int) -> Response:
+def _as_state(
+    row: debates.Row, transcript: Transcript, upkeep: Transcript, rating: int | None, status: int
+) -> Response:
     body = state(transcript) | {
         "memory_upkeep": {"cost_usd": float(upkeep.cost_usd), "calls": list(map(call, upkeep.receipts))},
         "created_at": int(row.created_at),
         "text_stored": row.has_text,
+        "rating": rating,
     }
     if not row.has_text:
         body |= {"question": None, "answer": None}

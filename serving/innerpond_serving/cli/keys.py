@@ -1,113 +1,167 @@
 """`innerpond keys`: API keys and their limits."""
 
 import sys
-from decimal import Decimal
-from typing import Annotated
+import time
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 import typer
 
-from innerpond_serving.cli.flags import ConfigFlag, open_store
+from innerpond_serving.cli.administering import (
+    Clear,
+    Concurrent,
+    Local,
+    Rpm,
+    Usd,
+    body_of,
+    iso_time,
+    spending_and_limits,
+)
+from innerpond_serving.cli.flags import ConfigFlag
+from innerpond_serving.cli.place import Place
+from innerpond_serving.cli.remote import UrlFlag
 
-app = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True, rich_markup_mode=None)
-Usd = Annotated[float | None, typer.Option(min=0, max=1e9, metavar="USD", help="The most to spend, in UTC.")]
+app = typer.Typer(
+    help="Create, list, edit, rotate and revoke API keys.", no_args_is_help=True, rich_markup_mode=None
+)
+KeyArgument = Annotated[str, typer.Argument(metavar="ID", help="As listed, or the key itself.")]
+Label = Annotated[str | None, typer.Option(help="What the key is for.")]
+When = Annotated[str | None, typer.Option(metavar="WHEN", help="An ISO date, in UTC, or Unix seconds.")]
 
 
 @app.command()
 def create(
     config: ConfigFlag = None,
     tenant: Annotated[str, typer.Option(help="Keys of one tenant see the same debates.")] = "default",
-    rpm: Annotated[
-        int | None, typer.Option(min=1, max=10**9, help="The most debates to start a minute.")
-    ] = None,
-    concurrent: Annotated[
-        int | None, typer.Option(min=1, max=10**9, help="The most debates at once.")
-    ] = None,
+    rpm: Rpm = None,
+    concurrent: Concurrent = None,
     daily_usd: Usd = None,
     monthly_usd: Usd = None,
     local: Annotated[bool, typer.Option("--local", help="Force `privacy: local`.")] = False,
+    label: Label = None,
+    expires_at: When = None,
+    url: UrlFlag = None,
 ) -> None:
     """Create a key, and print it. It cannot be shown again. Once there is a key, the server requires one."""
-    import re
+    from innerpond.validation import validate
+    from innerpond_serving.store import key_admin
+    from innerpond_serving.store.settings import NewKey
 
-    from innerpond_serving.store import keys
-
-    if not re.fullmatch(r"\w[\w.@-]{0,63}", tenant):
-        raise typer.BadParameter("a tenant is up to 64 letters, digits, dots, dashes and @")
-    key = keys.Key(
-        id=keys.new_id(),
-        tenant=tenant,
-        per_minute=rpm,
-        concurrent=concurrent,
-        daily=_spending_limit(daily_usd),
-        monthly=_spending_limit(monthly_usd),
-        is_local=local,
-    )
-    with open_store(config) as store:
-        print(store.write_now(keys.create, key))
-    print(f"That is key {key.id}, of the tenant {tenant}. It cannot be shown again.", file=sys.stderr)
+    limits = {"rpm": rpm, "concurrent": concurrent, "daily_usd": daily_usd, "monthly_usd": monthly_usd}
+    flags = limits | {"local": local, "tenant": tenant, "label": label, "expires_at": expires_at}
+    new = validate(NewKey, body_of(flags))
+    key = Place(config, url).write("POST", "/keys", key_admin.create, body=new)
+    print(key["key"])
+    print(f"That is key {key['id']}, of the tenant {tenant}. It cannot be shown again.", file=sys.stderr)
 
 
 @app.command("list")
-def list_keys(config: ConfigFlag = None) -> None:
+def list_keys(
+    config: ConfigFlag = None,
+    tenant: Annotated[str | None, typer.Option(help="Only this tenant's.")] = None,
+    url: UrlFlag = None,
+) -> None:
     """List keys, with their limits and what they have spent."""
-    from innerpond_serving.store import keys, quota
+    from innerpond_serving.store import key_admin
 
-    with open_store(config) as store:
-        found = [
-            (key, store.read_now(quota.spent, key.id), store.read_now(quota.unconfirmed, key.id))
-            for key in store.read_now(keys.every)
-        ]
+    found = Place(config, url).read("/keys", key_admin.listed, tenant=tenant)["data"]
     if not found:
-        print("There are no keys yet. Make one with `innerpond keys create`.", file=sys.stderr)
-    for key, (today, this_month), (_, unconfirmed) in found:
-        facts = [
-            f"{_spending(today, key.daily)} today",
-            f"{_spending(this_month, key.monthly)} this month",
-        ]
-        if unconfirmed:
-            facts.append(f"up to {_spending(unconfirmed, None)} more unconfirmed")
-        if key.per_minute:
-            facts.append(f"{key.per_minute} a minute")
-        if key.concurrent:
-            facts.append(f"{key.concurrent} at once")
-        if key.is_local:
-            facts.append("local only")
-        status = "revoked" if key.revoked_at else "active"
-        print(f"{key.id}  {key.tenant:16}  {status:7}  {', '.join(facts)}")
+        whose = "There are" if tenant is None else "That tenant has"
+        print(f"{whose} no keys yet. Make one with `innerpond keys create`.", file=sys.stderr)
+    for key in found:
+        _print_key(key)
 
 
 @app.command()
-def revoke(
-    key: Annotated[str, typer.Argument(metavar="ID", help="As listed, or the key itself.")],
+def edit(
+    key: KeyArgument,
+    label: Label = None,
+    expires_at: When = None,
+    rpm: Rpm = None,
+    concurrent: Concurrent = None,
+    daily_usd: Usd = None,
+    monthly_usd: Usd = None,
+    local: Local = None,
+    clear: Clear = None,
     config: ConfigFlag = None,
+    url: UrlFlag = None,
 ) -> None:
-    """Refuse a key from now on. Its running debates finish."""
-    from innerpond.validation import ConfigError
-    from innerpond_serving.store import keys
+    """Change a key's label, expiry or limits. What you leave out stays as it is."""
+    limits = {"rpm": rpm, "concurrent": concurrent, "daily_usd": daily_usd, "monthly_usd": monthly_usd}
+    body = body_of(limits | {"local": local, "label": label, "expires_at": expires_at}, clear)
+    if not body:
+        raise typer.BadParameter("give something to change, such as --label or --daily-usd")
+    _edit(Place(config, url), key, body)
 
-    key_id = key.strip().removeprefix(keys.PREFIX).partition("_")[0]
-    with open_store(config) as store:
-        if not store.write_now(keys.revoke, key_id):
-            raise ConfigError("There is no such key. See `innerpond keys list`.")
+
+@app.command()
+def expire(key: KeyArgument, at: When = None, config: ConfigFlag = None, url: UrlFlag = None) -> None:
+    """Refuse a key from now, or from --at. Undo it with `keys edit ID --clear expires-at`."""
+    _edit(Place(config, url), key, {"expires_at": int(time.time()) if at is None else at})
+
+
+@app.command()
+def rotate(
+    key: KeyArgument,
+    overlap_s: Annotated[
+        float | None,
+        typer.Option(metavar="S", help="Seconds for which the old secret still works. Default: a day."),
+    ] = None,
+    config: ConfigFlag = None,
+    url: UrlFlag = None,
+) -> None:
+    """Give a key a new secret, and print it. The key keeps its id, its limits and its spending."""
+    from innerpond.validation import validate
+    from innerpond_serving.store import key_admin
+    from innerpond_serving.store.settings import Rotation
+
+    key_id = _id_of(key)
+    rotation = validate(Rotation, body_of({"overlap_s": overlap_s}))
+    path = f"/keys/{key_id}/rotate"
+    rotated = Place(config, url).write("POST", path, key_admin.rotate, key_id, body=rotation)
+    print(rotated["key"])
+    ends_at = rotated["overlap_ends_at"]
+    old = f"works until {iso_time(ends_at)}" if ends_at else "no longer works"
+    print(f"That is key {key_id}. It cannot be shown again. The old secret {old}.", file=sys.stderr)
+
+
+@app.command()
+def revoke(key: KeyArgument, config: ConfigFlag = None, url: UrlFlag = None) -> None:
+    """Refuse a key from now on. Its running debates finish."""
+    from innerpond_serving.store import key_admin
+
+    key_id = _id_of(key)
+    Place(config, url).write("DELETE", f"/keys/{key_id}", key_admin.revoke, key_id)
     print(f"Revoked {key_id}")
 
 
-def _spending_limit(usd: float | None) -> int | None:
-    """In billionths of a dollar, as it is stored."""
-    from innerpond_serving.store import quota
+def _edit(place: Place, key: str, body: Mapping[str, Any]) -> None:
+    from innerpond.validation import validate
+    from innerpond_serving.store import key_admin
+    from innerpond_serving.store.settings import KeySettings
 
-    if usd is None:
-        return None
-    limit = Decimal(str(usd))
-    if limit.is_nan():
-        raise typer.BadParameter("a spending limit must be a number")
-    return quota.nano(limit)
+    key_id = _id_of(key)
+    given = validate(KeySettings, body)
+    _print_key(place.write("PATCH", f"/keys/{key_id}", key_admin.edit, key_id, body=given))
 
 
-def _spending(spent: int, limit: int | None) -> str:
-    from innerpond_serving.store.tables import NANO
+def _id_of(key: str) -> str:
+    """Only the id goes into a URL, even when the key itself was given."""
+    from innerpond_serving.store import key_admin, keys
 
-    text = f"${spent / NANO:.4f}"
-    if limit is not None:
-        text += f" of ${limit / NANO:g}"
-    return text
+    key_id = key.strip().removeprefix(keys.PREFIX).partition("_")[0]
+    key_admin.check_id(key_id)
+    return key_id
+
+
+def _print_key(key: Mapping[str, Any]) -> None:
+    from innerpond_serving.cli.failures import printable
+
+    facts = spending_and_limits(key)
+    if key["expires_at"] is not None:
+        facts.append(f"until {iso_time(key['expires_at'])}")
+    if key["overlap_ends_at"]:
+        facts.append(f"old secret until {iso_time(key['overlap_ends_at'])}")
+    if key["label"]:
+        facts.append(f'"{key["label"]}"')
+    print(printable(f"{key['id']}  {key['tenant']:16}  {key['state']:7}  {', '.join(facts)}"))

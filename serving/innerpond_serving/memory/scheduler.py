@@ -89,7 +89,7 @@ class MemoryScheduler:
         with suppress(RequestError):
             for is_local in (False, True):
                 key = await self._store.read(keys.with_id, scope.key_id) if scope.key_id else None
-                if key and key.revoked_at is not None:
+                if key and not key.is_usable:
                     break  # the backlog waits for a write by a key that can pay
                 if not await self._work_off_backlog(Caller(key), scope, is_local):
                     return

@@ -69,9 +69,7 @@ class Starter:
             panel_version=None,
             model=MEMORY,
         )
-        key = caller.key
-        if key:
-            key = replace(key, per_minute=None, concurrent=None)  # those limits are on debates
+        key = caller.key.for_upkeep() if caller.key else None
         row = NewRow(tenant=caller.tenant, replica=self._replica.id, has_text=False, upkeep_for=debate_id)
         claim = quota.Claim(least=Decimal(0), wanted=cap, most=cap)
         async with self._replica.place_for(start.debate_id, caller.tenant):

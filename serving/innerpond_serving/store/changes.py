@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from typing import Any
 
 import orjson
 import sqlalchemy as sa
@@ -13,3 +14,18 @@ def record(connection: sa.Connection, action: str, subject: str, details: Mappin
     """`action` is such as `key.created`. The details must hold no secret."""
     row = {"at": time.time(), "action": action, "subject": subject, "details": orjson.dumps(details).decode()}
     connection.execute(changes.insert(), row)
+
+
+def between(before: Mapping[str, object], after: Mapping[str, object]) -> dict[str, object]:
+    """The details of an edit."""
+    return {name: {"from": before[name], "to": new} for name, new in after.items() if new != before[name]}
+
+
+def listed(connection: sa.Connection, limit: int, after: int | None = None) -> dict[str, Any]:
+    """Newest first, from just after the change `after`."""
+    query = changes.select().order_by(changes.c.id.desc()).limit(limit + 1)
+    if after is not None:
+        query = query.where(changes.c.id < after)
+    rows = connection.execute(query).mappings().all()
+    shown = [{**row, "details": orjson.loads(row["details"])} for row in rows[:limit]]
+    return {"object": "list", "data": shown, "has_more": len(rows) > limit}

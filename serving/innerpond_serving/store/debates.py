@@ -58,9 +58,20 @@ def with_idempotency(connection: sa.Connection, digest: str, lock: bool = False)
 
 
 def recent(
-    connection: sa.Connection, limit: int | None, tenant: str | None = None, after: str = "", words: str = ""
+    connection: sa.Connection,
+    limit: int | None,
+    tenant: str | None = None,
+    after: str = "",
+    words: str = "",
+    *,
+    owner: str | None = None,
+    status: str | None = None,
+    since: float | None = None,
 ) -> list[Row]:
-    """Newest first, from just after the debate `after`, and with all the `words` in their titles."""
+    """Newest first, from just after the debate `after`, and with all the `words` in their titles.
+
+    `tenant` is whose debates the caller may see, and `owner` is whose it asks for.
+    """
     columns = debates.c
     query = (
         ROWS.where(columns.upkeep_for.is_(None))
@@ -69,6 +80,12 @@ def recent(
     )
     if tenant is not None:
         query = query.where(columns.tenant == tenant)
+    if owner is not None:
+        query = query.where(columns.tenant == owner)
+    if status is not None:
+        query = query.where(columns.status == status)
+    if since is not None:
+        query = query.where(columns.created_at >= since)
     if after:
         at = find(connection, after, tenant).created_at
         query = query.where(columns.created_at <= at, (columns.created_at < at) | (columns.id < after))

@@ -26,7 +26,9 @@ class Feedback(Document):
         return self
 
 
-def add_feedback(connection: sa.Connection, debate_id: str, tenant: str | None, given: Feedback) -> None:
+def add_feedback(
+    connection: sa.Connection, debate_id: str, tenant: str | None, given: Feedback, key_id: str | None = None
+) -> None:
     if not find(connection, debate_id, tenant).has_text and given.comment:
         raise RequestError(
             400, "text_not_stored", "No text is stored here, so leave out the comment.", "comment"
@@ -35,7 +37,18 @@ def add_feedback(connection: sa.Connection, debate_id: str, tenant: str | None, 
         raise RequestError(400, "invalid_value", "A debate cannot be better than itself.", "better_than")
     if given.better_than is not None:
         find(connection, given.better_than, tenant)
-    connection.execute(feedback.insert(), {"debate_id": debate_id, "at": time.time(), **dict(given)})
+    row = {"debate_id": debate_id, "at": time.time(), "key_id": key_id, **dict(given)}
+    connection.execute(feedback.insert(), row)
+
+
+def latest_rating(connection: sa.Connection, debate_id: str, key_id: str | None) -> int | None:
+    """By this key. Callers with no stored key count as one."""
+    columns = feedback.c
+    query = sa.select(columns.rating).where(
+        columns.debate_id == debate_id, columns.key_id == key_id, columns.rating.is_not(None)
+    )
+    rating: int | None = connection.scalar(query.order_by(columns.id.desc()).limit(1))
+    return rating
 
 
 def feedback_on(connection: sa.Connection, debate_id: str) -> list[dict[str, Any]]:

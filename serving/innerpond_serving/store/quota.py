@@ -1,28 +1,33 @@
-"""A key's limits. They are checked, and money is reserved, in the transaction that starts a debate."""
+"""A key's limits, and its tenant's. They are checked in the transaction that reserves a debate's money."""
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
+from typing import Any
 
 import sqlalchemy as sa
 
 from innerpond_serving.errors import RequestError
 from innerpond_serving.store.database import upsert
 from innerpond_serving.store.keys import Key
-from innerpond_serving.store.tables import NANO, debates, keys, spend
+from innerpond_serving.store.limits import Limits
+from innerpond_serving.store.tables import NANO, debates, keys, spend, tenants
 
 # No debate reserves more than this share of what is free, unless it needs to.
 _SHARE = 20
+KeyIds = Sequence[str] | sa.Select[Any]
 
 
 class MoneyHeld(RequestError):
-    """The key has the money, but its running debates have reserved it."""
+    """The key or its tenant has the money, but running debates have reserved it."""
 
     def __init__(self) -> None:
         message = (
-            "The rest of this key's spending limit is reserved by its running debates. Try again shortly."
+            "The rest of this key's or its tenant's spending limit is reserved by running debates. "
+            "Try again shortly."
         )
         super().__init__(429, "spend_reserved", message)
 
@@ -36,71 +41,115 @@ class Claim:
     most: Decimal  # its cap
 
 
+@dataclass(frozen=True, slots=True)
+class _Account:
+    """A key or a tenant, as something that has limits."""
+
+    noun: str
+    limits: Limits
+    table: sa.Table
+    row: sa.ColumnElement[bool]
+    key_ids: KeyIds  # whose debates and spending count against it
+
+
 def nano(usd: Decimal) -> int:
     return math.ceil(usd * NANO)
 
 
 def has_limits(key: Key) -> bool:
-    return bool(key.limits_spend or key.per_minute or key.concurrent)
+    return key.own.can_refuse or key.shared.can_refuse
 
 
 def check(connection: sa.Connection, key: Key) -> None:
     """Refuses a key that could start no debate now. It takes nothing, so it can precede costly work."""
-    running, _ = _running(connection, key.id)
-    _check_running(key, running)
-    if key.per_minute:
-        paced_until = connection.scalar(sa.select(keys.c.paced_until).where(keys.c.id == key.id))
-        _paced(key.per_minute, paced_until or 0)
-    if key.limits_spend:
-        _left(connection, key, least=1)
+    for account in _accounts(key):
+        running, _ = _running(connection, account)
+        _check_running(account, running)
+        if account.limits.per_minute:
+            _paced(account, connection.scalar(_pace_of(account)) or 0)
+        if account.limits.on_spend:
+            _left(connection, account, least=1)
 
 
 def reserve(connection: sa.Connection, key: Key | None, claim: Claim) -> Decimal:
     """What the debate may spend. The caller records that on its row, in the same transaction."""
-    if key is None or not has_limits(key):
+    if key is None:
         return claim.most
-    # The row's lock puts this key's admissions in a line, across replicas.
-    paced_until = connection.scalar(
-        sa.select(keys.c.paced_until).where(keys.c.id == key.id).with_for_update()
-    )
+    if not key.is_usable:  # it may have expired while its request waited
+        raise RequestError(401, "invalid_api_key", f"This key is {key.state}.")
     # Reservations are read before spending, so a debate that ends in between counts twice and not never.
-    running, reserved = _running(connection, key.id)
-    _check_running(key, running)
-    if key.per_minute:
-        paced_until = _paced(key.per_minute, paced_until or 0)
-        connection.execute(keys.update().where(keys.c.id == key.id).values(paced_until=paced_until))
+    reservations = [(account, _admit(connection, account)) for account in _accounts(key)]
     if not key.limits_spend:
         return claim.most
-    return _grant(connection, key, claim, reserved)
+    return _grant(connection, claim, reservations)
 
 
-def _check_running(key: Key, running: int) -> None:
-    if key.concurrent and running >= key.concurrent:
-        raise RequestError(429, "rate_limit_exceeded", f"This key may run {key.concurrent} debates at once.")
+def _accounts(key: Key) -> list[_Account]:
+    """Those with limits. The tenant's row is always locked before the key's, so replicas cannot deadlock."""
+    accounts = []
+    if key.shared.can_refuse:
+        accounts.append(
+            _Account("tenant", key.shared, tenants, tenants.c.name == key.tenant, _keys_of(key.tenant))
+        )
+    if key.own.can_refuse:
+        accounts.append(_Account("key", key.own, keys, keys.c.id == key.id, [key.id]))
+    return accounts
 
 
-def _grant(connection: sa.Connection, key: Key, claim: Claim, reserved: int) -> Decimal:
+def _keys_of(tenant: str) -> KeyIds:
+    """Revoked and expired ones too, or replacing a key would give its tenant money back."""
+    return sa.select(keys.c.id).where(keys.c.tenant == tenant)
+
+
+def _admit(connection: sa.Connection, account: _Account) -> int:
+    """Counts one more debate against its rate. Returns the money that its running debates hold."""
+    # The row's lock puts this account's admissions in a line, across replicas.
+    paced_until = connection.scalar(_pace_of(account).with_for_update(key_share=True))
+    running, reserved = _running(connection, account)
+    _check_running(account, running)
+    if account.limits.per_minute:
+        paced_until = _paced(account, paced_until or 0)
+        connection.execute(account.table.update().where(account.row).values(paced_until=paced_until))
+    return reserved
+
+
+def _check_running(account: _Account, running: int) -> None:
+    most = account.limits.concurrent
+    if most and running >= most:
+        raise RequestError(429, "rate_limit_exceeded", f"This {account.noun} may run {most} debates at once.")
+
+
+def _grant(connection: sa.Connection, claim: Claim, reservations: Sequence[tuple[_Account, int]]) -> Decimal:
     wanted = nano(claim.wanted)
     # With a tenth of what it wants, what is left of a debate is not worth its name.
-    left = _left(connection, key, least=max(nano(claim.least), wanted // 10))
-    free = max(0, left - reserved)
-    if free < wanted and reserved:
+    least = max(nano(claim.least), wanted // 10)
+    balances = [
+        (_left(connection, account, least), reserved)
+        for account, reserved in reservations
+        if account.limits.on_spend
+    ]
+    free = max(0, min(left - reserved for left, reserved in balances))
+    free_after_waiting = min(left for left, _ in balances)
+    if free < min(wanted, free_after_waiting):
         raise MoneyHeld
     granted = min(free, max(wanted, free // _SHARE))
     return min(claim.most, Decimal(granted) / NANO)
 
 
-def _left(connection: sa.Connection, key: Key, least: int) -> int:
+def _left(connection: sa.Connection, account: _Account, least: int) -> int:
     """Of its tighter spending limit. Raises `RequestError` if that is less than `least`."""
-    today, month = _totals(connection, key.id, spend.c.amount + spend.c.unconfirmed)
+    today, month = _totals(connection, account.key_ids, spend.c.amount + spend.c.unconfirmed)
+    limits = account.limits
     allowances = []
-    if key.daily is not None:
-        allowances.append((max(key.daily - today, 0), "daily"))
-    if key.monthly is not None:
-        allowances.append((max(key.monthly - month, 0), "monthly"))
+    if limits.daily is not None:
+        allowances.append((max(limits.daily - today, 0), "daily"))
+    if limits.monthly is not None:
+        allowances.append((max(limits.monthly - month, 0), "monthly"))
     left, period = min(allowances)
     if left < least:
-        message = f"This key has ${left / NANO:.6f} of its {period} limit left, which is too little."
+        message = (
+            f"This {account.noun} has ${left / NANO:.6f} of its {period} limit left, which is too little."
+        )
         raise RequestError(429, "insufficient_quota", message)
     return left
 
@@ -115,40 +164,65 @@ def bill(connection: sa.Connection, key_id: str, amount: int, unconfirmed: int =
 
 def spent(connection: sa.Connection, key_id: str) -> tuple[int, int]:
     """Today and this month, in UTC."""
-    return _totals(connection, key_id, spend.c.amount)
+    return _totals(connection, [key_id], spend.c.amount)
 
 
 def unconfirmed(connection: sa.Connection, key_id: str) -> tuple[int, int]:
     """What counts against its limits beyond that."""
-    return _totals(connection, key_id, spend.c.unconfirmed)
+    return _totals(connection, [key_id], spend.c.unconfirmed)
 
 
-def _totals(connection: sa.Connection, key_id: str, column: sa.ColumnElement[int]) -> tuple[int, int]:
+def spending_of_key(connection: sa.Connection, key_id: str) -> dict[str, float]:
+    return _spending(connection, [key_id])
+
+
+def spending_of_tenant(connection: sa.Connection, tenant: str) -> dict[str, float]:
+    return _spending(connection, _keys_of(tenant))
+
+
+def _spending(connection: sa.Connection, key_ids: KeyIds) -> dict[str, float]:
+    """As the API shows it."""
+    today, month = _totals(connection, key_ids, spend.c.amount)
+    _, unsure = _totals(connection, key_ids, spend.c.unconfirmed)
+    return {
+        "spent_today_usd": today / NANO,
+        "spent_month_usd": month / NANO,
+        "unconfirmed_month_usd": unsure / NANO,
+    }
+
+
+def _totals(connection: sa.Connection, key_ids: KeyIds, column: sa.ColumnElement[int]) -> tuple[int, int]:
     today = datetime.now(UTC).date()
-    query = sa.select(spend.c.day, column.label("amount")).where(
-        spend.c.key_id == key_id, spend.c.day >= today.replace(day=1)
+    query = sa.select(spend.c.day, sa.func.sum(column)).where(
+        spend.c.key_id.in_(key_ids), spend.c.day >= today.replace(day=1)
     )
-    days = {row.day: row.amount for row in connection.execute(query)}
+    days = {day: int(amount) for day, amount in connection.execute(query.group_by(spend.c.day))}
     return days.get(today, 0), sum(days.values())
 
 
-def _running(connection: sa.Connection, key_id: str) -> tuple[int, int]:
+def _running(connection: sa.Connection, account: _Account) -> tuple[int, int]:
     totals = sa.select(
         sa.func.count().filter(debates.c.upkeep_for.is_(None)),
         sa.func.coalesce(sa.func.sum(debates.c.reserved), 0),
     )
     count, reserved = connection.execute(
-        totals.where(debates.c.status == "running", debates.c.key_id == key_id)
+        totals.where(debates.c.status == "running", debates.c.key_id.in_(account.key_ids))
     ).one()
     return count, int(reserved)
 
 
-def _paced(per_minute: int, paced_until: float) -> float:
+def _pace_of(account: _Account) -> sa.Select[Any]:
+    return sa.select(account.table.c.paced_until).where(account.row)
+
+
+def _paced(account: _Account, paced_until: float) -> float:
     """A token bucket that holds one minute's requests. Gives its state after one more."""
+    per_minute = account.limits.per_minute
+    assert per_minute
     now = time.time()
     paced_until = max(paced_until, now) + 60 / per_minute
     wait_s = paced_until - now - 60
     if wait_s > 0.001:
-        message = f"This key may start {per_minute} debates a minute."
+        message = f"This {account.noun} may start {per_minute} debates a minute."
         raise RequestError(429, "rate_limit_exceeded", message, retry_after_s=wait_s)
     return paced_until

@@ -76,6 +76,7 @@ feedback = sa.Table(
     sa.Column("rating", sa.Integer),
     sa.Column("better_than", sa.ForeignKey("debates.id", ondelete="SET NULL"), index=True),
     sa.Column("comment", sa.Text, nullable=False),
+    sa.Column("key_id", sa.String(16)),  # that gave it
 )
 
 # A replica's lease covers all its debates, so renewing it costs one write however many there are.
@@ -100,6 +101,18 @@ keys = sa.Table(
     sa.Column("monthly", sa.BigInteger),
     sa.Column("is_local", sa.Boolean, nullable=False),
     sa.Column("paced_until", sa.Double, nullable=False),
+    sa.Column("label", sa.Text, nullable=False, server_default=""),
+    sa.Column("expires_at", sa.Double),
+    sa.Index("ix_keys_tenant", "tenant"),
+)
+
+# The secrets that keys had before they were rotated.
+old_secrets = sa.Table(
+    "old_secrets",
+    metadata,
+    sa.Column("digest", sa.String(64), primary_key=True),
+    sa.Column("key_id", sa.String(16), nullable=False, index=True),
+    sa.Column("works_until", sa.Double, nullable=False),
 )
 
 tenants = sa.Table(
@@ -108,6 +121,12 @@ tenants = sa.Table(
     sa.Column("name", sa.String(64), primary_key=True),
     sa.Column("webhook_url", sa.Text),
     sa.Column("webhook_salt", sa.String(32)),  # from which, with a key that is not stored, its secret follows
+    sa.Column("per_minute", sa.Integer),
+    sa.Column("concurrent", sa.Integer),
+    sa.Column("daily", sa.BigInteger),
+    sa.Column("monthly", sa.BigInteger),
+    sa.Column("is_local", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("paced_until", sa.Double, nullable=False, server_default="0"),
 )
 
 changes = sa.Table(

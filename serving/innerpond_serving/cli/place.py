@@ -1,0 +1,47 @@
+"""Where an administrative command does its work: on a running server, or straight in the store."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from innerpond_serving.cli.flags import open_store
+from innerpond_serving.cli.remote import call, check_one_place
+
+if TYPE_CHECKING:
+    from innerpond.validation import Document
+
+Reply = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Each method takes a route under /v1/admin, and the query that the route runs, with its arguments."""
+
+    config: Path | None
+    url: str | None
+
+    def __post_init__(self) -> None:
+        check_one_place(self.config, self.url)
+
+    def read(self, path: str, query: Callable[..., Reply], **filters: Any) -> Reply:
+        if self.url:
+            return self._call("GET", path, filters=filters)
+        with open_store(self.config) as store:
+            return store.read_now(query, **filters)
+
+    def write(
+        self, method: str, path: str, query: Callable[..., Reply], *names: str, body: "Document | None" = None
+    ) -> Reply:
+        if self.url:
+            return self._call(method, path, body.model_dump(exclude_unset=True) if body else None)
+        arguments = [*names, body] if body else names
+        with open_store(self.config) as store:
+            return store.write_now(query, *arguments)
+
+    def _call(
+        self, method: str, path: str, body: Any = None, filters: Mapping[str, Any] | None = None
+    ) -> Reply:
+        assert self.url
+        reply: Reply = call(self.url, method, f"/admin{path}", body, filters).json()
+        return reply

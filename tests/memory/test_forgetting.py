@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from innerpond.memory.records import Memory
 from innerpond_serving.cli.main import app
-from innerpond_serving.store import keys, memories, memory_changes, scopes
+from innerpond_serving.store import memories, memory_changes, scopes
 from tests.debate.cast import kind_of
 from tests.debate.test_draft import REPORT
 from tests.harness import prompt, until
@@ -175,10 +175,10 @@ async def test_a_job_in_flight_neither_sends_a_forgotten_note_again_nor_stores_i
 
 
 @on_sqlite
-async def test_upkeep_is_not_run_on_a_revoked_key(keeper, served):
-    revoked, live = served.with_key(), served.with_key()
-    served.store.write_now(keys.revoke, revoked.key.id)
-    served.store.write_now(memory_changes.add_note, "acme", "x", revoked.key.id, Memory("observation", NOTE))
+@pytest.mark.parametrize("end", ["revoked_at", "expires_at"])
+async def test_upkeep_is_not_run_on_a_revoked_or_expired_key(keeper, served, end):
+    ended, live = served.with_key(**{end: 1}), served.with_key()
+    served.store.write_now(memory_changes.add_note, "acme", "x", ended.key.id, Memory("observation", NOTE))
     await until(lambda: not served.store.read_now(scopes.due))
     assert served.bodies == []
     await keeper.post(caller=live, text="Lunch is at noon.")

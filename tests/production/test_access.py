@@ -4,6 +4,7 @@ import re
 import pytest
 import sqlalchemy as sa
 
+from innerpond_serving.api.access import ADMIN_PREFIX
 from innerpond_serving.api.openapi import describe
 from innerpond_serving.store import keys, quota
 from innerpond_serving.store.tables import NANO, metadata
@@ -26,16 +27,21 @@ async def test_every_route_needs_a_live_key_and_hides_other_tenants(served):
     owner, stranger, revoked = served.with_key("a"), served.with_key("b"), served.with_key("a")
     debate = (await owner.settled(await owner.background()))["id"]
     served.store.write_now(keys.revoke, revoked.key.id)
-    calls, walked = len(served.bodies), 0
+    calls, walked, administrative = len(served.bodies), 0, 0
     for method, route in routes(served.app):
         path = re.sub(r"{\w+}", debate, route)
         for caller in (served, revoked):
             assert (await caller.call(method, path, {}))[0] == (200 if route in OPEN else 401), route
+        if route.startswith(ADMIN_PREFIX):
+            for name in (owner.key.id, owner.key.tenant):  # not even its own
+                assert (await owner.call(method, re.sub(r"{\w+}", name, route), {}))[0] == 403, route
+            administrative += 1
         if "{debate_id}" in route:
             body = {"rating": 5} if route.endswith("feedback") else {}
             assert (await stranger.call(method, path, body))[0] == 404, route
             walked += 1
     assert walked == 7
+    assert administrative >= 10
     assert len(served.bodies) == calls
     assert [(await served.call("GET", path))[0] for path in ("/", "/web/app.js", "/web/x")] == [200, 200, 401]
     previous = {"model": "innerpond", "input": "And?", "previous_response_id": f"resp_{debate}"}
@@ -48,6 +54,13 @@ async def test_every_route_needs_a_live_key_and_hides_other_tenants(served):
         debate
     ]
     assert owner.secret not in everything_stored(served.store)
+
+
+async def test_a_server_that_is_open_to_all_cannot_be_administered(served):
+    assert (await served.call("GET", "/v1/debates"))[0] == 200
+    for method, route in routes(served.app):
+        if route.startswith(ADMIN_PREFIX):
+            assert (await served.call(method, re.sub(r"{\w+}", "a", route), {}))[0] == 401, route
 
 
 async def test_metrics_take_their_own_token_or_port(stack, monkeypatch):

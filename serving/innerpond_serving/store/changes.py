@@ -26,6 +26,9 @@ def listed(connection: sa.Connection, limit: int, after: int | None = None) -> d
     query = changes.select().order_by(changes.c.id.desc()).limit(limit + 1)
     if after is not None:
         query = query.where(changes.c.id < after)
-    rows = connection.execute(query).mappings().all()
-    shown = [{**row, "details": orjson.loads(row["details"])} for row in rows[:limit]]
+    rows = connection.execute(query).all()
+    shown = [
+        {"id": id, "at": at, "action": action, "subject": subject, "details": orjson.loads(details)}
+        for id, at, action, subject, details in rows[:limit]
+    ]
     return {"object": "list", "data": shown, "has_more": len(rows) > limit}

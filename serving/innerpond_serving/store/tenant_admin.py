@@ -53,6 +53,9 @@ def put(connection: sa.Connection, name: str, given: TenantSettings) -> dict[str
     is_same_url = given.webhook_url in (before.webhook_url, _without_secrets(before.webhook_url))
     has_new_url = "webhook_url" in given.model_fields_set and not is_same_url
     if has_new_url:
+        if _HIDDEN in (given.webhook_url or ""):
+            message = f"`webhook_url`: {_HIDDEN} stands for a part that is not shown. Give the whole URL."
+            raise RequestError(400, "invalid_value", message, "webhook_url")
         columns |= {"webhook_url": given.webhook_url, "webhook_salt": None}
     if columns:
         connection.execute(tenants.update().where(tenants.c.name == name).values(columns))

@@ -18,7 +18,7 @@ from innerpond_router.simulator.provider import FAILURES, Behaviour, SimulatedPr
 from innerpond_serving.config import Config, resolved
 from innerpond_serving.errors import RequestError
 from innerpond_serving.request import Caller, Options, RunRequest
-from innerpond_serving.store import debates, keys, quota, tables
+from innerpond_serving.store import debates, keys, quota, tables, usage_report
 from innerpond_serving.store.database import Store
 from innerpond_serving.store.tables import NANO
 from innerpond_serving.wiring import endpoints_of
@@ -171,6 +171,26 @@ def check(case, prices):
         assert spent[key.id] * NANO <= key.daily
 
 
+def check_usage(case):
+    """The ledger holds the earlier cases' keys too, whose debates have been deleted."""
+    store = case.store
+    expected = defaultdict(Counter)
+    for row in store.read_now(lambda connection: connection.execute(tables.debates.select()).all()):
+        for receipt in Transcript(store.read_now(debates.log, row.id)).receipts:
+            expected[row.tenant, row.key_id, receipt.model].update(
+                calls=1,
+                prompt_tokens=receipt.usage.prompt_tokens,
+                completion_tokens=receipt.usage.completion_tokens,
+                cost_usd=receipt.cost_usd,
+            )
+    found = {}
+    for line in store.read_now(usage_report.report, usage_report.Question(("tenant", "key", "model"))):
+        if line["key"] in [key.id for key in case.keys]:
+            groups = line.pop("tenant"), line.pop("key"), line.pop("model")
+            found[groups] = Counter(line)
+    assert found == expected
+
+
 @pytest.mark.timeout(3600)
 def test_the_promises_hold_under_faults(tmp_path):
     endpoints = {
@@ -187,6 +207,7 @@ def test_the_promises_hold_under_faults(tmp_path):
             try:
                 case.run()
                 check(case, prices)
+                check_usage(case)
             except Exception as error:
                 error.add_note(f"seed {seed}")
                 raise

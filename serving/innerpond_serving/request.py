@@ -114,6 +114,7 @@ class RunRequest:
     echoed: dict[str, Any] | None = None  # stored, so that any replica can repeat it
     files: tuple[FilePart, ...] = ()  # the service reads these, and makes them the request's attachments
     texts: Mapping[str, IndexedText] = field(default_factory=dict)  # what it read, by attachment
+    user: str = ""  # the caller's name for whoever asked, which only the ledger of usage reads
 
     @property
     def inline_texts(self) -> list[IndexedText]:

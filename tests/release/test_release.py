@@ -3,8 +3,10 @@
 import json
 import shutil
 import sqlite3
+from collections import Counter, defaultdict
 from contextlib import closing
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import alembic.command
@@ -16,6 +18,7 @@ from typer.testing import CliRunner
 from innerpond_serving.cli.main import app
 from innerpond_serving.config import load_config
 from innerpond_serving.store import quota
+from innerpond_serving.store.usage_report import FIGURES
 from tests.harness import innerpond, prompt
 from tests.production.test_no_lost_work import assert_each_turn_was_spoken_once
 from tests.release.freeze import RULE, asking
@@ -138,6 +141,32 @@ async def test_its_keys_work_and_keep_their_spending(acme):
     spent_today, _ = acme.store.read_now(quota.spent, SHOWN["keys"]["acme"].split("_")[1])
     assert spent_today / 1e9 >= sum(debate["cost_usd"] for debate in debates) > 0
     assert "of $5 today" in (await innerpond("keys", "list")).out
+
+
+def test_its_usage_is_that_of_its_receipts(stored_events):
+    expected = defaultdict(Counter)
+    with closing(sqlite3.connect(":memory:")) as released:
+        released.executescript((RELEASE / "store.sql").read_text(encoding="utf-8"))
+        rows = released.execute(
+            "SELECT tenant, at, data FROM events JOIN debates ON id = debate_id"
+        ).fetchall()
+    for tenant, at, data in rows:
+        if (event := json.loads(data))["type"] == "call.finished":
+            receipt = event["receipt"]
+            tokens = {name: receipt["usage"][name] for name in ("prompt_tokens", "completion_tokens")}
+            month = f"{datetime.fromtimestamp(at, UTC):%Y-%m}"
+            expected[tenant, receipt["model"], month].update(
+                tokens, calls=1, cost_usd=Decimal(receipt["cost_usd"])
+            )
+    times = [at for _, at, _ in rows]
+    only_calls = ["--since", str(min(times) - 1), "--until", str(max(times) + 1)]
+    for more in ([], ["--group-by", "user"], ["--group-by", "user,day"], only_calls):
+        asking = ["usage", "--group-by", "tenant,model,month", "--format", "json", *more]
+        printed = CliRunner().invoke(app, asking, catch_exceptions=False).stdout
+        found = defaultdict(Counter)
+        for line in json.loads(printed, parse_float=Decimal)["data"]:
+            found[line["tenant"], line["model"], line["month"]].update({name: line[name] for name in FIGURES})
+        assert found == expected and len(expected) >= 3
 
 
 async def test_its_idempotency_keys_still_replay(acme):

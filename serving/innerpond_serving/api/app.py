@@ -20,6 +20,7 @@ from innerpond_serving.api import (
     page,
     responses,
     stored_responses,
+    usage,
 )
 from innerpond_serving.api.access import RequireKey
 from innerpond_serving.api.answering import ID_HEADER
@@ -78,7 +79,7 @@ def build_app(
             await gateway.drain()  # no connection keeps a background debate's replica alive
 
     app = FastAPI(title="InnerPond", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
-    for module in (chat, responses, stored_responses, debates, files, memories, operations, page):
+    for module in (chat, responses, stored_responses, debates, files, memories, usage, operations, page):
         app.include_router(module.routes)
     for middleware in (LimitReads, RequireKey, EndEveryRequest):  # from the inside out
         app.add_middleware(middleware)

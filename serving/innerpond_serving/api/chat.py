@@ -74,6 +74,7 @@ def run_request_of(request: Request, chat: Chat, is_background: bool = False) ->
         idempotency_key=request.headers.get("idempotency-key", "").strip(),
         traceparent=request.headers.get("traceparent", ""),
         files=chat.files,
+        user=chat.user,
     )
 
 

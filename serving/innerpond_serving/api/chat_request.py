@@ -24,6 +24,7 @@ from innerpond_serving.api.sampling import Sampling, sampling_of
 from innerpond_serving.api.tools import tools_of
 from innerpond_serving.errors import RequestError
 from innerpond_serving.request import ONLY_FILES, FilePart, Options
+from innerpond_serving.store.usage import storable
 
 MOST_MESSAGES = 1000
 _MOST_TOOL_CALLS = 10_000  # in all the messages together
@@ -124,6 +125,7 @@ class ChatBody(Lenient):
     tools: list[dict[str, Any]] = Field([], max_length=128)
     parallel_tool_calls: bool = True
     tool_choice: Any = "auto"
+    user: Any = None
     # `parse_chat` validates this, so that an error can suggest the key that was meant.
     innerpond: Annotated[Options, SkipValidation] = Options()
 
@@ -163,6 +165,7 @@ class Chat:
     include_usage: bool
     notes: tuple[str, ...]
     files: tuple[FilePart, ...] = ()
+    user: str = ""
 
     @property
     def is_housekeeping(self) -> bool:
@@ -210,6 +213,7 @@ def parse_chat(data: Any) -> Chat:
         include_usage=body.stream_options.include_usage,
         notes=notes,
         files=files_in(data["messages"]),
+        user=_user(body.user),
     )
 
 
@@ -223,6 +227,11 @@ async def check_schema(chat: Chat, param: str = "response_format") -> None:
         raise RequestError(
             400, "invalid_value", f"`{param}`: this is not a valid JSON schema: {fault}.", param
         )
+
+
+def _user(given: Any) -> str:
+    """It only labels usage, so no value is worth a refusal. Some clients send a number."""
+    return storable(str(given)) if type(given) in (str, int) else ""
 
 
 def _request(body: ChatBody, tools: Tools | None, sampling: Sampling) -> Request:

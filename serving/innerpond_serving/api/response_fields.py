@@ -24,7 +24,6 @@ _HARMLESS = frozenset(
         "prompt_cache_retention",
         "safety_identifier",
         "stream_options",
-        "user",
     }
 )
 # The values that ask for what is done anyway.

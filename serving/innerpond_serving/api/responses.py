@@ -37,6 +37,7 @@ _SAME_IN_CHAT = (
     "tools",
     "tool_choice",
     "parallel_tool_calls",
+    "user",
     "innerpond",
 )
 _MOST_RECALLED_CHARS = 8 << 20  # that a request may bring in from earlier responses
@@ -67,6 +68,7 @@ class ResponsesBody(Lenient):
     tool_choice: Any = "auto"
     parallel_tool_calls: bool = True
     metadata: dict[str, str] = {}
+    user: Any = None
     innerpond: Annotated[Options, SkipValidation] = Options()
 
 
@@ -91,7 +93,7 @@ async def create_response(request: Request) -> Response:
 
 
 def _echoed(body: ResponsesBody) -> Item:
-    echoed = body.model_dump(exclude={"input", "stream", "innerpond"})
+    echoed = body.model_dump(exclude={"input", "stream", "user", "innerpond"})
     echoed |= {name: echoed[name] or None for name in ("instructions", "previous_response_id")}
     return echoed | {"created_at": int(time.time())}
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from innerpond_serving.cli import debates, keys, memory
+from innerpond_serving.cli import debates, keys, memory, usage
 from innerpond_serving.cli.flags import ConfigFlag
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app = typer.Typer(
 app.add_typer(debates.app, name="debates")
 app.add_typer(keys.app, name="keys")
 app.add_typer(memory.app, name="memory")
+app.command()(usage.usage)
 
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
 

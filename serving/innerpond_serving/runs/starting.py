@@ -139,7 +139,7 @@ class Starter:
             try:
                 async with asyncio.timeout(max(trial.seconds_left, 0) + 0.3):
                     cached = await self._look_up(run_request, start)
-                    row = self._row(run_request, cached)
+                    row = self._row(run_request, start, cached)
                     start = await self._store.write(
                         open_debate, start, row, caller.key, claim, run_request.inline_texts
                     )
@@ -168,7 +168,7 @@ class Starter:
         key = run_request.caller.key
         return preflight(trial, Transcript([start]), dearest, forecast=key is not None and key.limits_spend)
 
-    def _row(self, run_request: RunRequest, cached: cache.CacheResult) -> NewRow:
+    def _row(self, run_request: RunRequest, start: DebateStarted, cached: cache.CacheResult) -> NewRow:
         has_text = self._live.snapshot.config.retention.text
         return NewRow(
             tenant=run_request.caller.tenant,
@@ -178,6 +178,8 @@ class Starter:
             fingerprint=run_request.fingerprint if run_request.idempotency and has_text else None,
             answer_key=cached.answer_key,
             brief_key=cached.brief_key,
+            end_user=run_request.user or None,
+            label=self._live.snapshot.catalog.label(start),
         )
 
 

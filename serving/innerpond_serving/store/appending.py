@@ -1,4 +1,4 @@
-"""Adds events to a debate's log, and keeps its row and its key's spending in step.
+"""Adds events to a debate's log, and keeps its row, its key's spending and the usage ledger in step.
 
 An append names the length that it expects the log to have. So of two replicas that both think they own a
 debate, only one can write, and so only one can spend.
@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from innerpond import events
-from innerpond_serving.store import codec, prompts, quota, tables
+from innerpond_serving.store import codec, prompts, quota, tables, usage
 from innerpond_serving.store.database import Query
 from innerpond_serving.store.event_log import TimedEvent
 from innerpond_serving.store.tables import debates
@@ -116,6 +116,8 @@ def append_all(connection: sa.Connection, batches: Sequence[Batch]) -> set[str]:
     prompts.save(connection, part_rows)
     for bill in sorted(bills):  # in one order everywhere, so that replicas cannot deadlock
         quota.bill(connection, *bill)
+    stored = [(batch.debate_id, batch.entries) for batch in batches if batch.debate_id not in refused]
+    usage.record(connection, stored)  # its locks come last
     return refused
 
 

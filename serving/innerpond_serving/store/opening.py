@@ -39,6 +39,8 @@ class NewRow:
     answer_key: str | None = None
     brief_key: str | None = None
     upkeep_for: str | None = None
+    end_user: str | None = None
+    label: str | None = None
 
 
 def open_debate(

@@ -29,6 +29,8 @@ debates = sa.Table(
     # Whose it is.
     sa.Column("tenant", sa.String(64), nullable=False, server_default=""),
     sa.Column("key_id", sa.String(16)),
+    sa.Column("end_user", sa.String(256)),  # the request's `user`
+    sa.Column("label", sa.String(64)),  # its panel in the ledger of usage: never a name from the request
     sa.Column("reserved", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("billed", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("unconfirmed", sa.BigInteger, nullable=False, server_default="0"),  # as in `spend`
@@ -129,6 +131,36 @@ spend = sa.Table(
     sa.Column("amount", sa.BigInteger, nullable=False),
     # What calls with no known usage may have cost beyond their estimates. It counts against the limits too.
     sa.Column("unconfirmed", sa.BigInteger, nullable=False, server_default="0"),
+)
+
+
+def _usage_columns(is_keyed: bool) -> list[sa.Column[Any]]:
+    groups: dict[str, Any] = {
+        "at": sa.BigInteger,  # in Unix microseconds, as is the start of its `month`
+        "tenant": sa.String(64),
+        "key_id": sa.String(16),
+        "end_user": sa.String(256),
+        "model": sa.String(256),
+        "panel": sa.String(64),
+        "depth": sa.Integer,  # of the money: see `exact_usd.py`
+    }
+    figures = ("month", "calls", "prompt_tokens", "completion_tokens", "dollars", "nanos", "attos")
+    return [
+        *(sa.Column(name, kind, nullable=False, primary_key=is_keyed) for name, kind in groups.items()),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in figures),
+    ]
+
+
+# The ledger of usage: every receipt, and their totals by day and month. See `usage.py`.
+usage_calls = sa.Table(
+    "usage_calls", metadata, *_usage_columns(is_keyed=False), sa.Index("ix_usage_calls_at", "at")
+)
+usage_totals = sa.Table(
+    "usage_totals",
+    metadata,
+    sa.Column("rollup", sa.Integer, primary_key=True),
+    *_usage_columns(is_keyed=True),
+    sqlite_with_rowid=False,
 )
 
 scopes = sa.Table(

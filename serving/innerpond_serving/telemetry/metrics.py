@@ -1,4 +1,4 @@
-"""Prometheus metrics, derived from events. Every label value comes from the configuration."""
+"""Prometheus metrics, derived from events. No label value comes from a request."""
 
 import asyncio
 import time
@@ -19,6 +19,7 @@ _TOKENS = (250, 1000, 2500, 5000, 10_000, 20_000, 40_000, 80_000, 160_000, 640_0
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 45, 60, 90, 120, 240, 600)
 _OUTCOMES = ("completed", "failed", "cancelled")
 _REFUSALS = ("overloaded", "rate_limit_exceeded", "insufficient_quota", "spend_reserved", "store_error")
+MOST_TENANTS = 100  # that a replica names in its labels
 
 
 class Metrics:
@@ -44,6 +45,8 @@ class Metrics:
         self.rounds = histogram("debate_rounds", "Rounds of a debate", (0, 1, 2, 3, 4, 6, 8), "panel")
         self.tokens = counter("tokens", "Upstream tokens; cached is part of prompt", "role", *where, "kind")
         self.cost = counter("cost_usd", "Upstream cost in US dollars", "role", *where)
+        self.tenant_cost = counter("tenant_cost_usd", "Upstream cost in US dollars, by who asked", "tenant")
+        self._named_tenants: set[str] = set()
         self.large_cost = counter("all_large_cost_usd", "What the same calls would cost on the large tier")
         self.role_seconds = counter("role_seconds", "Time in calls, by who made them", "role")
         self.calls = counter("calls", "Attempts, by how they ended", *where, "status")
@@ -93,6 +96,14 @@ class Metrics:
             self.queue.labels(*where).set(max(0, state.load - state.slots.most_for_one))
             self.in_flight.labels(*where).set(min(state.load, state.slots.most_for_one))
 
+    def cost_of(self, tenant: str) -> Counter:
+        """The first tenants that it sees get a series each, and later ones share `other`."""
+        if len(self._named_tenants) < MOST_TENANTS:
+            self._named_tenants.add(tenant)
+        if tenant not in self._named_tenants:
+            return self.tenant_cost.labels("other")
+        return self.tenant_cost.labels(tenant or "(none)")
+
     def count_refusal(self, code: str) -> None:
         if code in _REFUSALS:
             self.refused.labels(code).inc()
@@ -141,6 +152,7 @@ class _RunCounter:
     def __init__(self, metrics: Metrics, info: RunInfo) -> None:
         self._metrics = metrics
         self._panel = info.label
+        self._tenant_cost = metrics.cost_of(info.tenant)
         self._began = time.monotonic()
         self._transcript = Transcript()
         self._counted = 0  # receipts that an earlier ending has put into the histograms
@@ -154,6 +166,7 @@ class _RunCounter:
     def see(self, event: events.Event) -> None:
         self._transcript.apply(event)
         if isinstance(event, events.CallFinished):
+            self._tenant_cost.inc(float(event.receipt.cost_usd))
             # An inline panel's role names come from the request.
             self._metrics.count_call(
                 event.receipt, "inline" if self._panel == "inline" else event.receipt.role

@@ -26,9 +26,10 @@ DAMAGE = {
 }
 
 
-def stored_bytes(store):
+def stored_bytes(store, but=()):
+    counted = [table for table in tables.metadata.sorted_tables if table not in but]
     with store.engine.connect() as connection:
-        rows = [row for table in tables.metadata.sorted_tables for row in connection.execute(table.select())]
+        rows = [row for table in counted for row in connection.execute(table.select())]
     return sum(len(str(value).encode()) for row in rows for value in row)
 
 
@@ -76,7 +77,8 @@ async def test_a_long_question_is_not_stored_again_with_every_call(stack, model)
     assert stored <= set(map(prompt, stack.bodies))
     assert sum(map(len, stored)) > 400_000
     await stack.call("DELETE", f"/v1/debates/{account['debate_id']}")
-    assert stored_bytes(stack.store) < 1000
+    assert stored_bytes(stack.store, but=(tables.usage_calls, tables.usage_totals)) < 1000
+    assert stored_bytes(stack.store) < 3000
 
 
 async def test_only_an_export_with_prompts_reads_them(served):

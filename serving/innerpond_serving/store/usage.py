@@ -24,7 +24,7 @@ AMOUNTS = ("calls", "prompt_tokens", "completion_tokens", "dollars", "nanos", "a
 _KEY = tuple(column.name for column in usage_totals.primary_key)
 _INSERT_CALLS = usage_calls.insert()
 _OWNERS = sa.select(
-    debates.c["id", "tenant", "key_id", "end_user", "label", "panel", "upkeep_for", "has_text"]
+    *debates.c["id", "tenant", "key_id", "end_user", "label", "panel", "upkeep_for", "has_text"]
 ).where(debates.c.id.in_(sa.bindparam("ids", expanding=True)))
 _Row = dict[str, Any]
 

@@ -32,7 +32,7 @@ class Question:
 
 def report(connection: sa.Connection, question: Question) -> list[Line]:
     """In the order of the groups' values. With no groups there is always one line."""
-    rows = connection.execute(_query(question)).all()
+    rows: Sequence[Sequence[Any]] = connection.execute(_query(question)).all()
     if len(rows) > MOST_ROWS:
         message = f"This report has over {MOST_ROWS} rows. Ask for a shorter time, or for fewer groups."
         raise RequestError(400, "too_many_rows", message, "group_by")

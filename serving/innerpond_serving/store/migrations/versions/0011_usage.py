@@ -87,8 +87,8 @@ def _rows_of(stored: Any) -> list[dict[str, Any]]:
         return []
     receipt = event.receipt
     tokens = receipt.usage
-    figures = (tokens.prompt_tokens, tokens.completion_tokens, receipt.cost_usd)
-    if max(map(abs, figures)) > _MOST or receipt.cost_usd.adjusted() < -_MOST_DECIMALS:
+    figures = (tokens.prompt_tokens, tokens.completion_tokens, float(receipt.cost_usd))
+    if any(abs(figure) > _MOST for figure in figures) or receipt.cost_usd.adjusted() < -_MOST_DECIMALS:
         return []
     at = int(float(stored.at) * periods.SECOND)
     groups = {

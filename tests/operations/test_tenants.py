@@ -155,6 +155,8 @@ async def test_a_tenant_adopts_what_was_made_without_a_key(either_store, served)
     served.bodies.clear()
     await acme.post(model=DIRECT, messages=asking(by_id(file.id)))
     assert FACT in prompt(served.bodies[0])
+    usage = (await as_administrator(served).call("GET", "/v1/usage?group_by=tenant"))[1]["data"]
+    assert [row["tenant"] for row in usage] == ["acme"]
     assert (await administer(served, "POST", "/tenants/other/adopt"))["debates"] == 0
     assert (await administer(served, "GET", "/changes"))["data"][0]["action"] == "tenant.adopted"
 

@@ -1,18 +1,12 @@
 """Reads what a report of usage is asked for, in a URL or on the command line."""
 
 import math
-import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from fractions import Fraction
 
 from innerpond.validation import suggest
 from innerpond_serving.errors import RequestError
-from innerpond_serving.store import periods
+from innerpond_serving.store import moments, periods
 from innerpond_serving.store.usage_report import GROUPS, Question
-
-_SECONDS = re.compile(r"[0-9]{1,20}(\.[0-9]{1,20})?")
-_DATE_WITHOUT_DASHES = re.compile(r"20([0-9]{2}){1,3}")  # as seconds, it would quietly mean 1970
 
 
 def parse_question(since: str, until: str, group_by: Sequence[str], tenant: str | None) -> Question:
@@ -35,7 +29,7 @@ def parse_groups(group_by: Sequence[str]) -> tuple[str, ...]:
 
 def _moment(text: str, param: str) -> int:
     try:
-        moment = _parse_moment(text)
+        moment = math.ceil(moments.exact_seconds(text) * periods.SECOND)
     except ValueError:
         message = (
             f"`{param}`: `{text[:40]}` is not a date (2026-11-01), a time (2026-11-01T09:30:00Z) or Unix "
@@ -46,14 +40,3 @@ def _moment(text: str, param: str) -> int:
         message = f"`{param}`: `{text[:40]}` is after the year 9999. Give seconds, not milliseconds."
         raise RequestError(400, "invalid_value", message, param)
     return min(max(moment, 0), periods.END)
-
-
-def _parse_moment(text: str) -> int:
-    if _DATE_WITHOUT_DASHES.fullmatch(text):
-        raise ValueError(text)
-    if _SECONDS.fullmatch(text):
-        return math.ceil(Fraction(text) * periods.SECOND)
-    if re.match(r"[0-9-]{10}[+-]", text):  # Python would take a date's offset for its time of day
-        raise ValueError(text)
-    time = datetime.fromisoformat(text)
-    return periods.moment_of(time if time.tzinfo else time.replace(tzinfo=UTC))

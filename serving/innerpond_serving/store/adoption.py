@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from innerpond_serving.errors import RequestError
-from innerpond_serving.store import changes, tenant_admin
+from innerpond_serving.store import changes, tenant_admin, usage
 from innerpond_serving.store.settings import Adoption
 from innerpond_serving.store.tables import debates, scopes, uploads
 
@@ -16,7 +16,7 @@ _IS_UNDER_WAY = debates.c.status.in_(("running", "queued"))
 
 
 def adopt(connection: sa.Connection, tenant: str, asked: Adoption) -> dict[str, Any]:
-    """All of it moves, or none. What it cost stays where it was billed."""
+    """All of it moves, or none. Its usage moves too, but counts against none of the tenant's limits."""
     if not tenant_admin.is_known(connection, tenant):  # a misspelt name could not be taken back
         raise RequestError(404, "tenant_not_found", f"There is no tenant `{tenant}`. Make it a key first.")
     _check_idle(connection)
@@ -30,6 +30,7 @@ def adopt(connection: sa.Connection, tenant: str, asked: Adoption) -> dict[str, 
         _move(connection, tenant, renamed)
         _check_idle(connection)  # on PostgreSQL, one may have begun meanwhile
         changes.record(connection, "tenant.adopted", tenant, counts)
+        usage.hand_over(connection, tenant)
     return {"tenant": tenant, "dry_run": asked.dry_run, **counts, "renamed_scopes": renamed}
 
 

@@ -6,6 +6,7 @@ from decimal import Decimal
 from innerpond.model import Charge, Purchase, Receipt, Recorder, Reservation, Usage
 from innerpond_router.forecast import Forecaster, MeasuredCall
 from innerpond_router.meter import Meter
+from innerpond_router.pacing import Pacing
 from innerpond_router.policy import Decision
 from innerpond_router.prompt_cache import CachePlan, PromptCache
 from innerpond_router.providers.affinity import SessionAffinity
@@ -24,6 +25,7 @@ class OpenAttempt:
     reservation: Reservation
     reusable_tokens: int  # of its prompt, that the endpoint could have in its cache
     cache: CachePlan
+    pacing: Pacing
 
     @property
     def state(self) -> EndpointState:
@@ -52,6 +54,8 @@ class AttemptTracker:
         cache = CachePlan()
         if "cache_marks" not in candidate.waived:
             cache = self._cache.plan(measured, state, candidate.thinking)
+        reply_tokens = call.max_tokens + candidate.thinking.tokens
+        pacing = Pacing(state, self.forecaster.tenant, measured.prompt_tokens, reply_tokens)
         attempt = Attempt(
             endpoint=state.endpoint,
             call=call,
@@ -62,16 +66,19 @@ class AttemptTracker:
             schema_in_prompt=cache.schema_in_prompt,
             earlier_tool_contexts=candidate.tool_contexts,
             affinity=self._affinity,
+            on_rate_limits=pacing.hear,
         )
         state.add_load(self.forecaster.tenant, 1)
         self.forecaster.models[call.side or call.role] = state.endpoint.model
+        self.forecaster.homes[state.endpoint.name] = state
         reusable_tokens = min(measured.shared_tokens, self.forecaster.warm_tokens.get(state, 0))
-        return OpenAttempt(attempt, decision, measured, reservation, reusable_tokens, cache)
+        return OpenAttempt(attempt, decision, measured, reservation, reusable_tokens, cache, pacing)
 
     def note_first_token(self, opened: OpenAttempt) -> None:
         """The endpoint has read the prompt, so later calls can find it in its cache."""
         self._cache.settle(opened.cache, was_read=True)
         self.forecaster.warm_tokens[opened.state] = opened.measured.shared_tokens
+        self.forecaster.homes[opened.state.endpoint.name] = opened.state
 
     def close(self, opened: OpenAttempt, status: str) -> Receipt:
         opened.state.add_load(self.forecaster.tenant, -1)
@@ -79,6 +86,8 @@ class AttemptTracker:
         if opened.attempt.price_tier:
             opened.state.note_price_tier(opened.attempt.price_tier)
         charge = self._charge(opened, status)
+        was_sent = opened.attempt.sent_at is not None and status != "unreachable"
+        opened.pacing.close(charge.usage.prompt_tokens + charge.usage.completion_tokens if was_sent else None)
         return self.meter.settle(
             opened.reservation, charge, opened.attempt.text, opened.attempt.finish or "stop"
         )
@@ -124,13 +133,16 @@ def _purchase(decision: Decision, measured: MeasuredCall) -> Purchase:
     # After a crash nobody knows how far the reply got, so it is taken to have run to its cap.
     usage = Usage(measured.prompt_tokens, call.max_tokens)
     usd = state.worst_in * usage.prompt_tokens + state.worst_out * usage.completion_tokens
+    reason = decision.reason
+    if state.endpoint.copy:
+        reason += f" The copy is `{state.endpoint.label}`."
     return Purchase(
         turn=call.turn,
         role=call.role,
         endpoint=state.endpoint.name,
         model=state.endpoint.model,
         tier=state.endpoint.tier,
-        reason=decision.reason,
+        reason=reason,
         choice=decision.choice,
         most_usd=decision.candidate.most_usd,
         assumed_usage=usage,

@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import replace
 
 from innerpond.model import TIERS, Listener, ModelError, Receipt, Reply
-from innerpond_router import feedback, hedging, shortfalls
+from innerpond_router import failure, feedback, fleets, hedging, shortfalls
 from innerpond_router.attempts import AttemptTracker, OpenAttempt
 from innerpond_router.forecast import MOST_STRIKES, MeasuredCall
 from innerpond_router.policy import Decision
@@ -88,7 +88,8 @@ class Dispatch:
         need = self._forecaster.need(self._call, seconds)
         if strikes:
             need = replace(need, may_explore=False)
-        return self._router.policy(need, affordable, self._router.rng)
+        choices = fleets.one_of_each(affordable, self._forecaster.homes, strikes)
+        return self._router.policy(need, choices, self._router.rng)
 
     def _launch_next(self) -> None:
         decision = self._decide()
@@ -106,7 +107,9 @@ class Dispatch:
         opened.attempt.on_first_token = self._select_winner
         opened.attempt.on_text = self._listener.text
         opened.attempt.on_restart = self._listener.restart
-        self._live[asyncio.create_task(self._send(opened))] = opened
+        task = asyncio.create_task(self._send(opened))
+        self._live[task] = opened
+        opened.state.record.unsent.add(task)
         now = self._now()
         self._hedge_at = now + opened.cache.wait_s + hedging.patience_s(decision, self._ends_at - now)
 
@@ -120,8 +123,11 @@ class Dispatch:
         began_at = self._tracker.meter.began_at
         due_at = self._router.urgency(self._call, began_at, self._ends_at, state.latency.call_s)
         async with state.slots.place(due_at, self._forecaster.tenant):
+            await opened.pacing.wait_turn(due_at)
             self._tracker.meter.begin(opened.reservation)
             await self._listener.recorded()
+            await opened.pacing.keep_distance()
+            state.record.unsent.discard(asyncio.current_task())
             attempt.sent_at = self._now()
             attempt.due_in_s = due_at - attempt.sent_at
             await self._router.transport.send(attempt)
@@ -149,6 +155,10 @@ class Dispatch:
 
     def _conclude(self, task: Sending) -> Reply | None:
         opened = self._live[task]
+        if task.cancelled():  # its endpoint was drained while it waited
+            self._close(task, "cancelled")
+            self._hedge_at = self._now()
+            return None
         try:
             task.result()
         except Fault as fault:
@@ -177,12 +187,19 @@ class Dispatch:
         if self._can_ask_for_less(opened, fault):
             self._refuser = state
         elif not was_our_mistake:
-            self._strikes[state] += MOST_STRIKES if fault.kind in REQUEST_FAULTS else 1
+            self._strike(state, fault)
         if opened.attempt.text.strip() and not self._call.restartable:
-            raise ModelError(f"{state.endpoint.describe(fault)}.", "cut", state.endpoint.name)
+            raise ModelError(f"{state.endpoint.describe(fault)}.", "cut", state.endpoint.label)
         if opened.attempt.text:
             self._listener.restart()
         self._hedge_at = self._now()  # if an earlier attempt is still silent, it needs another hedge
+
+    def _strike(self, state: EndpointState, fault: Fault) -> None:
+        self._strikes[state] += MOST_STRIKES if fault.kind in REQUEST_FAULTS else 1
+        if fault.kind in ("filtered", "rejected"):  # its other copies would say the same
+            for copy in self._forecaster.states:
+                if copy.endpoint.name == state.endpoint.name and copy is not state:
+                    self._strikes[copy] += MOST_STRIKES
 
     def _can_ask_for_less(self, opened: OpenAttempt, fault: Fault) -> bool:
         sent = opened.attempt.options
@@ -213,6 +230,7 @@ class Dispatch:
     def _close(self, task: Sending, status: str) -> Receipt:
         # Never awaits, so that no cancellation can leave money reserved or a receipt unwritten.
         opened = self._live.pop(task)
+        opened.state.record.unsent.discard(task)
         if not task.done():
             task.cancel()
         elif not task.cancelled():
@@ -286,46 +304,18 @@ class Dispatch:
         if now < hedge_at:
             self._hedge_at = hedge_at
             return
-        late = f"`{first.state.endpoint.name}` had sent nothing after {now - first.opened_at:.1f} s"
+        late = f"`{first.state.endpoint.label}` had sent nothing after {now - first.opened_at:.1f} s"
         self._launch(replace(decision, reason=f"{late}, so this is a hedge.", choice="hedge"))
-
-    def _lockouts(self) -> dict[EndpointState, Fault]:
-        lockouts = {}
-        for state in self._forecaster.states:
-            if state.health.lockout and self._now() < state.health.locked_until:
-                lockouts[state] = state.health.lockout
-        return lockouts
 
     def _out_of_use(self) -> dict[EndpointState, Fault]:
         """What only the operator can mend."""
         denials = {state: fault for state, fault in self._faults.items() if fault.kind == "denied"}
-        return denials | self._lockouts()
+        return denials | failure.lockouts(self._forecaster, self._now())
 
     def _failure(self) -> ModelError:
-        """Why no endpoint answered, with the cause for each."""
         now = self._now()
-        faults = self._lockouts() | self._faults
-        causes = [state.endpoint.describe(fault) for state, fault in faults.items()]
-        is_rate_limited = False
-        for state in self._forecaster.states:
-            wait_s = state.health.ready_at - now
-            if wait_s > 0 and state not in faults:
-                is_rate_limited = True
-                causes.append(f"endpoint `{state.endpoint.name}` is rate-limited for {wait_s:.0f} s")
-        kinds = {fault.kind for fault in faults.values()}
         able = self._forecaster.candidates(self._measured, now, self._ends_at - now, self._strikes)
-
-        code = "provider_error"
-        if now >= self._ends_at:
-            code = "deadline"
-            causes.insert(0, "time ran out")
-        elif able and self._attempts < _MOST_ATTEMPTS and not is_rate_limited:
-            code = "budget"
-            causes.insert(0, "the money left covers no further call")
-        elif not causes or "context_overflow" in kinds:
-            code = "context_length_exceeded"
-            causes.insert(0, "the prompt is too long")
-        elif kinds and kinds <= REQUEST_FAULTS - {"denied"}:
-            code = "rejected"
-        last_tried = list(faults)[-1].endpoint.name if faults else ""
-        return ModelError("; ".join(causes) + ".", code, last_tried)
+        could_go_on = bool(able) and self._attempts < _MOST_ATTEMPTS
+        return failure.explain(
+            self._forecaster, self._measured, self._faults, now, self._ends_at, could_go_on
+        )

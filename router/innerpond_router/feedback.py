@@ -31,6 +31,8 @@ def learn(forecaster: Forecaster, opened: OpenAttempt, usage: Usage, fault: Faul
         forecaster.windows[state] = min(forecaster.windows[state], smaller_window)
     elif fault.kind in FINAL:
         log.error("%s", state.endpoint.describe(fault))
+        if not state.endpoint.has_credentials_of(state.record.endpoint):
+            return False  # an older debate's key says nothing of the one that replaced it
     # Any caller can ask for more thought than fits, or for a reply that is all in tags.
     if not (attempt.is_starved or (fault.kind == "empty" and attempt.filter.thought)):
         state.health.fail(fault, now)

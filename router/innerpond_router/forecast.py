@@ -50,18 +50,38 @@ class Forecaster:
         self.router = router
         self.tenant = tenant
         self.terms = terms
-        # The one place where privacy is enforced: nothing else ever sees the other endpoints.
-        self.states = router.states_for(terms.privacy)
         # Lowered when an endpoint overflows. Kept per debate, since odd text can fool the estimate.
-        self.windows = {state: state.endpoint.context_window for state in self.states}
+        self.windows: dict[EndpointState, int] = {}
         self.warm_tokens: dict[EndpointState, int] = {}  # the prefix that each has already read
+        self.homes: dict[str, EndpointState] = {}  # the copy of each fleet that it last used
         self.models: dict[str, str] = {}  # that each role or side last had
-        self._ranks = {state.rank for state in self.states}
+        self._states: list[EndpointState] = []
+        self._ranks: set[int] = set()
+        self._version = -1
+        self._follow_drains()
+
+    @property
+    def states(self) -> list[EndpointState]:
+        """Drained ones are here only when there is no other, so that the debate can still be planned."""
+        self._follow_drains()
+        return self._states
 
     def nearest(self, tier: Tier) -> int:
-        """The rank of the configured tier nearest to this one; of two equally near, the higher."""
+        """The rank of the tier in service that is nearest to this one; of two equally near, the higher."""
+        self._follow_drains()
         wanted = TIERS.index(tier)
         return min(self._ranks, key=lambda rank: (abs(rank - wanted), -rank))
+
+    def _follow_drains(self) -> None:
+        router = self.router
+        if self._version == router.registry.version:
+            return
+        self._version = router.registry.version
+        # The one place where privacy is enforced: nothing else ever sees the other endpoints.
+        self._states = router.serving(self.terms.privacy) or router.states_for(self.terms.privacy)
+        self._ranks = {state.rank for state in self._states}
+        for state in self._states:
+            self.windows.setdefault(state, state.endpoint.context_window)
 
     def need(self, call: Call, seconds: float) -> Need:
         prefer = "cost" if call.limits.thrifty else self.terms.prefer
@@ -97,6 +117,8 @@ class Forecaster:
             strike_count = strikes.get(state, 0) if strikes else 0
             if not least_rank <= state.rank <= most_rank or self._spare_tokens(measured, state) < 0:
                 continue
+            if state.record.is_drained:
+                continue
             if strike_count >= MOST_STRIKES or (strike_count and health.is_open(now, state.load)):
                 continue
             if now < health.locked_until or health.ready_at - now > min(seconds, _LONGEST_WAIT_S):
@@ -109,7 +131,8 @@ class Forecaster:
                 sparing = self._forecast(measured, state, now, strike_count, waived, is_sparing=True)
                 if sparing.most_usd < candidate.most_usd:
                     candidate = replace(sparing, spares_thinking=True)
-            candidates.append(candidate)
+            if candidate.rate_wait_s <= max(0.0, seconds):
+                candidates.append(candidate)
         return candidates
 
     def _spare_tokens(self, measured: MeasuredCall, state: EndpointState) -> int:
@@ -143,11 +166,15 @@ class Forecaster:
         output = self.router.lengths.usual(call.role, call.max_tokens) + thinking.usual_tokens
         prompt_size = latency.size(fresh)
         silence_s = latency.thinking_s(thinking.tokens) if state.thinking.is_hidden else 0.0
-        if endpoint.name in call.avoid or _is_other_model(call, endpoint.model):
+        is_avoided = call.avoid and not call.avoid.isdisjoint((endpoint.name, endpoint.label))
+        if is_avoided or _is_other_model(call, endpoint.model):
             strikes += _AVOIDED_STRIKES
+        reply_tokens = call.max_tokens + thinking.tokens
+        rate_wait_s = state.rate_wait_s(now, self.tenant, measured.prompt_tokens, reply_tokens)
         return Candidate(
             state,
-            wait_s=state.wait_s(now, self.tenant),
+            wait_s=max(state.wait_s(now, self.tenant), rate_wait_s),
+            rate_wait_s=rate_wait_s,
             run_s=latency.first_token_s * prompt_size + latency.token_s * output,
             tail_s=latency.tail_s * prompt_size,
             silence_s=silence_s,

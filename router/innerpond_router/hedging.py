@@ -28,6 +28,9 @@ def hedge_time(waiting: Sequence[OpenAttempt], backup: Candidate, ends_at: float
     is_same = any(backup.state is opened.state for opened in waiting)
     if is_same and (backup.wait_s > 0 or backup.state.endpoint.preset.slow_prefill):
         return _NEVER  # it is busy, and a second copy would only slow it
+    queues = [opened.state.rate for opened in waiting if opened.attempt.sent_at is None]
+    if backup.state.rate.is_limited and backup.state.rate in queues:
+        return _NEVER  # it would only stand in the same queue twice
     if not (is_same or backup.is_broken or backup.state.rank < first.state.rank):
         return _AT_ONCE
     # A poor second is worth calling only once the first looks lost, or time is running out.

@@ -70,6 +70,7 @@ class Candidate:
     is_broken: bool  # its circuit breaker is open
     is_rivals: bool  # an opposing role uses its model
     spares_thinking: bool = False  # it would have thought, but for the cap
+    rate_wait_s: float = 0.0  # the part of the wait that rate limits account for
 
 
 @dataclass(frozen=True, slots=True)

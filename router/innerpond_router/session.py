@@ -80,11 +80,11 @@ class Session:
         return MappingProxyType(models)
 
     def context_window(self, tier: Tier | None = None) -> int:
-        windows = self.forecaster.windows
-        if tier is None:
-            return max(windows.values())
-        rank = self.forecaster.nearest(tier)
-        return max(window for state, window in windows.items() if state.rank == rank)
+        states = self.forecaster.states
+        if tier is not None:
+            rank = self.forecaster.nearest(tier)
+            states = [state for state in states if state.rank == rank]
+        return max(self.forecaster.windows[state] for state in states)
 
     def has_tier(self, tier: Tier) -> bool:
         return any(state.endpoint.tier == tier for state in self.forecaster.states)

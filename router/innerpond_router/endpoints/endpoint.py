@@ -15,6 +15,11 @@ _LEAST_SECRET_CHARS = 4
 _MASKED_KEY = re.compile(r"[\w-]*\*{3,}[\w-]*")  # providers quote a refused key with its middle hidden
 
 
+def label_of(name: str, copy: int) -> str:
+    """Tells a fleet's copies apart. No configured name has a colon."""
+    return f"{name}:{copy}" if copy else name
+
+
 @dataclass(frozen=True, slots=True)
 class Endpoint:
     """Where to reach a model, what it costs and what limits it has, as configured."""
@@ -37,6 +42,16 @@ class Endpoint:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     omit: frozenset[str] = frozenset()
     secrets: tuple[str, ...] = field(default=(), repr=False)  # besides its key: what its headers hold
+    copy: int = 0  # its number in a fleet, from 1. The copies have one name
+    rpm: int | None = None  # for the whole fleet, over all replicas
+    tpm: int | None = None
+
+    @property
+    def label(self) -> str:
+        return label_of(self.name, self.copy)
+
+    def has_credentials_of(self, other: "Endpoint") -> bool:
+        return self.api_key == other.api_key and self.headers == other.headers
 
     @property
     def price_tier(self) -> str:
@@ -61,4 +76,4 @@ class Endpoint:
             if len(secret) >= _LEAST_SECRET_CHARS:
                 detail = detail.replace(secret, "***")
         detail = _MASKED_KEY.sub("***", detail[:_MOST_DETAIL_CHARS])
-        return f"endpoint `{self.name}` failed ({detail})"
+        return f"endpoint `{self.label}` failed ({detail})"

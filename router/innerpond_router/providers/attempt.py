@@ -1,7 +1,7 @@
 """One try at one endpoint. Filled in as the reply arrives, so that a cut call can still be charged."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -15,6 +15,7 @@ from innerpond_router.endpoints.thinking_modes import ThinkingMode
 from innerpond_router.providers.affinity import SessionAffinity
 from innerpond_router.providers.faults import Fault
 from innerpond_router.providers.options import Options
+from innerpond_router.providers.rate_headers import Reading
 from innerpond_router.providers.tally import Tally, TextCount
 from innerpond_router.providers.thinking import ThinkingFilter
 from innerpond_router.providers.tool_calls import ToolCallCollector
@@ -60,6 +61,7 @@ class Attempt:
     on_first_token: Callable[["Attempt"], None] = _ignore
     on_text: Callable[[str], None] = _ignore
     on_restart: Callable[[], None] = _ignore
+    on_rate_limits: Callable[[Sequence[Reading]], None] = _ignore
 
     billed: Literal["no", "maybe", "yes"] = "no"
     cost_usd: Decimal | None = None  # where the provider states it

@@ -55,6 +55,7 @@ _FILTERED = re.compile(r"content_filter\b|data_inspection_failed|was flagged|req
 # Some servers answer 500 to a conversation that their chat template will not take.
 _BAD_HISTORY = re.compile("jinja|roles must alternate|failed to parse tool call arguments|tool call ids? ")
 _STATUS_OF_TYPE = {"rate_limit_error": 429, "rate_limit_exceeded": 429, "invalid_request_error": 400}
+_STATUS = re.compile(r"HTTP \d{3}\b")
 _RETRY_DELAY = re.compile(
     r"(?:retrydelay': '|(?:try again|retry) in )(?:(\d{1,4})m(?!s))?(\d{1,6}(?:\.\d+)?)(ms|s)"
 )
@@ -67,6 +68,15 @@ class Fault(Exception):
         super().__init__(detail)
         self.kind = kind
         self.retry_after_s = retry_after_s
+
+    @property
+    def summary(self) -> str:
+        """Has none of the provider's own words, which may quote a prompt or a key."""
+        if self.kind == "unreachable":
+            return str(self)
+        what = self.kind.replace("_", " ")
+        status = _STATUS.match(str(self))
+        return f"{status[0]}: {what}" if status else what
 
 
 def from_status(preset: Preset, status: int | None, body: bytes, headers: Mapping[str, str]) -> Fault:

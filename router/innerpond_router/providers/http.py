@@ -14,7 +14,7 @@ import aiohttp
 import orjson
 
 from innerpond_router.endpoints.endpoint import Endpoint
-from innerpond_router.providers import anthropic, chat, chat_reply, faults, responses, stream
+from innerpond_router.providers import anthropic, chat, chat_reply, faults, rate_headers, responses, stream
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault
 
@@ -42,10 +42,10 @@ _PROTOCOLS = {
 
 
 class HttpTransport:
-    """Sends attempts over HTTP, with a connection pool for each endpoint."""
+    """Sends attempts over HTTP, with a connection pool for each address."""
 
     def __init__(self) -> None:
-        self._sessions: dict[str, aiohttp.ClientSession] = {}
+        self._sessions: dict[tuple[object, ...], aiohttp.ClientSession] = {}
         self._streams = 0
 
     async def send(self, attempt: Attempt) -> None:
@@ -61,6 +61,9 @@ class HttpTransport:
                 trace_request_ctx=attempt,
                 allow_redirects=False,  # a redirect could carry a private prompt anywhere
             ) as response:
+                readings = rate_headers.read(response.headers)
+                if readings:
+                    attempt.on_rate_limits(readings)
                 if response.status != 200:
                     raise await _read_error(response, attempt)
                 await stream.read_reply(response, attempt, protocol.read, self._pause_s)
@@ -86,17 +89,19 @@ class HttpTransport:
         return min(_LONGEST_PAUSE_S, self._streams / _STREAMS_PER_SECOND_OF_PAUSE)
 
     def _session(self, endpoint: Endpoint) -> aiohttp.ClientSession:
-        if endpoint.name not in self._sessions:
+        # Not by its name, which a fleet's copies share and a reload may give to another address.
+        key = (endpoint.base_url, endpoint.socket, endpoint.local)
+        if key not in self._sessions:
             trace = aiohttp.TraceConfig()
             trace.on_request_headers_sent.append(_note_sent)
-            self._sessions[endpoint.name] = aiohttp.ClientSession(
+            self._sessions[key] = aiohttp.ClientSession(
                 connector=_connector(endpoint),
                 timeout=aiohttp.ClientTimeout(sock_connect=10),
                 trace_configs=[trace],
                 cookie_jar=aiohttp.DummyCookieJar(),
                 proxy=proxy_for(endpoint.base_url, endpoint.local),
             )
-        return self._sessions[endpoint.name]
+        return self._sessions[key]
 
 
 async def _note_sent(_: aiohttp.ClientSession, trace: Any, __: object) -> None:

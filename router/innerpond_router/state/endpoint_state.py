@@ -1,35 +1,34 @@
 """An endpoint, with all that this replica has learned of it and has in flight on it."""
 
-from collections import Counter
 from decimal import Decimal
 
 from innerpond.model import TIERS
 from innerpond_router.endpoints.endpoint import Endpoint
-from innerpond_router.state.capabilities import Capabilities
-from innerpond_router.state.health import Health
-from innerpond_router.state.latency import LatencyEstimate
-from innerpond_router.state.role_quality import RoleQuality
-from innerpond_router.state.slots import Slots
-from innerpond_router.state.thinking_control import ThinkingControl
-from innerpond_router.state.tool_contexts import ToolContexts
+from innerpond_router.state.allowances import amounts
+from innerpond_router.state.record import EndpointRecord
 
 
 class EndpointState:
-    """Gathers what the router needs to know of one endpoint to forecast a call on it."""
+    """Gathers what the router needs to forecast a call on one endpoint, at one configuration's prices."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, record: EndpointRecord) -> None:
         self.endpoint = endpoint
+        self.record = record
         self.rank = TIERS.index(endpoint.tier)
-        self.latency = LatencyEstimate(endpoint.preset)
-        self.health = Health()
-        self.capabilities = Capabilities()
-        self.thinking = ThinkingControl(endpoint)
-        self.tool_contexts = ToolContexts()
-        self.role_quality = RoleQuality()
-        self.slots = Slots(endpoint.max_concurrency)
-        self.load = 0  # calls in flight or queued
-        self._loads: Counter[str] = Counter()  # the same, by tenant
+        self.latency = record.latency
+        self.health = record.health
+        self.capabilities = record.capabilities
+        self.thinking = record.thinking
+        self.role_quality = record.role_quality
+        self.slots = record.slots
+        self.allowances = record.allowances
+        self.tool_contexts = record.fleet.tool_contexts
+        self.rate = record.fleet.rate
         self.note_price_tier(endpoint.price_tier)
+
+    @property
+    def load(self) -> int:
+        return self.record.load
 
     def note_price_tier(self, billed: str) -> None:
         """A proxy may drop the tier that we ask for. Calls are then priced as the last one was billed."""
@@ -48,19 +47,31 @@ class EndpointState:
             self.usd_cached = float(price.cached_input * rate) / 1e6
 
     def add_load(self, tenant: str, calls: int) -> None:
-        self.load += calls
-        self._loads[tenant] += calls
-        if not self._loads[tenant]:
-            del self._loads[tenant]
+        record = self.record
+        record.load += calls
+        record.loads[tenant] += calls
+        if not record.loads[tenant]:
+            del record.loads[tenant]
+        if calls > 0:
+            record.fleet.calls += calls
+            record.latest_call = record.fleet.calls
+
+    def rate_wait_s(self, now: float, tenant: str, prompt_tokens: int, reply_tokens: int) -> float:
+        """How long rate limits would hold a new call of this tenant back."""
+        wait_s = self.rate.wait_s(now, tenant)
+        if self.allowances.are_known:
+            needs = amounts(prompt_tokens, reply_tokens)
+            wait_s = max(wait_s, self.allowances.wait_s(needs, len(self.record.unsent), now))
+        return wait_s
 
     def wait_s(self, now: float, tenant: str = "") -> float:
-        """How long a new call of this tenant would wait before it could be sent."""
+        """How long a new call of this tenant would wait for a slot, or for the end of a rest."""
         slots = self.slots.most_for_one
         queue_s = 0.0
         if self.load >= slots:
             # Tenants take turns, so no other has more calls ahead of this one than its own tenant has.
-            turns = self._loads[tenant] + 1
-            ahead = sum(min(load, turns) for load in self._loads.values())
+            turns = self.record.loads[tenant] + 1
+            ahead = sum(min(load, turns) for load in self.record.loads.values())
             least_place = 0 if self.slots.has_room(tenant, now) else 1
             place_in_queue = max(least_place, ahead - slots + 1)
             queue_s = place_in_queue / slots * self.latency.call_s

@@ -1,6 +1,8 @@
 """Whether an endpoint should be called: its circuit breaker, its rate limit and its failure rate."""
 
 import math
+import time
+from dataclasses import dataclass
 
 from innerpond_router.providers.faults import FINAL, REQUEST_FAULTS, Fault
 
@@ -14,6 +16,15 @@ _RATE_DECAY_S = 60
 _NEGLIGIBLE_RATE = 0.001
 
 
+@dataclass(frozen=True, slots=True)
+class LastError:
+    """An endpoint's latest fault, in words that are safe to store."""
+
+    at: float  # on the wall clock
+    kind: str
+    message: str
+
+
 class Health:
     """Tracks an endpoint's failures, so that calls keep away from it until it is likely to work."""
 
@@ -21,6 +32,7 @@ class Health:
         self.ready_at = -math.inf  # when it asked us to come back
         self.locked_until = -math.inf
         self.lockout: Fault | None = None  # a bad key, or an empty account
+        self.last_error: LastError | None = None
         self._failures_in_a_row = 0
         self._open_until = -math.inf
         self._cooldown_s = _FIRST_COOLDOWN_S
@@ -43,7 +55,12 @@ class Health:
         self._rate = self.failure_rate(now) * 0.9
         self._rate_updated_at = now
 
+    def unlock(self) -> None:
+        self.lockout = None
+        self.locked_until = -math.inf
+
     def fail(self, fault: Fault, now: float) -> None:
+        self.last_error = LastError(time.time(), fault.kind, fault.summary)
         if fault.kind in REQUEST_FAULTS or fault.kind in ("too_slow", "botched"):
             return
         if fault.kind in FINAL:

@@ -14,6 +14,12 @@ class Shares:
         self._claim_s = claim_s
         self._claims: dict[str, deque[float]] = {}  # when each lapses, soonest first
 
+    def resize(self, count: int, spare: int) -> None:
+        """Places that are held stay held, so `free` may be below zero for a while."""
+        self.free += count - self._count
+        self._count = count
+        self._spare = spare
+
     def has_room(self, tenant: str, now: float) -> bool:
         held = self.held[tenant]
         kept = min(held, self._spare)

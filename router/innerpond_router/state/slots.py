@@ -35,6 +35,13 @@ class Slots:
         self._arrivals = itertools.count()  # breaks ties
         self._timer: asyncio.TimerHandle | None = None
 
+    def resize(self, count: int) -> None:
+        spare = count // _SPARE_ONE_IN
+        self.most_for_one = count - spare
+        self._shares.resize(count, spare)
+        if self._waiting:
+            self._grant()
+
     def has_room(self, tenant: str, now: float) -> bool:
         return self._shares.has_room(tenant, now)
 
@@ -57,7 +64,7 @@ class Slots:
         loop = asyncio.get_running_loop()
         if self._timer:
             self._timer.cancel()
-        while self._waiting and self._shares.free:
+        while self._waiting and self._shares.free > 0:
             tenant = min(self._waiting, key=lambda tenant: self._shares.held[tenant])
             if not self._shares.has_room(tenant, loop.time()):
                 self._timer = loop.call_later(_NEXT_CALL_S / 2, self._grant)  # a claim may have lapsed

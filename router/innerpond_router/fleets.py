@@ -1,6 +1,5 @@
 """Picks the copy of each fleet that would take a call, so that the policy sees one endpoint for each."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -42,7 +41,7 @@ def _best_copy(copies: Sequence[Candidate], home: EndpointState | None) -> Candi
     quickest_run_s = min(copy.run_s for copy in sound)
 
     def seconds(copy: Candidate) -> float:
-        is_unknown = copy.idle_s > _STALE_S or copy.state.latency.seen_at == -math.inf
+        is_unknown = copy.idle_s > _STALE_S or not copy.state.latency.knows_wait
         run_s = quickest_run_s if is_unknown else copy.run_s
         return copy.wait_s + run_s + copy.failure_rate * (run_s + _FAILOVER_S)
 

@@ -156,4 +156,6 @@ class Catalog:
 def _is_compact(config: Config) -> bool:
     if config.defaults.compact is not None:
         return config.defaults.compact
-    return all(entry.engine and engine_kind(entry) == "llamacpp" for entry in config.endpoints.values())
+    return all(
+        entry.engine and engine_kind(entry) == "llamacpp" for entry in config.enabled_endpoints.values()
+    )

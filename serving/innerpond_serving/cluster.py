@@ -26,7 +26,7 @@ class _EngineArguments(Document):
 def gateway(args: dict[str, Any]) -> Any:
     """`args` is an InnerPond configuration."""
     config = validate(Config, args)
-    plans = {name: _plan(name, entry) for name, entry in config.endpoints.items() if entry.engine}
+    plans = {name: _plan(name, entry) for name, entry in config.enabled_endpoints.items() if entry.engine}
     return gateway_deployment(ClusterGateway, config).bind(config, plans)
 
 

@@ -13,7 +13,9 @@ from pydantic import (
     BeforeValidator,
     Field,
     JsonValue,
+    PlainValidator,
     StringConstraints,
+    TypeAdapter,
     ValidationError,
     field_validator,
     model_validator,
@@ -94,6 +96,18 @@ Variable = Annotated[str, AfterValidator(_variable)]
 ServerName = Annotated[Name, AfterValidator(_not_reserved)]
 
 
+def _one_or_more_urls(given: object) -> str | tuple[str, ...] | None:
+    """A union would report each of its alternatives' errors."""
+    if not isinstance(given, list | tuple):
+        return TypeAdapter[str | None](Url | None).validate_python(given)
+    urls = TypeAdapter(tuple[Url, ...]).validate_python(given)
+    if not urls:
+        raise ValueError("expected a URL, or a list of at least one")
+    if len({url.rstrip("/") for url in urls}) < len(urls):
+        raise ValueError("list each copy's URL only once")
+    return urls
+
+
 class PriceConfig(Document):
     """A model's prices, in USD per million tokens."""
 
@@ -110,7 +124,7 @@ class EndpointConfig(Document):
     provider: Annotated[str, BeforeValidator(_known_provider)] | None = None
     model: Argument = ""
     tier: Tier
-    base_url: Url | None = None
+    base_url: Annotated[str | tuple[str, ...] | None, PlainValidator(_one_or_more_urls)] = None
     api_key_env: Variable | None = None
     local: bool = False
     price: PriceConfig | None = None
@@ -126,6 +140,10 @@ class EndpointConfig(Document):
     tensor_parallel: int = Field(1, ge=1)
     extra_args: tuple[Argument, ...] = ()
     replicas: int = Field(1, ge=1)  # on a cluster
+    # Not in the repr, whose digest is stored with cached answers.
+    rpm: int | None = Field(None, ge=1, le=10**12, repr=False)
+    tpm: int | None = Field(None, ge=1, le=10**12, repr=False)
+    enabled: bool = Field(True, repr=False)
 
     @field_validator("extra_body")
     @classmethod
@@ -300,6 +318,13 @@ class Config(Document):
     retention: Retention = Retention()
     store: str | None = Field(None, repr=False)
 
+    @field_validator("endpoints")
+    @classmethod
+    def _one_is_enabled(cls, entries: dict[str, EndpointConfig]) -> dict[str, EndpointConfig]:
+        if not any(entry.enabled for entry in entries.values()):
+            raise ValueError("every one has `enabled: false`, so no request could be served")
+        return entries
+
     @field_validator("store")
     @classmethod
     def _is_a_database(cls, url: str | None) -> str | None:
@@ -323,6 +348,10 @@ class Config(Document):
                 "Config", [{"type": "value_error", "loc": location, "input": name, "ctx": {"error": error}}]
             )
         return self
+
+    @property
+    def enabled_endpoints(self) -> dict[str, EndpointConfig]:
+        return {name: entry for name, entry in self.endpoints.items() if entry.enabled}
 
     @property
     def tool_is_local(self) -> dict[str, bool]:

@@ -20,6 +20,7 @@ _STATUS_OF_FAILURE = {
     "context_length_exceeded": 400,
     "internal_error": 500,
     "store_error": 503,
+    "no_endpoint": 503,
     "deadline": 504,
     "invalid_response_format": 400,
     "invalid_tools": 400,

@@ -20,6 +20,7 @@ from innerpond_serving.memory.service import MemoryService
 from innerpond_serving.recall.retriever import MemoryRetriever
 from innerpond_serving.request import Caller, RunRequest
 from innerpond_serving.runs.admission import Admission
+from innerpond_serving.runs.endpoint_sync import EndpointSync
 from innerpond_serving.runs.idempotency import JoinedRun, RunHandle
 from innerpond_serving.runs.maintenance import maintained, repeat
 from innerpond_serving.runs.observers import ObserverFactory
@@ -53,6 +54,7 @@ class Service:
         self.write_probe = WriteProbe(
             store, partial(leases.renew, replica=replica.id, seconds=self.config.serve.lease_s)
         )
+        self.endpoint_sync = EndpointSync(self.live, store, replica.id)
         self._starter = Starter(self.live, store, replica)
         self._resumer = Resumer(self.live, store, replica)
         self._scheduler = MemoryScheduler(self.live, store, replica, self._starter)
@@ -85,6 +87,7 @@ class Service:
             await exits.enter_async_context(
                 maintained(self.config, self.store, self.replica, self._resumer, is_server)
             )
+            await exits.enter_async_context(self.endpoint_sync.running(is_server))
             if is_server and self.config.retention.text:
                 exits.callback(self._scheduler.stop)
                 exits.callback(repeat(self._scheduler.sweep, _MEMORY_SWEEP_S).cancel)

@@ -16,13 +16,14 @@ from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.tools.credentials import Credentials
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$([A-Z_][A-Z0-9_]*)\b")
+_ENGINE_URL = "http://localhost/v1"  # reached over its socket
 
 
 def check_wiring(config: Config) -> None:
     """Raises whatever is wrong, before any model is downloaded or loaded."""
     Catalog(config)
     api_key("embedder", config.memory.embedder.api_key_env)
-    for name, entry in config.endpoints.items():
+    for name, entry in config.enabled_endpoints.items():
         if entry.provider:
             _hosted(name, entry)
     for name, server in config.tools.items():
@@ -31,12 +32,25 @@ def check_wiring(config: Config) -> None:
 
 def endpoints_of(config: Config, engines: Mapping[str, EnginePlan]) -> list[Endpoint]:
     endpoints = []
-    for name, entry in config.endpoints.items():
+    for name, entry in config.enabled_endpoints.items():
         if entry.provider:
-            endpoints.append(_hosted(name, entry))
-        else:
+            first = _hosted(name, entry)
+            endpoints += [replace(first, base_url=url, copy=copy) for copy, url in copies_of(entry).items()]
+        elif name in engines:
             endpoints.append(_local(entry, engines[name]))
+        else:
+            raise ConfigError(f"The engine of endpoint `{name}` is not running. Starting it needs a restart.")
     return endpoints
+
+
+def copies_of(entry: EndpointConfig) -> dict[int, str]:
+    """Each copy's address, by its number from 1. An endpoint that is no fleet has only the number 0."""
+    if not entry.provider:
+        return {0: _ENGINE_URL}
+    preset = preset_for(entry.provider, entry.model)
+    given = entry.base_url if isinstance(entry.base_url, tuple) else (entry.base_url,)
+    urls = list(dict.fromkeys(preset.url(url) for url in given))
+    return dict(enumerate(urls, start=1 if len(urls) > 1 else 0))
 
 
 def _local(entry: EndpointConfig, engine: EnginePlan) -> Endpoint:
@@ -48,7 +62,7 @@ def _local(entry: EndpointConfig, engine: EnginePlan) -> Endpoint:
         name=engine.name,
         tier=entry.tier,
         model=engine.model,
-        base_url="http://localhost/v1",
+        base_url=_ENGINE_URL,
         price=Price(**dict(entry.price or ())),
         preset=PRESETS[engine.kind],
         reasoning_tokens=entry.reasoning_tokens,
@@ -60,6 +74,8 @@ def _local(entry: EndpointConfig, engine: EnginePlan) -> Endpoint:
         takes_priority=engine.kind == "vllm" and not overrides_scheduling,
         context_window=engine.context_window,
         max_concurrency=max_concurrency,
+        rpm=entry.rpm,
+        tpm=entry.tpm,
     )
 
 
@@ -87,7 +103,7 @@ def _hosted(name: str, entry: EndpointConfig) -> Endpoint:
         name=name,
         tier=entry.tier,
         model=entry.model,
-        base_url=preset.url(entry.base_url),
+        base_url=next(iter(copies_of(entry).values())),
         price=price,
         preset=preset,
         api_key=api_key(name, entry.api_key_env or _usual_variable(preset, entry)),
@@ -100,6 +116,8 @@ def _hosted(name: str, entry: EndpointConfig) -> Endpoint:
         omit=frozenset(entry.omit),
         headers=headers,
         secrets=secrets,
+        rpm=entry.rpm,
+        tpm=entry.tpm,
     )
 
 

@@ -36,6 +36,10 @@ class LatencyEstimate:
         self.token_scale = 1.0  # its count of a reply's tokens, over our estimate
         self.cache_share = 0.5  # of the tokens that could have come from its cache, how many did
 
+    @property
+    def knows_wait(self) -> bool:
+        return bool(self._waits)
+
     def size(self, fresh_tokens: float) -> float:
         """How much longer than usual a prompt with this many uncached tokens takes to read."""
         if self._slow_prefill:

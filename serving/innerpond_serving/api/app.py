@@ -22,6 +22,7 @@ from innerpond_serving.api import (
     stored_responses,
 )
 from innerpond_serving.api.access import RequireKey
+from innerpond_serving.api.admin import endpoints
 from innerpond_serving.api.answering import ID_HEADER
 from innerpond_serving.api.endings import EndEveryRequest
 from innerpond_serving.api.gateway import Gateway, Site, gateway_of
@@ -80,6 +81,7 @@ def build_app(
     app = FastAPI(title="InnerPond", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     for module in (chat, responses, stored_responses, debates, files, memories, operations, page):
         app.include_router(module.routes)
+    app.include_router(endpoints.routes)
     for middleware in (LimitReads, RequireKey, EndEveryRequest):  # from the inside out
         app.add_middleware(middleware)
     if config.serve.cors_origins:

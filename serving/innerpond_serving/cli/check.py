@@ -54,7 +54,7 @@ async def _check(config: Config) -> bool:
     console.print(f"This check cost ${sum(found.cost_usd for found in findings):.4f}.")
     for endpoint, found in zip(endpoints, findings, strict=True):
         for advice in found.advice:
-            console.print(Text(printable(f"`{endpoint.name}`: {advice}"), "yellow"), soft_wrap=True)
+            console.print(Text(printable(f"`{endpoint.label}`: {advice}"), "yellow"), soft_wrap=True)
         if found.problem:
             console.print(Text(printable(found.problem), "red"), soft_wrap=True)
     faults = [fault for offer in offers.values() for fault in offer.faults]
@@ -90,8 +90,8 @@ def _show_endpoints(endpoints: Sequence[Endpoint], findings: Sequence[Findings],
     for endpoint, found in zip(endpoints, findings, strict=True):
         price = f"{endpoint.price.input:f} / {endpoint.price.output:f}"
         works = Text("no", "red") if found.problem else Text("yes", "green")
-        models.add_row(endpoint.name, endpoint.tier, endpoint.model, price, works)
-        abilities.add_row(endpoint.name, found.streams, found.schema, found.tools, found.thinking)
+        models.add_row(endpoint.label, endpoint.tier, endpoint.model, price, works)
+        abilities.add_row(endpoint.label, found.streams, found.schema, found.tools, found.thinking)
     console.print(models, "", abilities, "")
 
 
@@ -103,9 +103,8 @@ def _show_panel(service: Service, console: Console) -> None:
     forecaster = session.forecaster
     table = Table(f"Role in {panel.name}", "Tier", "Served by", box=None)
     for name, role in panel.roles.items():
-        table.add_row(
-            name, role.tier, ", ".join(endpoint.name for endpoint in _serving(role.tier, forecaster))
-        )
+        serving = dict.fromkeys(endpoint.name for endpoint in _serving(role.tier, forecaster))
+        table.add_row(name, role.tier, ", ".join(serving))
     view = DebateView.of(Request("Should we?"), Transcript(), session)
     steps = _calls_in_full(view, panel)
     cost = _full_cost(steps, forecaster)

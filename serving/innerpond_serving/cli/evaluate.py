@@ -69,7 +69,8 @@ async def _run(setup: Setup, tasks: Sequence[Task], ledger: Ledger, cap: Decimal
             for task in tasks:
                 results.append(await evaluate(runner, task, show_progress))
         print(file=sys.stderr)
-        models = [f"{endpoint.model} ({endpoint.tier})" for endpoint in service.router.endpoints]
+        endpoints = {endpoint.name: endpoint for endpoint in service.router.endpoints}  # a fleet counts once
+        models = [f"{endpoint.model} ({endpoint.tier})" for endpoint in endpoints.values()]
         return results, ", ".join(models)
 
 

@@ -34,12 +34,13 @@ _ENGINE = """\
 _TAIL = """
   # other:
   #   provider: openai-compatible
-  #   base_url: https://llm.example.com/v1
+  #   base_url: https://llm.example.com/v1    # or a list of copies of one model
   #   model: some-model
   #   api_key_env: OTHER_API_KEY         # the variable that holds the key
   #   tier: large
   #   price: {input: 2.50, cached_input: 1.25, output: 10.00}    # USD per million tokens
   #   context_window: 128000
+  #   rpm: 600                           # the provider's limit, kept across all replicas; also tpm
 
 defaults:                   # for requests that name none
   max_cost_usd: 1.00

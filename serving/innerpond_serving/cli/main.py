@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from innerpond_serving.cli import debates, keys, memory
+from innerpond_serving.cli import debates, endpoints, keys, memory
 from innerpond_serving.cli.flags import ConfigFlag
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(debates.app, name="debates")
+app.add_typer(endpoints.app, name="endpoints")
+app.command()(endpoints.status)
 app.add_typer(keys.app, name="keys")
 app.add_typer(memory.app, name="memory")
 

@@ -72,8 +72,8 @@ def why_auto_avoids_the_gpu() -> str | None:
 
 def plan_engines(config: Config, sockets: Path) -> dict[str, EnginePlan]:
     """Plans for this machine. With no hosted endpoint, it blocks to download the default CPU model."""
-    entries = {name: entry for name, entry in config.endpoints.items() if entry.engine}
-    is_required = len(entries) == len(config.endpoints)
+    entries = {name: entry for name, entry in config.enabled_endpoints.items() if entry.engine}
+    is_required = len(entries) == len(config.enabled_endpoints)
     spare = cards_if_any() if entries else []
     has_cards = bool(spare)
     plans = {}

@@ -51,6 +51,6 @@ def _before_decide(config: Config, rounds: int | None) -> Setup:
 
 def _digest(config: Config, panels: Iterable[Panel]) -> str:
     """Stored, so these reprs must not change."""
-    models = [(entry.model, entry.tier, entry.price) for entry in config.endpoints.values()]
+    models = [(entry.model, entry.tier, entry.price) for entry in config.enabled_endpoints.values()]
     setup = repr([models, [panel.version for panel in panels], config.defaults])
     return hashlib.sha256(setup.encode()).hexdigest()[:16]

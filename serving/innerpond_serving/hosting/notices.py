@@ -14,8 +14,8 @@ def say(message: str) -> None:
 
 def can_open_early(config: Config) -> bool:
     """Whether there are engines to load, and hosted endpoints that can serve meanwhile."""
-    has_engines = any(entry.engine is not None for entry in config.endpoints.values())
-    has_hosted = any(entry.engine is None for entry in config.endpoints.values())
+    has_engines = any(entry.engine is not None for entry in config.enabled_endpoints.values())
+    has_hosted = any(entry.engine is None for entry in config.enabled_endpoints.values())
     return has_engines and has_hosted
 
 

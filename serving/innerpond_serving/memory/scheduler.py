@@ -23,7 +23,15 @@ from innerpond_serving.store.scopes import MemoryScope
 T = TypeVar("T")
 _AT_ONCE = 4
 # After these, the scope stays due. What any other failure leaves undone waits for the scope's next write.
-_PASSING = ("interrupted", "cancelled", "draining", "overloaded", "spend_reserved", "store_error")
+_PASSING = (
+    "interrupted",
+    "cancelled",
+    "draining",
+    "no_endpoint",
+    "overloaded",
+    "spend_reserved",
+    "store_error",
+)
 
 
 class MemoryScheduler:

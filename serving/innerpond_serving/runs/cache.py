@@ -63,7 +63,7 @@ async def look_up(
         start.panel_version,
         start.max_rounds,
         start.style,
-        config.endpoints,
+        config.enabled_endpoints,
     )
     for log in await store.read(debates.cached_logs, "answer_key", answer_key, since):
         opening = _copy_of_answer(log)

@@ -3,7 +3,7 @@
 from decimal import ROUND_CEILING, Decimal
 
 from innerpond.evidence.pasted import without_pasted
-from innerpond.model import Call, prompt_tokens, tool_tokens
+from innerpond.model import Call, Privacy, prompt_tokens, tool_tokens
 from innerpond.panels.schema import Panel
 from innerpond.planning import plan
 from innerpond.prompting import calls
@@ -11,6 +11,8 @@ from innerpond.prompting.review.listing import as_seen_by
 from innerpond.runtime.affordability import least_usd
 from innerpond.runtime.view import DebateView
 from innerpond.transcript import Transcript
+from innerpond_router.failure import ALL_DRAINED, NO_ENDPOINT
+from innerpond_router.router import Router
 from innerpond_router.session import Session
 from innerpond_serving.catalog import direct_tier
 from innerpond_serving.errors import RequestError
@@ -24,6 +26,7 @@ def preflight(session: Session, transcript: Transcript, dearest: Panel | None, f
     if not session.forecaster.states:
         message = "`privacy: local` needs an endpoint with an `engine` or `local: true`, and there is none."
         raise RequestError(400, "no_local_endpoint", message, "innerpond.privacy")
+    check_not_drained(session.forecaster.router, session.forecaster.terms.privacy)
     start = transcript.start
     assert start is not None
     request = without_pasted(as_seen_by(transcript.panel, start.request), dearest)
@@ -50,6 +53,11 @@ def preflight(session: Session, transcript: Transcript, dearest: Panel | None, f
         full_usd = quote.most_usd if quote else 0
     wanted = max(least, Decimal(full_usd * _ROOM_FOR_RETRIES))
     return Claim(least=least, wanted=min(cap, wanted), most=cap)
+
+
+def check_not_drained(router: Router, privacy: Privacy) -> None:
+    if not router.serving(privacy):
+        raise RequestError(503, NO_ENDPOINT, ALL_DRAINED)
 
 
 def _check_room(smallest: list[Call], window: int) -> None:

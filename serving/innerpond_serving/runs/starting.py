@@ -17,7 +17,7 @@ from innerpond_serving.errors import RequestError
 from innerpond_serving.request import Caller, RunRequest, cache_salt
 from innerpond_serving.runs import advice, cache
 from innerpond_serving.runs.observers import RunInfo
-from innerpond_serving.runs.preflight import preflight
+from innerpond_serving.runs.preflight import check_not_drained, preflight
 from innerpond_serving.runs.replica import Replica
 from innerpond_serving.runs.run import Run, Work
 from innerpond_serving.runs.snapshot import Live
@@ -59,6 +59,7 @@ class Starter:
             raise RequestError(
                 400, "no_local_endpoint", "Local memories need a local endpoint, and there is none."
             )
+        check_not_drained(snapshot.router, privacy)
         cap = snapshot.config.memory.max_cost_usd
         start = DebateStarted(
             debate_id=uuid.uuid4().hex,

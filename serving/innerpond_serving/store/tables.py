@@ -84,6 +84,17 @@ replicas = sa.Table(
     metadata,
     sa.Column("id", sa.String(32), primary_key=True),
     sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Column("endpoint_report", sa.Text),  # JSON, from a server: how each endpoint is doing
+    sa.Column("rate_stakes", sa.Text),  # JSON: its demand for each rate limit, and its share
+    sa.Column("staked_at", sa.Double),
+)
+
+drains = sa.Table(
+    "drains",
+    metadata,
+    sa.Column("endpoint", sa.String(64), primary_key=True),
+    sa.Column("address", sa.Text, primary_key=True),  # of one copy, or empty for all
+    sa.Column("is_drained", sa.Boolean, nullable=False),
 )
 
 keys = sa.Table(

@@ -85,13 +85,15 @@ class Metrics:
 
     async def sample(self, router: Router) -> None:
         now = asyncio.get_running_loop().time()
+        for gauge in (self.breaker, self.queue, self.in_flight):
+            gauge.clear()  # a reload may have removed an endpoint
         for state in router.states:
             endpoint = state.endpoint
             health = state.health
-            where = (endpoint.tier, endpoint.name)
+            where = (endpoint.tier, endpoint.label)
             self.breaker.labels(*where).set(health.is_open(now, load=1) or now < health.locked_until)
-            self.queue.labels(*where).set(max(0, state.load - state.slots.most_for_one))
-            self.in_flight.labels(*where).set(min(state.load, state.slots.most_for_one))
+            self.queue.labels(*where).set(len(state.record.unsent))
+            self.in_flight.labels(*where).set(state.load - len(state.record.unsent))
 
     def count_refusal(self, code: str) -> None:
         if code in _REFUSALS:

@@ -12,12 +12,12 @@ class Pacing:
     """Holds the attempt's place from when it is decided on, so that the next forecast counts it."""
 
     def __init__(self, state: EndpointState, tenant: str, prompt_tokens: int, reply_tokens: int) -> None:
+        self._now = asyncio.get_running_loop().time
         self._state = state
         self._tenant = tenant
         self._needs = amounts(prompt_tokens, reply_tokens)
-        self._ticket = state.rate.join(tenant, prompt_tokens + reply_tokens)
+        self._ticket = state.rate.join(tenant, prompt_tokens + reply_tokens, self._now())
         self._used_then: Amounts | None = None
-        self._now = asyncio.get_running_loop().time
 
     async def wait_turn(self, due_at: float) -> None:
         state = self._state

@@ -6,7 +6,7 @@ import random
 from decimal import Decimal
 
 from benchmarks import virtual
-from innerpond.model import Terms
+from innerpond.model import Call, Message, Terms
 from innerpond.panels.library import load_panels
 from innerpond.request import Request
 from innerpond_router.endpoints.endpoint import Endpoint
@@ -47,8 +47,8 @@ class World:
         self.provider = SimulatedProvider(lambda body: self.behave(body), seed, keep=None, **provider)
         self.router = Router(self.endpoints, virtual.DirectTransport(self.provider), rng=random.Random(seed))
 
-    def session(self, cap="10", deadline_s=3600, **terms):
-        return Session(self.router, Terms(Decimal(cap), deadline_s, **terms))
+    def session(self, cap="10", deadline_s=3600, tenant="", **terms):
+        return Session(self.router, Terms(Decimal(cap), deadline_s, **terms), cache_salt=tenant)
 
     async def debate(self, panel=POND, request=None, **terms):
         return await virtual.debate(self.session(**terms), request or Request(QUESTION), panel)
@@ -60,6 +60,25 @@ class World:
     def ledger_usd(self):
         prices = {e.model: e.price for e in self.endpoints}
         return sum(prices[entry.model].cost(entry.usage) for entry in self.provider.recent)
+
+
+class Unheard:
+    """A listener that keeps nothing."""
+
+    def __getattr__(self, name):
+        return lambda *_: None
+
+    async def recorded(self):
+        pass
+
+
+def question(max_tokens=150):
+    return Call("turn", "role", (Message("user", (QUESTION,)),), "medium", max_tokens, temperature=0.7)
+
+
+async def ask(world, session=None, max_tokens=150, **terms):
+    """One call to the medium tier."""
+    return await (session or world.session(**terms)).complete(question(max_tokens), Unheard())
 
 
 def served(transcript, role=None):

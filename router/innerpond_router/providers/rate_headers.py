@@ -24,7 +24,7 @@ _HEADERS = [
 ]
 _COUNT = re.compile(r"[0-9]{1,15}")
 _NUMBER = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
-_DURATION = re.compile(rf"(?:({_NUMBER})h)?(?:({_NUMBER})m)?(?:({_NUMBER})s?)?(?:({_NUMBER})ms)?")
+_DURATION = re.compile(rf"(?:({_NUMBER})h)?(?:({_NUMBER})m)?(?:({_NUMBER})s)?(?:({_NUMBER})ms)?")
 _UNIT_S = (3600, 60, 1, 0.001)
 _UNSTATED_RESET_S = 1.0
 _LONGEST_RESET_S = 86_400
@@ -65,7 +65,7 @@ def _count(text: str | None) -> int | None:
 
 def _seconds(text: str, date: str) -> float | None:
     """OpenAI gives a duration such as `6m0s`, and Anthropic a time."""
-    duration = _DURATION.fullmatch(text)
+    duration = _DURATION.fullmatch(f"{text}s" if text[-1:].isdigit() else text)
     if duration:
         return sum(float(part or 0) * unit for part, unit in zip(duration.groups(), _UNIT_S, strict=True))
     try:

@@ -13,6 +13,7 @@ from innerpond_router.state.slots import Slots
 Amounts = Mapping[Measure, int]
 _LONGEST_SPREAD_S = 120  # what is left of a day's quota is not spread over the day
 _LONGEST_REST_S = 300  # after which one call finds out whether the limit still holds
+_ROUNDING_S = 0.1  # a stated reset may be a little early
 _POLL_S = 0.25  # newer headers may come during a wait
 _SHORTEST_SLEEP_S = 0.001
 
@@ -32,7 +33,7 @@ class _Allowance:
     def __init__(self, reading: Reading, used_since: int, now: float) -> None:
         self._left = reading.remaining - used_since
         self._limit = reading.limit
-        self._period_s = min(reading.reset_s, _LONGEST_REST_S)
+        self._period_s = min(reading.reset_s + _ROUNDING_S, _LONGEST_REST_S)
         self._reset_at = now + self._period_s
         self._scarce_below = 0.0
         if reading.limit and reading.reset_s <= _LONGEST_SPREAD_S:
@@ -51,6 +52,9 @@ class _Allowance:
         plenty = max(0.0, self._left - self._scarce_below)
         spread_s = seconds_left * (needed - plenty) / (self._left - plenty + amount)
         return max(0.0, last_call_at + spread_s - now)
+
+    def is_used_up(self, now: float) -> bool:
+        return self._left <= 0 and now < self._reset_at
 
     def take(self, amount: int) -> None:
         self._left -= amount
@@ -76,6 +80,9 @@ class Allowances:
     @property
     def are_known(self) -> bool:
         return bool(self._known)
+
+    def are_used_up(self, now: float) -> bool:
+        return any(allowance.is_used_up(now) for allowance in self._known.values())
 
     def forget(self) -> None:
         self._known.clear()

@@ -18,6 +18,7 @@ _CATCH_UP = 0.96  # calls that were held up after their turn go this much closer
 _POLL_S = 0.25  # the share may change during a wait
 _SHORTEST_SLEEP_S = 0.001
 _USAGE_DECAY_S = 3.0
+_LARGEST_KEPT_S = 120
 _BACKLOG_S = 2.0  # in which a replica would like to clear its queue
 
 
@@ -61,6 +62,8 @@ class RateBudget:
         self._exit = asyncio.Lock()
         self._queued: Counter[str] = Counter()  # by tenant
         self._queued_s = 0.0
+        self._largest_tokens = 0  # of a recent call
+        self._largest_at = 0.0
         self._usage = 0.0  # the part of the whole limit that was lately used
         self._usage_at = 0.0
 
@@ -92,10 +95,13 @@ class RateBudget:
         # A replica that has calls waiting is soon given at least an equal share.
         return max(0.0, ahead_s / max(self.share, 1 / self._replicas) - _EARLY_S)
 
-    def join(self, tenant: str, tokens: int) -> Ticket | None:
+    def join(self, tenant: str, tokens: int, now: float) -> Ticket | None:
         """None if there is no limit. A ticket must be handed to `leave`."""
         if not self.is_limited:
             return None
+        if tokens >= self._largest_tokens or now > self._largest_at + _LARGEST_KEPT_S:
+            self._largest_tokens = tokens
+            self._largest_at = now
         ticket = Ticket(tenant, tokens, self._cost_s(tokens))
         self._queued[tenant] += 1
         self._queued_s += ticket.cost_s
@@ -132,10 +138,12 @@ class RateBudget:
             self._turns.add(max(0.0, more_s), now, self.share)
 
     def _cost_s(self, tokens: int) -> float:
-        seconds = min(60.0, max(self._request_s, tokens * self._token_s))
         # Any minute may hold one call more than its pace allows, from each replica.
-        headroom = min(_MOST_HEADROOM, max(_LEAST_HEADROOM, self._replicas * seconds / 60))
-        return seconds / (1 - headroom)
+        overshoot = self._replicas * self._bare_cost_s(self._largest_tokens) / 60
+        return self._bare_cost_s(tokens) / (1 - min(_MOST_HEADROOM, max(_LEAST_HEADROOM, overshoot)))
+
+    def _bare_cost_s(self, tokens: int) -> float:
+        return min(60.0, max(self._request_s, tokens * self._token_s))
 
     async def _paid_off(self, debt: _Debt) -> float:
         """Waits until the next call may go, and gives the time."""

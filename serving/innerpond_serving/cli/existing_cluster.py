@@ -31,7 +31,7 @@ def deploy(config: Config, address: str, host: str, port: int) -> None:
         )
         serve.run(gateway, name=GATEWAY, logging_config=QUIET)
         for name, entry in settings["endpoints"].items():
-            if entry.get("engine"):
+            if entry.get("engine") and name in config.enabled_endpoints:
                 say(f"Loading the engine `{name}`; hosted tiers answer meanwhile")
                 app = cluster.engine(
                     {"name": name, "endpoint": entry, "metrics_port": config.serve.metrics_port}

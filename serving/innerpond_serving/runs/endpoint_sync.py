@@ -108,7 +108,7 @@ def _condition(state: EndpointState, now: float) -> str:
     health = state.health
     if now < health.locked_until:
         return "locked_out"
-    if now < health.ready_at:
+    if now < health.ready_at or state.allowances.are_used_up(now):
         return "rate_limited"
     if health.is_open(now, load=1):
         return "failing"

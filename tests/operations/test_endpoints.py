@@ -16,7 +16,7 @@ from innerpond.validation import ConfigError
 from innerpond_router.simulator.provider import SimulatedProvider
 from innerpond_serving.config import Config, load_config, resolved
 from innerpond_serving.request import digest
-from innerpond_serving.store import endpoints, tables
+from innerpond_serving.store import endpoints, leases, tables
 from innerpond_serving.store.database import Store
 from tests.harness import ASK, QUESTION, QUICK, free_port, innerpond, quick, until
 from tests.operations.conftest import as_administrator
@@ -243,3 +243,20 @@ def test_replicas_share_a_limit_by_demand_and_take_over_from_one_that_loses_the_
         virtual.run(main(store))
     times = [at for at, _ in sent]
     assert max(sum(start <= at < start + 5 for at in times) for start in times) <= 50
+
+
+def test_both_stores_keep_drains_reports_and_shares(either_store):
+    with Store.open(load_config().store) as store:
+        for replica in ("busy", "idle"):
+            store.write_now(leases.renew, replica, 60)
+        for _ in range(2):
+            busy = store.write_now(endpoints.take_shares, "busy", {"one": 5})
+            idle = store.write_now(endpoints.take_shares, "idle", {"one": 0})
+        assert (busy["one"][0], idle["one"][0]) == pytest.approx((0.98, 0.02))
+        assert store.write_now(endpoints.take_shares, "without a lease", {"one": 5}) == {}
+
+        store.write_now(endpoints.publish, "busy", {"one": {}})
+        assert store.read_now(endpoints.reports) == [{"one": {}}]
+        store.write_now(endpoints.set_enabled, "one", ("one", ""), ["a", "b"], is_enabled=False)
+        store.write_now(endpoints.set_enabled, "one:1", ("one", "a"), ["a", "b"], is_enabled=True)
+        assert store.read_now(endpoints.drained) == {("one", "b")}

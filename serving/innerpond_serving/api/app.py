@@ -23,7 +23,7 @@ from innerpond_serving.api import (
     usage,
 )
 from innerpond_serving.api.access import RequireKey
-from innerpond_serving.api.admin import changes, keys, reload, tenants
+from innerpond_serving.api.admin import changes, endpoints, keys, reload, tenants
 from innerpond_serving.api.answering import ID_HEADER
 from innerpond_serving.api.endings import EndEveryRequest
 from innerpond_serving.api.gateway import Gateway, Site, gateway_of
@@ -89,7 +89,7 @@ def build_app(
     app = FastAPI(title="InnerPond", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     for module in (chat, responses, stored_responses, debates, files, memories, usage, operations, page):
         app.include_router(module.routes)
-    for module in (keys, tenants, changes, reload):
+    for module in (keys, tenants, changes, endpoints, reload):
         app.include_router(module.routes)
     for middleware in (LimitReads, RequireKey, EndEveryRequest):  # from the inside out
         app.add_middleware(middleware)

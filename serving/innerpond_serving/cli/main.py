@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from innerpond_serving.cli import backup, changes, debates, keys, memory, tenants, usage
+from innerpond_serving.cli import backup, changes, debates, endpoints, keys, memory, tenants, usage
 from innerpond_serving.cli.flags import ConfigFlag
 from innerpond_serving.cli.remote import UrlFlag, check_one_place
 
@@ -20,6 +20,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(debates.app, name="debates")
+app.add_typer(endpoints.app, name="endpoints")
+app.command()(endpoints.status)
 app.add_typer(keys.app, name="keys")
 app.add_typer(memory.app, name="memory")
 app.add_typer(tenants.app, name="tenants")

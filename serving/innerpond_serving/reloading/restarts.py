@@ -46,7 +46,7 @@ def _endpoints(
     endpoints = {}
     needs_restart = []
     for name, entry in wanted.endpoints.items():
-        if entry.provider:
+        if entry.provider or not entry.enabled:
             endpoints[name] = entry
         elif name in engines:
             kept = _differing(engines[name].entry, entry, _FIXED_IN_AN_ENGINE)
@@ -56,12 +56,11 @@ def _endpoints(
             needs_restart.append(f"endpoints.{name}")
             if name in running.endpoints:
                 endpoints[name] = running.endpoints[name]
-    if not endpoints:
+    if not any(entry.enabled for entry in endpoints.values()):
         raise ConfigError("Every endpoint is a new engine, and starting one takes a restart.")
     # An engine that is taken out gets no more calls, but keeps its memory until then.
-    needs_restart += [
-        f"endpoints.{name}" for name in engines if not (name in endpoints and endpoints[name].engine)
-    ]
+    in_use = {name for name, entry in endpoints.items() if entry.engine and entry.enabled}
+    needs_restart += [f"endpoints.{name}" for name in engines if name not in in_use]
     return endpoints, needs_restart
 
 

@@ -27,7 +27,11 @@ spec:
         deployments:
           - name: gateway
             num_replicas: auto
-            autoscaling_config: {min_replicas: 2, max_replicas: 8, target_ongoing_requests: 100}
+            autoscaling_config:
+              min_replicas: 2
+              max_replicas: 8
+              target_ongoing_requests: 100  # the policy counts background and queued debates as requests
+              policy: {policy_function: "innerpond_serving.cluster:gateway_policy"}
             ray_actor_options: {num_cpus: 1}
 
       - name: engine-qwen  # "engine-" and the endpoint's name

@@ -47,3 +47,12 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations: {summary: "Spending is above $50 an hour"}
+      - alert: InnerPondQueueSlow
+        expr: max(innerpond_queue_oldest_seconds) > 12 * 3600
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "A debate has been queued for over 12 hours"}
+      - alert: InnerPondWebhooksLost
+        expr: sum(increase(innerpond_webhooks_total{outcome="abandoned"}[1h])) > 0
+        labels: {severity: ticket}
+        annotations: {summary: "Webhooks were given up after a day of retries"}

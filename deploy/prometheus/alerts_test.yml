@@ -151,3 +151,30 @@ tests:
       - eval_time: 30m
         alertname: InnerPondSpendHigh
         exp_alerts: []
+  - interval: 1m
+    input_series:
+      - {series: 'innerpond_queue_oldest_seconds', values: 43000+60x40}
+      - {series: 'innerpond_webhooks_total{outcome="abandoned"}', values: 0+1x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: InnerPondQueueSlow
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "A debate has been queued for over 12 hours"}
+      - eval_time: 30m
+        alertname: InnerPondWebhooksLost
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "Webhooks were given up after a day of retries"}
+  - interval: 1m
+    input_series:
+      - {series: 'innerpond_queue_oldest_seconds{instance="a"}', values: 30000+60x40}
+      - {series: 'innerpond_queue_oldest_seconds{instance="b"}', values: 30000+60x40}
+      - {series: 'innerpond_webhooks_total{outcome="failed"}', values: 0+1x40}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: InnerPondQueueSlow
+        exp_alerts: []
+      - eval_time: 30m
+        alertname: InnerPondWebhooksLost
+        exp_alerts: []

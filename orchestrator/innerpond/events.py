@@ -87,6 +87,22 @@ class DebateStarted:
 
 
 @dataclass(frozen=True, slots=True)
+class DebateQueued:
+    """The debate waits for its turn. Its terms are not yet final, and any ending before this is void."""
+
+    type: Literal["debate.queued"] = "debate.queued"
+
+
+@dataclass(frozen=True, slots=True)
+class DebateDequeued:
+    """The debate has left the queue, and begins."""
+
+    terms: Terms  # for a reader who saw the first event while it waited
+    waited_s: float
+    type: Literal["debate.dequeued"] = "debate.dequeued"
+
+
+@dataclass(frozen=True, slots=True)
 class DebateResumed:
     """The debate goes on from its last finished turn, and any ending before this is void."""
 
@@ -343,6 +359,8 @@ Ending = DebateCompleted | DebateFailed | DebateCancelled | DebateWaiting
 Gathering = FilesOpened | FilesNoted | SourcesRead | ToolUsed
 Event = (
     DebateStarted
+    | DebateQueued
+    | DebateDequeued
     | DebateResumed
     | CacheHit
     | MemoryRecalled

@@ -13,7 +13,7 @@ from innerpond.request import Recalled
 from innerpond.sources import Evidence
 from innerpond.text.similarity import contains
 
-Status = Literal["running", "waiting", "completed", "failed", "cancelled"]
+Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
 _ADOPTED = 0.99
 
 
@@ -46,6 +46,7 @@ class Transcript:
         self.step = -1  # the last one begun
         self.concluded: dict[events.Stage, events.TurnFinished] = {}  # the report, the answer and the record
         self.was_escalated = False
+        self._is_queued = False
         self.recalled: tuple[Recalled, ...] = ()
         self.voided: list[events.Turn] = []  # begun before a recalled memory was forgotten
         self.evidence = Evidence()
@@ -62,6 +63,11 @@ class Transcript:
                 self.start = event
                 self.mode = event.mode
                 self.panel = event.panel
+            case events.DebateQueued():
+                self.end = None
+                self._is_queued = True
+            case events.DebateDequeued():
+                self._is_queued = False
             case events.DebateResumed():
                 self._resume(event)
             case events.CacheHit():
@@ -128,6 +134,7 @@ class Transcript:
         if event.ruling or isinstance(self.end, events.DebateCompleted):
             self.concluded = {}
         self.end = None
+        self._is_queued = False
         self.resumptions.append(event)
         # Steps at the end in which nobody could be heard, as in an outage, are run again.
         standing = [*(finished.turn for finished in self.finished), *self.speaking]
@@ -153,7 +160,7 @@ class Transcript:
                 return "cancelled"
             case events.DebateWaiting():
                 return "waiting"
-        return "running"
+        return "queued" if self._is_queued else "running"
 
     @property
     def spoken(self) -> list[events.TurnFinished]:

@@ -8,11 +8,12 @@ from innerpond.panels.schema import Name
 from innerpond.validation import ConfigError, Document, validate
 from innerpond_serving.config import Config, EndpointConfig
 from innerpond_serving.engines.plan import EnginePlan, plan_engine
+from innerpond_serving.hosting.autoscaling import gateway_policy
 from innerpond_serving.hosting.cluster_replicas import ClusterEngine, ClusterGateway
 from innerpond_serving.hosting.deployments import engine_deployment, gateway_deployment
 from innerpond_serving.hosting.replica_choice import WorkingReplicasFirst
 
-__all__ = ["engine", "gateway"]
+__all__ = ["engine", "gateway", "gateway_policy"]
 
 
 class _EngineArguments(Document):

@@ -213,6 +213,7 @@ class ServeConfig(Document):
 
     replicas: int = Field(1, ge=1)
     max_debates: int = Field(256, ge=1)
+    max_queued: int = Field(10_000, ge=0)  # for each tenant
     max_body_bytes: int = Field(1 << 20, ge=1024)
     max_upload_bytes: int = Field(32 << 20, ge=0)
     allow_anonymous: bool = False

@@ -37,6 +37,7 @@ class Options(Document):
     style: Style | None = None
     tools: tuple[Name, ...] | None = Field(None, max_length=MOST_SERVERS)
     cache: bool = True  # where the server has one
+    queue: bool | None = None  # unset, it is no part of a fingerprint
 
     @field_validator("panel")
     @classmethod

@@ -17,6 +17,10 @@ from innerpond_serving.files.libraries import Libraries
 from innerpond_serving.files.uploading import Uploader
 from innerpond_serving.memory.scheduler import MemoryScheduler
 from innerpond_serving.memory.service import MemoryService
+from innerpond_serving.queueing.accepting import Acceptor
+from innerpond_serving.queueing.dequeuing import Dequeuer
+from innerpond_serving.queueing.taking import Taker
+from innerpond_serving.queueing.webhooks import WebhookSender
 from innerpond_serving.recall.retriever import MemoryRetriever
 from innerpond_serving.request import Caller, RunRequest
 from innerpond_serving.runs.admission import Admission
@@ -31,7 +35,7 @@ from innerpond_serving.runs.starting import Starter
 from innerpond_serving.runs.subscription import NumberedEvent, follow
 from innerpond_serving.store import debates, leases
 from innerpond_serving.store.appending import Conflict
-from innerpond_serving.store.database import Store
+from innerpond_serving.store.database import Store, StoreError
 from innerpond_serving.store.journal import BatchWriter
 from innerpond_serving.store.opening import Repeated
 from innerpond_serving.store.readiness import WriteProbe
@@ -41,6 +45,7 @@ _CANCEL_POLLS = 50
 _POLL_S = 0.1
 _MEMORY_SWEEP_S = 1
 _FILE_SWEEP_S = 60
+_BETWEEN_CHORES_S = 0.01  # for those that do their own waiting
 
 
 class Service:
@@ -55,6 +60,10 @@ class Service:
         )
         self._starter = Starter(self.live, store, replica)
         self._resumer = Resumer(self.live, store, replica)
+        self._acceptor = Acceptor(self.live, store, self._starter)
+        dequeuer = Dequeuer(self.live, store, replica, self._starter, self._resumer)
+        self.taker = Taker(self.live, store, replica, dequeuer)
+        self.webhooks = WebhookSender(store)
         self._scheduler = MemoryScheduler(self.live, store, replica, self._starter)
         self.memory = MemoryService(self.live, store, self._scheduler)
         self.libraries = snapshot.libraries
@@ -85,6 +94,10 @@ class Service:
             await exits.enter_async_context(
                 maintained(self.config, self.store, self.replica, self._resumer, is_server)
             )
+            if is_server:
+                exits.push_async_callback(self.webhooks.aclose)
+                for chore in (self.webhooks.send_due, self.taker.sample, self.taker.take):
+                    exits.callback(repeat(chore, _BETWEEN_CHORES_S).cancel)
             if is_server and self.config.retention.text:
                 exits.callback(self._scheduler.stop)
                 exits.callback(repeat(self._scheduler.sweep, _MEMORY_SWEEP_S).cancel)
@@ -108,15 +121,13 @@ class Service:
 
     async def start_in_background(self, run_request: RunRequest) -> str:
         """Gives the debate's id. Nobody waits on it, so a repeat of one that failed resumes it here."""
+        if run_request.options.queue:
+            return await self._enqueue(run_request)
         run = await self.start_once(run_request)
         if isinstance(run, Run):
             await self._make_durable(run)
         elif run.had_failed or await self._fails_to_begin(run.id):
-            try:
-                await self.resume(run.id, run_request.caller, "", is_background=True)
-            except RequestError as error:
-                if error.code != "not_resumable":  # as when another repeat got there first
-                    raise
+            await self._resume_repeated(run.id, run_request.caller)
         return run.id
 
     async def resume(self, debate_id: str, caller: Caller, ruling: str, is_background: bool) -> Run:
@@ -141,7 +152,7 @@ class Service:
         """Waits a little for it to stop. One that has ended is left as it is."""
         for _ in range(_CANCEL_POLLS):
             row = await self.store.read(debates.find, debate_id, caller.sees)
-            if row.status == "waiting":
+            if row.status in ("waiting", "queued"):
                 with suppress(Conflict):
                     await self._resumer.cancel(row)
             elif row.status != "running":
@@ -156,10 +167,38 @@ class Service:
         row = await self.store.read(debates.find, debate_id, caller.sees)
         if row.status == "running":  # any other needs no write but the deletion, which a full disk allows
             await self.cancel(debate_id, caller)
+        elif row.status == "queued":  # or it might start this moment
+            with suppress(StoreError):
+                await self.cancel(debate_id, caller)
         await self.store.write(debates.delete, debate_id)
 
     async def drain(self) -> None:
         await self.replica.drain(self.config.serve.drain_s)
+
+    async def _enqueue(self, run_request: RunRequest) -> str:
+        run_request = await self._acceptor.attach(self._attacher, run_request)
+        first = None
+        if run_request.idempotency:
+            first = await self.store.read(debates.with_idempotency, run_request.idempotency)
+        if first is None:
+            try:
+                debate_id = await self._acceptor.accept(run_request)
+            except Repeated as repeated:
+                first = repeated.row
+            else:
+                self.taker.wake()
+                return debate_id
+        had_failed = self._join(first, run_request).had_failed
+        if had_failed and not await self._acceptor.accept_again(run_request, first):
+            await self._resume_repeated(first.id, run_request.caller)
+        return first.id
+
+    async def _resume_repeated(self, debate_id: str, caller: Caller) -> None:
+        try:
+            await self.resume(debate_id, caller, "", is_background=True)
+        except RequestError as error:
+            if error.code != "not_resumable":  # as when another repeat got there first
+                raise
 
     async def _make_durable(self, run: Run) -> None:
         """Waits until a crash would not lose a background run. It has begun, so this never fails."""

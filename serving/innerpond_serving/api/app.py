@@ -36,6 +36,7 @@ from innerpond_serving.runs.observers import ObserverFactory
 from innerpond_serving.service import open_service
 from innerpond_serving.telemetry.logs import DebateLog
 from innerpond_serving.telemetry.metrics import Metrics
+from innerpond_serving.telemetry.queue_metrics import QueueMetrics
 from innerpond_serving.telemetry.scraping import own_port
 from innerpond_serving.telemetry.tracing import tracing
 
@@ -71,6 +72,9 @@ def build_app(
             service.libraries.shelf.on_extraction = metrics.extractions.inc
             metrics.declare(service.config, service.catalog, service.router)
             exits.callback(repeat(lambda: metrics.sample(service.router), 1).cancel)
+            queue_metrics = QueueMetrics(metrics.registry, service.store)
+            service.webhooks.on_outcome = queue_metrics.count_webhook
+            exits.callback(repeat(queue_metrics.sample, 2).cancel)
             gateway = Gateway(service, metrics, site)
             await exits.enter_async_context(drained_on_request(gateway.drain, site.folder))
             app.state.gateway = gateway

@@ -41,7 +41,8 @@ class Resumption(Document):
 @routes.post("", status_code=202, openapi_extra=takes(ChatBody))
 async def start_debate(request: Request) -> Response:
     run_request = run_request_of(request, await read_chat(request), is_background=True)
-    return _accepted(request, lambda: gateway_of(request).service.start_in_background(run_request))
+    status = "queued" if run_request.options.queue else "running"
+    return _accepted(request, lambda: gateway_of(request).service.start_in_background(run_request), status)
 
 
 @routes.get("")
@@ -119,7 +120,7 @@ async def give_feedback(request: Request, debate_id: str) -> Response:
     return json_response({"debate_id": debate_id, **dict(given)})
 
 
-def _accepted(request: Request, begin: Callable[[], Awaitable[str]]) -> Response:
+def _accepted(request: Request, begin: Callable[[], Awaitable[str]], status: str = "running") -> Response:
     """Nothing begins for a client that has left, and what has begun is never answered with an error."""
 
     async def respond(scope: Scope, receive: Receive, send: Send) -> None:
@@ -129,7 +130,7 @@ def _accepted(request: Request, begin: Callable[[], Awaitable[str]]) -> Response
                 request, lambda: _state(request, debate_id, 202), may_refuse=False
             )
         except StoreError:
-            response = json_response({"id": debate_id, "object": "debate", "status": "running"}, 202)
+            response = json_response({"id": debate_id, "object": "debate", "status": status}, 202)
         await response(scope, receive, send)
 
     return WhileConnected(respond)

@@ -14,10 +14,11 @@ from prometheus_client import CollectorRegistry
 
 from innerpond.validation import ConfigError
 from innerpond_serving.api.app import build_app
-from innerpond_serving.api.gateway import Site
+from innerpond_serving.api.gateway import Gateway, Site
 from innerpond_serving.config import STORE_VARIABLE, Config, resolved
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.engines.relay import Address, relay
+from innerpond_serving.hosting.autoscaling import BACKGROUND, QUEUED
 from innerpond_serving.hosting.deployments import EngineReplica
 from innerpond_serving.hosting.replica_choice import IS_UP
 from innerpond_serving.hosting.sticky_routing import StickyTransport
@@ -47,7 +48,14 @@ class ClusterGateway:
         site = Site(
             host=ray.util.get_node_ip_address(), is_public=True, folder=_node_folder(), is_behind_proxy=True
         )
-        return build_app(self._config, self._plans, site, lambda: StickyTransport(self._plans))
+        self._app = build_app(self._config, self._plans, site, lambda: StickyTransport(self._plans))
+        return self._app
+
+    async def record_autoscaling_stats(self) -> dict[str, int]:
+        """Serve calls this once the app has started, and shows the result to `gateway_policy`."""
+        gateway: Gateway = self._app.state.gateway
+        background = sum(run.is_background for run in gateway.service.replica.runs.values())
+        return {BACKGROUND: background, QUEUED: await gateway.service.taker.demand()}
 
 
 class ClusterEngine(EngineReplica):

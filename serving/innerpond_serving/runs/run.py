@@ -54,6 +54,15 @@ class Run:
         self.id = start.debate_id
         self.created = int(time.time())
         self.is_job = start.model == MEMORY
+        self.tenant = deps.tenant
+        self.is_background = deps.is_background
+        self.is_from_queue = deps.is_background and any(
+            isinstance(event, events.DebateDequeued) for event in stored
+        )
+        if self.is_from_queue:
+            # An endpoint's free slot goes to the tenant that holds fewest. Counted apart, a tenant's queued
+            # debates cannot keep its other calls waiting.
+            deps.session.forecaster.tenant += " queued"
         self.journal = deps.journal
         self._has_memory = bool(start.memory)
         self._deps = deps

@@ -45,8 +45,11 @@ class Starter:
 
     async def start(self, run_request: RunRequest) -> Run:
         """Raises `RequestError` or `Repeated` before anything is spent."""
+        if run_request.options.queue:
+            message = "Only a background debate can be queued: use `POST /v1/debates`, or `background: true`."
+            raise RequestError(400, "invalid_value", message, "innerpond.queue")
         arrived_at = self._now()
-        start = self._first_event(run_request)
+        start = self.first_event(run_request)
         try:
             return await self._try_to_start(run_request, start, arrived_at)
         except quota.MoneyHeld:
@@ -82,7 +85,7 @@ class Starter:
                 snapshot, info, [start], session, work, has_text=False, is_background=False
             )
 
-    def _first_event(self, run_request: RunRequest) -> DebateStarted:
+    def first_event(self, run_request: RunRequest) -> DebateStarted:
         snapshot = self._live.snapshot
         options = run_request.options
         panel = snapshot.catalog.panel_for(run_request.model, options)
@@ -135,10 +138,10 @@ class Starter:
         caller = run_request.caller
         async with self._replica.place_for(start.debate_id, caller.tenant):
             trial = Session(snapshot.router, start.terms, arrived_at)
-            claim = self._claim(run_request, start, trial)
+            claim = self.claim(run_request, start, trial)
             try:
                 async with asyncio.timeout(max(trial.seconds_left, 0) + 0.3):
-                    cached = await self._look_up(run_request, start)
+                    cached = await self.look_up(run_request, start)
                     row = self._row(run_request, cached)
                     start = await self._store.write(
                         open_debate, start, row, caller.key, claim, run_request.inline_texts
@@ -146,7 +149,7 @@ class Starter:
             except TimeoutError:
                 raise StoreError("it took no write before the deadline") from None
 
-            opening = [*_notes(run_request, start, claim), *cached.opening]
+            opening = [*notes_on(run_request, start, claim), *cached.opening]
             label = snapshot.catalog.label(start)
             return self._replica.launch(
                 snapshot,
@@ -158,12 +161,12 @@ class Starter:
                 is_background=run_request.is_background,
             )
 
-    async def _look_up(self, run_request: RunRequest, start: DebateStarted) -> cache.CacheResult:
+    async def look_up(self, run_request: RunRequest, start: DebateStarted) -> cache.CacheResult:
         config = self._live.snapshot.config
         advised = await advice.look_up(self._store, config, run_request.caller.tenant, start)
         return advised or await cache.look_up(self._store, config, run_request, start)
 
-    def _claim(self, run_request: RunRequest, start: DebateStarted, trial: Session) -> quota.Claim:
+    def claim(self, run_request: RunRequest, start: DebateStarted, trial: Session) -> quota.Claim:
         dearest = self._live.snapshot.catalog.panel_that_may_run(start)
         key = run_request.caller.key
         return preflight(trial, Transcript([start]), dearest, forecast=key is not None and key.limits_spend)
@@ -181,7 +184,7 @@ class Starter:
         )
 
 
-def _notes(run_request: RunRequest, start: DebateStarted, claim: quota.Claim) -> list[Degraded]:
+def notes_on(run_request: RunRequest, start: DebateStarted, claim: quota.Claim) -> list[Degraded]:
     notes = list(run_request.notes)
     if start.panel and (start.max_rounds or 0) > start.panel.rounds:
         notes.append(f"This server allows at most {start.panel.rounds} rounds.")

@@ -8,8 +8,10 @@ from innerpond import events
 from innerpond_serving.runs.run import UNSAVED, Run, TextPiece
 from innerpond_serving.store import debates
 from innerpond_serving.store.database import Store
+from innerpond_serving.store.tables import UNDER_WAY
 
 _POLL_S = 0.2
+_QUEUED_POLL_S = 1.0
 
 
 class NumberedEvent(NamedTuple):
@@ -34,9 +36,9 @@ async def follow(
         if news:
             yield [NumberedEvent(number, event) for number, event in enumerate(news, first)]
             first += len(news)
-        if status != "running":
+        if status not in UNDER_WAY:
             return
-        await asyncio.sleep(_POLL_S)
+        await asyncio.sleep(_QUEUED_POLL_S if status == "queued" else _POLL_S)
 
 
 async def _live(run: Run, first: int) -> AsyncIterator[list[NumberedEvent]]:

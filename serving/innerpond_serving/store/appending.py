@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from innerpond import events
-from innerpond_serving.store import codec, prompts, quota, tables
+from innerpond_serving.store import codec, outbox, prompts, quota, tables
 from innerpond_serving.store.database import Query
 from innerpond_serving.store.event_log import TimedEvent
 from innerpond_serving.store.tables import debates
@@ -58,7 +58,9 @@ class RowSummary:
             row["tokens"] += event.receipt.usage.prompt_tokens + event.receipt.usage.completion_tokens
             if event.receipt.held_usd > event.receipt.cost_usd:
                 row["unconfirmed"] += quota.nano(event.receipt.held_usd - event.receipt.cost_usd)
-        elif isinstance(event, events.DebateResumed):
+        elif isinstance(event, events.DebateQueued):
+            row["status"] = "queued"
+        elif isinstance(event, events.DebateResumed | events.DebateDequeued):
             row["status"] = "running"
         elif isinstance(event, events.Ending):
             row["status"] = event.type.removeprefix("debate.")
@@ -92,7 +94,7 @@ def append_all(connection: sa.Connection, batches: Sequence[Batch]) -> set[str]:
         row = {**batch.row, "length": batch.first + len(batch.entries)}
         unconfirmed = row.pop("unconfirmed", None)  # its column holds what the key has been told of
         billing = None
-        if row["status"] != "running":
+        if row["status"] not in tables.UNDER_WAY:
             billing = connection.execute(_BILLING, {"debate": batch.debate_id}).first()
             row |= _RELEASED | {"billed": quota.nano(Decimal(row["cost_usd"]))}
             if unconfirmed is None and billing:  # any of its reservation may have been spent
@@ -103,6 +105,8 @@ def append_all(connection: sa.Connection, batches: Sequence[Batch]) -> set[str]:
             continue
         if batch.also:
             batch.also(connection)
+        if billing:
+            outbox.note_ending(connection, batch.debate_id)
         if billing and billing.key_id:  # a resumed debate has been billed once already
             bills.append(
                 (billing.key_id, row["billed"] - billing.billed, row["unconfirmed"] - billing.unconfirmed)

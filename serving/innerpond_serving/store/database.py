@@ -19,7 +19,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from innerpond.validation import ConfigError
 from innerpond_serving.errors import RequestError
 from innerpond_serving.store.sqlite_files import SqliteFiles
-from innerpond_serving.store.tables import replicas
+from innerpond_serving.store.tables import outbox, queue, replicas
 
 log = logging.getLogger("innerpond")
 P = ParamSpec("P")
@@ -30,6 +30,7 @@ _THREADS = 4
 _TRIES = 3  # of a query whose connection is dropped
 _SCRUB_S = 20  # at the latest, for text that was overwritten, or that another process deleted
 _FULL_S = 5  # for which a write that found no room means that the disk is full
+_NO_OWN_TEXT = (replicas, queue, outbox)  # so deleting from them calls for no scrubbing
 _POSTGRES_DISK_FULL = "53100"
 _MIGRATION_LOCK = 0x706F6E64
 _ALEMBIC = threading.Lock()  # it keeps the migration under way in globals
@@ -154,7 +155,7 @@ class Store:
         deletions: list[bool] = []
 
         def note(_: sa.Connection, statement: object, *__: object) -> None:
-            if isinstance(statement, sa.Delete) and statement.table is not replicas:
+            if isinstance(statement, sa.Delete) and statement.table not in _NO_OWN_TEXT:
                 deletions.append(True)
 
         def watched(connection: sa.Connection) -> T:

@@ -11,7 +11,7 @@ from innerpond.transcript import Transcript
 from innerpond_serving.errors import RequestError
 from innerpond_serving.store import event_log, file_texts, memories
 from innerpond_serving.store.event_log import UnreadableDebate
-from innerpond_serving.store.tables import debates
+from innerpond_serving.store.tables import UNDER_WAY, debates
 
 _DELETED_AT_ONCE = 200
 _MOST_CACHED = 3  # debates that are tried for one cache key
@@ -145,11 +145,12 @@ def delete(connection: sa.Connection, debate_id: str) -> None:
 
 def expire(connection: sa.Connection, before: float, most: int = _DELETED_AT_ONCE) -> bool:
     """Deletes the memories and some of the debates that began before this time. True if there may be more."""
-    old = sa.select(debates.c.id).where(debates.c.created_at < before, debates.c.status != "running")
+    is_idle = debates.c.status.not_in(UNDER_WAY)
+    old = sa.select(debates.c.id).where(debates.c.created_at < before, is_idle)
     ids = list(connection.scalars(old.limit(most)))
     if ids:
         text_ids = file_texts.of_debates(connection, ids)
-        connection.execute(debates.delete().where(debates.c.id.in_(ids), debates.c.status != "running"))
+        connection.execute(debates.delete().where(debates.c.id.in_(ids), is_idle))
         file_texts.delete_unused(connection, text_ids)
     # What was derived from a memory has an age of its own.
     memories.forget(connection, memories.column.created_at < before, with_derived=False)

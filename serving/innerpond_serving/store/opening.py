@@ -32,7 +32,7 @@ class NewRow:
     """The columns of a new debate that do not follow from its events."""
 
     tenant: str
-    replica: str
+    replica: str | None  # none while it is queued
     has_text: bool
     idempotency: str | None = None
     fingerprint: str | None = None

@@ -8,6 +8,7 @@ metadata = sa.MetaData()
 
 # Money that SQL must add up is in whole billionths of a dollar.
 NANO = 10**9
+UNDER_WAY = ("queued", "running")  # the statuses of a debate that will go on by itself
 
 
 def _only(condition: str) -> dict[str, Any]:
@@ -118,6 +119,40 @@ changes = sa.Table(
     sa.Column("action", sa.String(32), nullable=False),
     sa.Column("subject", sa.String(128), nullable=False),
     sa.Column("details", sa.Text, nullable=False),  # JSON
+)
+
+queue = sa.Table(
+    "queue",
+    metadata,
+    sa.Column("position", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column(
+        "debate_id", sa.ForeignKey("debates.id", ondelete="CASCADE"), nullable=False, index=True, unique=True
+    ),
+    sa.Column("tenant", sa.String(64), nullable=False),
+    sa.Column("key_id", sa.String(16)),
+    sa.Column("queued_at", sa.Double, nullable=False),
+    sa.Column("options", sa.Text, nullable=False),  # JSON
+    sa.Column("traceparent", sa.Text, nullable=False),
+    sa.Index("ix_queue_lanes", "tenant", "key_id", "position"),
+)
+
+# Which uploads a debate was queued with. Retention spares them while it waits.
+queued_uploads = sa.Table(
+    "queued_uploads",
+    metadata,
+    sa.Column("debate_id", sa.ForeignKey("debates.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("upload_id", sa.String(64), primary_key=True, index=True),
+)
+
+outbox = sa.Table(
+    "outbox",
+    metadata,
+    sa.Column("id", sa.String(64), primary_key=True),  # its `webhook-id`
+    sa.Column("tenant", sa.String(64), nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("due_at", sa.Double, nullable=False, index=True),
+    sa.Index("ix_outbox_tenant", "tenant", "due_at"),
 )
 
 # Kept apart from the debates, so that deleting one gives no money back.

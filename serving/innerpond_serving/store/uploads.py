@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from innerpond_serving.errors import RequestError
 from innerpond_serving.store import file_texts
 from innerpond_serving.store.file_texts import IndexedText
-from innerpond_serving.store.tables import uploads
+from innerpond_serving.store.tables import UNDER_WAY, debates, queued_uploads, uploads
 
 ID_PATTERN = "file-[0-9a-f]{32}"
 _DELETED_AT_ONCE = 20
@@ -87,7 +87,12 @@ def delete(connection: sa.Connection, file_id: str, tenant: str | None) -> None:
 
 def expire(connection: sa.Connection, before: float) -> bool:
     """Deletes some that have expired, or were uploaded before this time. True if there may be more."""
-    is_old = (column.expires_at <= time.time()) | (column.created_at < before)
+    is_awaited = sa.exists().where(
+        queued_uploads.c.upload_id == column.id,
+        queued_uploads.c.debate_id == debates.c.id,
+        debates.c.status.in_(UNDER_WAY),
+    )
+    is_old = (column.expires_at <= time.time()) | ((column.created_at < before) & ~is_awaited)
     old = connection.execute(sa.select(column.id, column.text_id).where(is_old).limit(_DELETED_AT_ONCE)).all()
     if old:
         connection.execute(uploads.delete().where(column.id.in_([row.id for row in old])))

@@ -63,6 +63,8 @@ class DebateLog:
         self._transcript.apply(event)
         if isinstance(event, events.DebateStarted | events.DebateResumed):
             self._log(logging.INFO, event.type.replace(".", " "))
+        elif isinstance(event, events.DebateDequeued):
+            self._log(logging.INFO, "debate started", queued_s=round(event.waited_s, 3))
         elif isinstance(event, events.CallFinished):
             self._log_call_if_failed(event.receipt)
         elif isinstance(event, events.Ending):

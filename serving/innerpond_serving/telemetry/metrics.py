@@ -18,7 +18,14 @@ _USD = (0.0001, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 5)
 _TOKENS = (250, 1000, 2500, 5000, 10_000, 20_000, 40_000, 80_000, 160_000, 640_000)
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 45, 60, 90, 120, 240, 600)
 _OUTCOMES = ("completed", "failed", "cancelled")
-_REFUSALS = ("overloaded", "rate_limit_exceeded", "insufficient_quota", "spend_reserved", "store_error")
+_REFUSALS = (
+    "overloaded",
+    "rate_limit_exceeded",
+    "insufficient_quota",
+    "spend_reserved",
+    "store_error",
+    "queue_full",
+)
 
 
 class Metrics:

@@ -118,7 +118,7 @@ class View {
     };
     const cancel = () => button("Cancel", () => post("cancel").then(() => end && this.#follow()));
     const question = end?.question ?? end?.report?.escalation;
-    if (status === "running") return h("div.row", {}, cancel());
+    if (!end) return h("div.row", {}, cancel());
     return [
       status === "failed" && problem(end.message),
       status === "cancelled" && empty("This debate was cancelled. Its finished turns are kept."),

@@ -6,6 +6,7 @@ export class Debate {
   notes = [];
   answer = "";
   end = null;
+  isQueued = false;
   #clock = { seconds: 0, at: performance.now() };
 
   apply(event) {
@@ -15,8 +16,15 @@ export class Debate {
       case "debate.started":
         Object.assign(this, { terms: event.terms, panel: event.panel?.name });
         break;
+      case "debate.queued":
+        Object.assign(this, { end: null, isQueued: true });
+        break;
+      case "debate.dequeued":
+        Object.assign(this, { terms: event.terms, isQueued: false });
+        this.#clock = { seconds: 0, at: performance.now() };
+        break;
       case "debate.resumed":
-        Object.assign(this, { terms: event.terms, end: null, answer: "" });
+        Object.assign(this, { terms: event.terms, end: null, answer: "", isQueued: false });
         this.#clock = { seconds: event.elapsed_s, at: performance.now() };
         break;
       case "mode.chosen":
@@ -68,11 +76,11 @@ export class Debate {
   }
 
   get status() {
-    return this.end?.type.split(".")[1] ?? "running";
+    return this.end?.type.split(".")[1] ?? (this.isQueued ? "queued" : "running");
   }
 
   get seconds() {
-    return this.#clock.seconds + (this.end ? 0 : (performance.now() - this.#clock.at) / 1000);
+    return this.#clock.seconds + (this.end || this.isQueued ? 0 : (performance.now() - this.#clock.at) / 1000);
   }
 
   total(field) {

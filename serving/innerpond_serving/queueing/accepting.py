@@ -1,0 +1,91 @@
+"""Checks a request, and puts its debate in the queue."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from innerpond.events import DebateDequeued, DebateQueued, DebateResumed, DebateStarted
+from innerpond_router.session import Session
+from innerpond_serving.files.attaching import Attacher
+from innerpond_serving.request import Caller, RunRequest
+from innerpond_serving.runs.snapshot import Live
+from innerpond_serving.runs.starting import Starter
+from innerpond_serving.runs.stored_debate import StoredDebate
+from innerpond_serving.store import debates, queue
+from innerpond_serving.store.appending import Conflict
+from innerpond_serving.store.database import Store, StoreError
+from innerpond_serving.store.keys import Key
+from innerpond_serving.store.opening import NewRow
+
+
+class Acceptor:
+    """Whatever is wrong with a request is refused here, as it would be without the queue."""
+
+    def __init__(self, live: Live, store: Store, starter: Starter) -> None:
+        self._live = live
+        self._store = store
+        self._starter = starter
+
+    async def attach(self, attacher: Attacher, run_request: RunRequest) -> RunRequest:
+        """Reads its files although its key is busy. The queue's own bound guards that work instead."""
+        caller = run_request.caller
+        if caller.key is None or not run_request.files:
+            return await attacher.attach(run_request)
+        idempotency = run_request.idempotency
+        if not (idempotency and await self._store.read(debates.with_idempotency, idempotency)):
+            most = self._live.snapshot.config.serve.max_queued
+            await self._store.read(queue.check, caller.tenant, caller.key, most)
+        unlimited = Caller(Key(caller.key.id, caller.tenant))
+        return replace(await attacher.attach(replace(run_request, caller=unlimited)), caller=caller)
+
+    async def accept(self, run_request: RunRequest) -> str:
+        """Gives the debate's id once it is stored. Raises `RequestError` or `Repeated`."""
+        snapshot = self._live.snapshot
+        start = self._starter.first_event(run_request)
+        self._starter.claim(run_request, start, Session(snapshot.router, start.terms))
+        row = NewRow(
+            tenant=run_request.caller.tenant,
+            replica=None,
+            has_text=True,
+            idempotency=run_request.idempotency,
+            fingerprint=run_request.fingerprint if run_request.idempotency else None,
+        )
+        entry = _entry(run_request, start)
+        most = snapshot.config.serve.max_queued
+        try:
+            await self._store.write(
+                queue.add, start, run_request.notes, row, entry, run_request.inline_texts, most
+            )
+        except StoreError:
+            # If it landed all the same it will run, so its caller must not be told otherwise.
+            if not await self._store.read(debates.ids_starting, start.debate_id):
+                raise
+        return start.debate_id
+
+    async def accept_again(self, run_request: RunRequest, row: debates.Row) -> bool:
+        """Puts back a debate that failed in the queue. False if it had started, and so must be resumed."""
+        with suppress(Conflict):  # another repeat got there first
+            stored = await StoredDebate.load(self._store, row)
+            if any(isinstance(event, DebateDequeued | DebateResumed) for event in stored.log):
+                return False
+            entry = _entry(run_request, stored.start)
+            batch = stored.batch([DebateQueued()], key_id=entry.key_id)
+            await self._store.write(
+                queue.add_again, batch, entry, self._live.snapshot.config.serve.max_queued
+            )
+        return True
+
+
+def _entry(run_request: RunRequest, start: DebateStarted) -> queue.Entry:
+    options = run_request.options
+    # It stays local, whatever becomes of the key or the defaults while it waits.
+    if run_request.caller.privacy(start.terms.privacy) == "local":
+        options = options.model_copy(update={"privacy": "local"})
+    return queue.Entry(
+        debate_id=start.debate_id,
+        tenant=run_request.caller.tenant,
+        key_id=run_request.caller.key_id,
+        queued_at=time.time(),
+        options=options.model_dump_json(),
+        traceparent=run_request.traceparent,
+    )

@@ -24,6 +24,7 @@ from innerpond_router.simulator.server import serve
 from innerpond_serving.api.app import build_app
 from innerpond_serving.config import load_config
 from innerpond_serving.store import debates, keys
+from innerpond_serving.store.tables import UNDER_WAY
 
 PROGRAM = str(Path(sys.executable).with_name("innerpond"))
 QUESTION = "Should we move the billing service to Postgres?"
@@ -163,7 +164,7 @@ class Stack:
 
     async def settled(self, debate_id):
         async with asyncio.timeout(60):
-            while (debate := (await self.call("GET", f"/v1/debates/{debate_id}"))[1])["status"] == "running":
+            while (debate := (await self.call("GET", f"/v1/debates/{debate_id}"))[1])["status"] in UNDER_WAY:
                 await asyncio.sleep(0.05)
         return debate
 

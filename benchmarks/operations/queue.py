@@ -26,7 +26,7 @@ from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 from benchmarks.load import rig
 from innerpond import events
 from innerpond_serving.credentials import WEBHOOK_VARIABLE, webhook_secret
-from innerpond_serving.store import debates, keys, outbox, queue, tables
+from innerpond_serving.store import debates, keys, queue, tables
 from innerpond_serving.store.database import Store
 
 TENANTS = [f"team-{number}" for number in range(5)]
@@ -210,7 +210,6 @@ async def measure(count: int, gateways: Gateways, store: Store) -> bool:
         f"Completed exactly once: {once}, in {took_s:.0f} s, on {gateways.cpu_s:.0f} s of the gateways' CPU"
     )
     print(f"With one verified webhook id: {told}. Deliveries, with repeats: {dict(receiver.counts)}")
-    print(f"Webhooks left in the outbox: {store.read_now(outbox.size)}")
     print(f"Interactive debates, of which the slowest may take {MOST_SLOWDOWN}x the median alone:")
     describe("alone", alone, alone_s)
     describe("while the queue is filled", while_submitting, alone_s)

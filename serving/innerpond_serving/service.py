@@ -45,7 +45,7 @@ _CANCEL_POLLS = 50
 _POLL_S = 0.1
 _MEMORY_SWEEP_S = 1
 _FILE_SWEEP_S = 60
-_BETWEEN_CHORES_S = 0.01  # for those that do their own waiting
+_AFTER_ERROR_S = 1  # for chores that otherwise never return
 
 
 class Service:
@@ -96,8 +96,8 @@ class Service:
             )
             if is_server:
                 exits.push_async_callback(self.webhooks.aclose)
-                for chore in (self.webhooks.send_due, self.taker.sample, self.taker.take):
-                    exits.callback(repeat(chore, _BETWEEN_CHORES_S).cancel)
+                for chore in (self.webhooks.keep_sending, self.taker.keep_pace, self.taker.keep_taking):
+                    exits.callback(repeat(chore, _AFTER_ERROR_S).cancel)
             if is_server and self.config.retention.text:
                 exits.callback(self._scheduler.stop)
                 exits.callback(repeat(self._scheduler.sweep, _MEMORY_SWEEP_S).cancel)
@@ -177,9 +177,7 @@ class Service:
 
     async def _enqueue(self, run_request: RunRequest) -> str:
         run_request = await self._acceptor.attach(self._attacher, run_request)
-        first = None
-        if run_request.idempotency:
-            first = await self.store.read(debates.with_idempotency, run_request.idempotency)
+        first = await self._acceptor.repeated(run_request)
         if first is None:
             try:
                 debate_id = await self._acceptor.accept(run_request)

@@ -17,6 +17,7 @@ from innerpond_serving.hosting.autoscaling import BACKGROUND, QUEUED
 from innerpond_serving.hosting.cluster_replicas import ClusterGateway
 from innerpond_serving.queueing import pace, taking
 from innerpond_serving.request import Options, RunRequest, digest
+from innerpond_serving.runs import subscription
 from innerpond_serving.store import debates, keys, queue, quota, tables, uploads
 from innerpond_serving.store.appending import Conflict
 from tests.deploy.test_manifests import SERVE
@@ -26,6 +27,12 @@ from tests.operations.receiver import Receiver
 
 ONCE = {"Idempotency-Key": "once"}
 QUEUED_BODY = {"model": "tier/large", "messages": ASK, "innerpond": {"queue": True}}
+
+
+@pytest.fixture(autouse=True)
+def look_often(monkeypatch):
+    monkeypatch.setattr(taking, "_IDLE_S", 0.05)
+    monkeypatch.setattr(subscription, "_QUEUED_POLL_S", 0.05)
 
 
 @pytest.fixture
@@ -47,11 +54,6 @@ async def enqueue(holder, question="Why?", model="tier/large", headers=None, **o
 
 async def state(holder, debate_id):
     return (await holder.call("GET", f"/v1/debates/{debate_id}"))[1]
-
-
-async def ended(holder, debate_id):
-    await until(lambda: holder.store.read_now(debates.find, debate_id).status not in tables.UNDER_WAY)
-    return await state(holder, debate_id)
 
 
 def stall_on(word):
@@ -105,7 +107,7 @@ async def test_two_replicas_run_each_once_and_bill_it(either_store, served):
     there = other.with_key("other")
     asked = [f"Question {number}?" for number in range(16)]
     ids = await asyncio.gather(*(enqueue((acme, there)[n % 2], question) for n, question in enumerate(asked)))
-    finished = [await ended(as_administrator(served), debate) for debate in ids]
+    finished = [await as_administrator(served).settled(debate) for debate in ids]
     assert {debate["status"] for debate in finished} == {"completed"}
     assert sorted(questions(served)) == sorted(asked)
     billed = sum(quota.nano(Decimal(row.cost_usd)) for row in served.rows() if row.tenant == "acme")
@@ -117,7 +119,7 @@ async def test_only_the_first_to_take_a_debate_gets_it(either_store, held, serve
     [lane] = served.store.read_now(queue.lanes)
     entry, row = served.store.read_now(queue.first_of, lane)
     held.release()
-    await ended(as_administrator(served), debate)
+    await as_administrator(served).settled(debate)
     with pytest.raises(Conflict):
         await served.service.taker._dequeuer.start(entry, row)
     assert len(served.bodies) == 1
@@ -131,7 +133,7 @@ async def test_tenants_take_turns_and_each_is_served_in_order(held, stack):
     for number in range(2):
         await enqueue(other, f"o{number}")
     held.release()
-    await ended(first, last)
+    await first.settled(last)
     assert questions(stack) == ["a0", "o0", "a1", "o1", "a2", "a3"]
 
 
@@ -141,14 +143,14 @@ async def test_a_key_at_its_limit_waits_and_holds_up_no_other(served, limit):
     busy, free = served.with_key(**limit), served.with_key()
     running = await busy.background(model="tier/large", messages=[{"role": "user", "content": "Stall"}])
     waiting = await enqueue(busy)
-    assert (await ended(free, await enqueue(free)))["status"] == "completed"
+    assert (await free.settled(await enqueue(free)))["status"] == "completed"
     assert (await state(busy, waiting))["status"] == "queued"
     stats = await ClusterGateway.record_autoscaling_stats(SimpleNamespace(_app=served.app))
     assert stats[QUEUED] == 0  # since more replicas would not help
 
     served.store.write_now(quota.bill, busy.key.id, -quota.nano(Decimal(1)))  # as on a new day
     await busy.call("POST", f"/v1/debates/{running}/cancel")
-    assert (await ended(busy, waiting))["status"] == "completed"
+    assert (await busy.settled(waiting))["status"] == "completed"
 
 
 async def test_a_revoked_key_or_a_spent_limit_fails_them_and_a_repeat_queues_again(
@@ -159,8 +161,8 @@ async def test_a_revoked_key_or_a_spent_limit_fails_them_and_a_repeat_queues_aga
     served.store.write_now(keys.revoke, revoked.key.id)
     served.store.write_now(quota.bill, spent.key.id, 10**9)
     held.release()
-    assert "revoked" in (await ended(spent, of_revoked))["error"]["message"]
-    assert (await ended(spent, of_spent))["error"]["code"] == "insufficient_quota"
+    assert "revoked" in (await spent.settled(of_revoked))["error"]["message"]
+    assert (await spent.settled(of_spent))["error"]["code"] == "insufficient_quota"
     status, refusal = await spent.call("POST", "/v1/debates", QUEUED_BODY)
     assert (status, refusal["error"]["code"], served.bodies) == (429, "insufficient_quota", [])
 
@@ -169,10 +171,10 @@ async def test_a_revoked_key_or_a_spent_limit_fails_them_and_a_repeat_queues_aga
     assert await enqueue(new, headers=ONCE) == of_revoked
     assert (await state(new, of_revoked))["status"] == "queued"
     held.release()
-    assert (await ended(new, of_revoked))["status"] == "completed"
+    assert (await new.settled(of_revoked))["status"] == "completed"
     assert served.store.read_now(quota.spent, new.key.id)[0] > 0
     await new.call("POST", f"/v1/debates/{of_spent}/resume")
-    assert (await ended(new, of_spent))["status"] == "completed"
+    assert (await new.settled(of_spent))["status"] == "completed"
 
 
 async def test_bad_requests_and_a_full_queue_are_refused_at_once(either_store, held, stack):
@@ -245,7 +247,7 @@ async def test_it_keeps_its_files_notes_memory_and_privacy_under_a_new_configura
     held.release()
     await stack.serve(endpoints, defaults={"privacy": "any", "deadline_s": 77})
     acme = stack.with_key()
-    done = await ended(acme, debate)
+    done = await acme.settled(debate)
     assert (done["status"], done["deadline_s"], done["degraded"][: len(notes)]) == ("completed", 77, notes)
     assert {call["endpoint"] for call in done["calls"]} == {"own"}
     assert any("2031" in prompt(body) and "900 crowns" in prompt(body) for body in stack.bodies)
@@ -262,7 +264,7 @@ async def test_the_queue_leaves_places_and_slots_to_other_work(stack):
         await enqueue(acme, "Stall")
     await until(lambda: len(stack.bodies) == 2)
     assert (await acme.post(model="tier/large")).status == 200
-    assert stack.store.read_now(queue.size)[0] in (5, 6)  # one may start before the last has made its call
+    assert stack.store.read_now(queue.size)[0] == 6
     assert [pace.has_places(*counts, 8) for counts in [(3, 5), (4, 4), (0, 6)]] == [True, False, False]
 
 
@@ -275,15 +277,18 @@ async def test_the_queue_waits_out_an_outage(served):
     assert pace.endpoints_have_room(served.service.router.states, [], now)
 
 
-@pytest.mark.parametrize(("others", "cpu_each", "lag_each_s"), [(0, 0.02, 0), (1, 0.02, 0), (1, 0, 0.001)])
-def test_the_pace_settles_below_what_strains_the_process(others, cpu_each, lag_each_s):
+@pytest.mark.parametrize(
+    ("others", "each", "most"),
+    [(0, (0.02, 0, 0), 40), (1, (0.02, 0, 0), 27), (1, (0, 0.001, 0), 10), (1, (0, 0, 0.001), 12)],
+)
+def test_the_pace_settles_near_what_the_process_bears(others, each, most):
     setter, running = pace.Pace(), 0
     counts = []
     for sample in range(300):
-        setter.observe(sample / 10, pace.Strain(running * cpu_each, running * lag_each_s), running, others)
+        cpu, lag_s, write_s = (running * cost for cost in each)
+        setter.observe(sample / 10, pace.Strain(cpu, lag_s, write_s + 0.05), running, others)
         running = int(setter.limit)
         counts.append(running)
-    most = 15 if lag_each_s else 32 if others else 42
     assert 0.7 * most < sum(counts[100:]) / 200 < 1.1 * most
 
 

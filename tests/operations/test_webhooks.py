@@ -4,6 +4,8 @@ import asyncio
 import logging
 from datetime import datetime
 
+import pytest
+
 from innerpond_serving.queueing import webhooks
 from innerpond_serving.store import outbox
 from innerpond_serving.store.tables import outbox as outbox_table
@@ -14,6 +16,11 @@ from tests.operations.conftest import as_administrator
 from tests.operations.receiver import TOKEN, Receiver, set_webhook
 
 DIRECT = {"model": "tier/large"}
+
+
+@pytest.fixture(autouse=True)
+def look_often(monkeypatch):
+    monkeypatch.setattr(webhooks, "_IDLE_S", 0.05)
 
 
 def is_empty(stack):

@@ -1,13 +1,16 @@
 """Checks a request, and puts its debate in the queue."""
 
+import asyncio
 import time
 from contextlib import suppress
 from dataclasses import replace
 
 from innerpond.events import DebateDequeued, DebateQueued, DebateResumed, DebateStarted
+from innerpond.transcript import Transcript
 from innerpond_router.session import Session
 from innerpond_serving.files.attaching import Attacher
 from innerpond_serving.request import Caller, RunRequest
+from innerpond_serving.runs.preflight import preflight
 from innerpond_serving.runs.snapshot import Live
 from innerpond_serving.runs.starting import Starter
 from innerpond_serving.runs.stored_debate import StoredDebate
@@ -25,24 +28,30 @@ class Acceptor:
         self._live = live
         self._store = store
         self._starter = starter
+        self._turn = asyncio.Lock()  # so that a running debate's write never waits behind a crowd of these
 
     async def attach(self, attacher: Attacher, run_request: RunRequest) -> RunRequest:
         """Reads its files although its key is busy. The queue's own bound guards that work instead."""
         caller = run_request.caller
         if caller.key is None or not run_request.files:
             return await attacher.attach(run_request)
-        idempotency = run_request.idempotency
-        if not (idempotency and await self._store.read(debates.with_idempotency, idempotency)):
+        if await self.repeated(run_request) is None:
             most = self._live.snapshot.config.serve.max_queued
             await self._store.read(queue.check, caller.tenant, caller.key, most)
         unlimited = Caller(Key(caller.key.id, caller.tenant))
         return replace(await attacher.attach(replace(run_request, caller=unlimited)), caller=caller)
 
+    async def repeated(self, run_request: RunRequest) -> debates.Row | None:
+        if run_request.idempotency is None:
+            return None
+        return await self._store.read(debates.with_idempotency, run_request.idempotency)
+
     async def accept(self, run_request: RunRequest) -> str:
         """Gives the debate's id once it is stored. Raises `RequestError` or `Repeated`."""
         snapshot = self._live.snapshot
         start = self._starter.first_event(run_request)
-        self._starter.claim(run_request, start, Session(snapshot.router, start.terms))
+        dearest = snapshot.catalog.panel_that_may_run(start)
+        preflight(Session(snapshot.router, start.terms), Transcript([start]), dearest, forecast=False)
         row = NewRow(
             tenant=run_request.caller.tenant,
             replica=None,
@@ -53,9 +62,10 @@ class Acceptor:
         entry = _entry(run_request, start)
         most = snapshot.config.serve.max_queued
         try:
-            await self._store.write(
-                queue.add, start, run_request.notes, row, entry, run_request.inline_texts, most
-            )
+            async with self._turn:
+                await self._store.write(
+                    queue.add, start, run_request.notes, row, entry, run_request.inline_texts, most
+                )
         except StoreError:
             # If it landed all the same it will run, so its caller must not be told otherwise.
             if not await self._store.read(debates.ids_starting, start.debate_id):

@@ -9,7 +9,8 @@ from innerpond_router.state.endpoint_state import EndpointState
 from innerpond_serving.runs.run import Run
 
 _LEAST = 2  # that may run however busy the CPU is, so that the queue always moves
-_STEP = 2  # by which the limit rises at each sample
+_STEP = 1  # by which the limit rises at each sample
+_AHEAD = 3  # by which it may exceed what runs
 _BACK_OFF = 0.9
 _SMOOTHING = 0.3
 _COMPANY_S = 30.0  # after other work, for which more is expected
@@ -22,10 +23,12 @@ class Strain:
 
     cpu: float  # of one core
     lag_s: float  # by which the event loop is late
+    write_s: float  # that a write to the store takes
 
 
-_MOST_ALONE = Strain(cpu=0.85, lag_s=0.05)
-_MOST_IN_COMPANY = Strain(cpu=0.65, lag_s=0.015)
+# Even with nothing else here, other replicas' work waits for the same store.
+_MOST_ALONE = Strain(cpu=0.8, lag_s=0.03, write_s=0.03)
+_MOST_IN_COMPANY = Strain(cpu=0.55, lag_s=0.01, write_s=0.012)
 
 
 class Pace:
@@ -33,21 +36,26 @@ class Pace:
 
     def __init__(self) -> None:
         self.limit: float = _LEAST
-        self._strain = Strain(0, 0)
+        self._strain = Strain(0, 0, 0)
+        self._quickest_write_s = math.inf
         self._company_at = -math.inf
 
     def observe(self, now: float, sample: Strain, from_queue: int, others: int) -> None:
         if others:
             self._company_at = now
+        if sample.write_s:
+            self._quickest_write_s = min(self._quickest_write_s, sample.write_s)
+        write_s = max(0, sample.write_s - self._quickest_write_s)  # a distant store is not a strained one
         strain = self._strain = Strain(
             cpu=self._strain.cpu + _SMOOTHING * (sample.cpu - self._strain.cpu),
             lag_s=self._strain.lag_s + _SMOOTHING * (sample.lag_s - self._strain.lag_s),
+            write_s=self._strain.write_s + _SMOOTHING * (write_s - self._strain.write_s),
         )
         most = _MOST_IN_COMPANY if now < self._company_at + _COMPANY_S else _MOST_ALONE
-        if strain.cpu > most.cpu or strain.lag_s > most.lag_s:
+        if strain.cpu > most.cpu or strain.lag_s > most.lag_s or strain.write_s > most.write_s:
             self.limit = max(_LEAST, min(self.limit, from_queue * _BACK_OFF))
         else:  # never far above what runs, or a burst would start before its cost was felt
-            self.limit = min(self.limit + _STEP, from_queue + 2 * _STEP)
+            self.limit = min(self.limit + _STEP, from_queue + _AHEAD)
 
 
 def has_places(from_queue: int, running: int, places: int) -> bool:
@@ -64,7 +72,8 @@ def endpoints_have_room(states: Sequence[EndpointState], from_queue: Collection[
     for state in states:
         slots[state.rank] += state.slots.most_for_one
         load[state.rank] += state.load
-    if any(2 * load[rank] >= slots[rank] for rank in slots):
+    about_to_call = sum(not (run.transcript.open_calls or run.transcript.receipts) for run in from_queue)
+    if any(2 * (load[rank] + about_to_call) >= slots[rank] for rank in slots):
         return False
     opening = sum(1 for run in from_queue if run.transcript.panel and not run.transcript.finished)
     return opening < max(1, min(slots.values()) // _SLOTS_FOR_EACH_OPENING)

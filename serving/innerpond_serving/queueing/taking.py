@@ -20,6 +20,7 @@ from innerpond_serving.store.queue import Lane
 
 _IDLE_S = 1.0  # between looks at a queue in which nothing can start
 _SAMPLE_S = 0.1
+_AFTER_MISS_S = 0.02
 _KEY_BOUND_S = 30.0  # after a key's limit was met, for which more replicas are taken to be no help
 
 
@@ -42,7 +43,15 @@ class Taker:
     def wake(self) -> None:
         self._news.set()
 
-    async def take(self) -> None:
+    async def keep_taking(self) -> None:
+        while True:
+            await self._take_or_wait()
+
+    async def keep_pace(self) -> None:
+        while True:
+            await self._sample()
+
+    async def _take_or_wait(self) -> None:
         """Starts one debate, or else waits until it is worth looking again."""
         self._news.clear()
         if not self._has_room():
@@ -53,13 +62,17 @@ class Taker:
             async with asyncio.timeout(_IDLE_S):
                 await self._news.wait()
 
-    async def sample(self) -> None:
+    async def _sample(self) -> None:
         """Measures the process for a moment, and sets the pace by it."""
         seconds = _SAMPLE_S if self._is_waiting else _IDLE_S
         began_at, cpu_s = self._now(), time.process_time()
         await asyncio.sleep(seconds)
         took_s = self._now() - began_at
-        strain = pace.Strain(cpu=(time.process_time() - cpu_s) / took_s, lag_s=max(0, took_s - seconds))
+        strain = pace.Strain(
+            cpu=(time.process_time() - cpu_s) / took_s,
+            lag_s=max(0, took_s - seconds),
+            write_s=self._replica.write_s,
+        )
         from_queue = len(self._from_queue())
         others = sum(not (run.is_from_queue or run.is_job) for run in self._replica.runs.values())
         self.pace.observe(self._now(), strain, from_queue, others)
@@ -75,9 +88,15 @@ class Taker:
         lanes = await self._store.read(queue.lanes)
         self._is_waiting = bool(lanes)
         lane = self._next(lanes)
-        if lane:
-            await self._take_from(lane)
-        return lane is not None
+        if lane is None:
+            return False
+        self._served_at[lane.tenant] = self._now()
+        run = await self._take_from(lane)
+        if run:
+            run.finished.add_done_callback(partial(self._note_end, lane.key_id))
+        else:  # the pace counts only what runs, so it would not slow a long line of failures
+            await asyncio.sleep(_AFTER_MISS_S)
+        return True
 
     def _next(self, lanes: list[Lane]) -> Lane | None:
         """Of the tenant that runs fewest here, and among those the one that was served longest ago."""
@@ -95,22 +114,19 @@ class Taker:
 
         return min(ready, key=turn, default=None)
 
-    async def _take_from(self, lane: Lane) -> None:
+    async def _take_from(self, lane: Lane) -> Run | None:
         first = await self._store.read(queue.first_of, lane)
         if first is None:
-            return
+            return None
         try:
-            run = await self._dequeuer.start(*first)
+            return await self._dequeuer.start(*first)
         except Conflict:  # another replica was quicker, or it was cancelled
-            return
+            return None
         except RequestError as refusal:
             self._blocked_until[lane.key_id] = self._now() + min(refusal.retry_after_s, _IDLE_S)
             if refusal.status == 429 and refusal.code != "overloaded":
                 self._refused_at[lane.key_id] = self._now()
-            return
-        self._served_at[lane.tenant] = self._now()
-        if run:
-            run.finished.add_done_callback(partial(self._note_end, lane.key_id))
+            return None
 
     def _note_end(self, key_id: str | None, _: asyncio.Task[None]) -> None:
         self._blocked_until.pop(key_id, None)

@@ -40,7 +40,11 @@ class WebhookSender:
         self._done: set[str] = set()
         self._retries_at: dict[str, float] = {}
 
-    async def send_due(self) -> None:
+    async def keep_sending(self) -> None:
+        while True:
+            await self._send_due()
+
+    async def _send_due(self) -> None:
         """Begins the deliveries that there is room for, and then waits until it is worth looking again."""
         await self._settle()
         counts = self._room_for(await self._store.read(outbox.tenants_due))

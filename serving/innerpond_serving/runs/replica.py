@@ -39,6 +39,11 @@ class Replica:
         return frozenset({*self._starting, *self.runs, *self._writer.behind})
 
     @property
+    def write_s(self) -> float:
+        """How long a run now waits for the store before each call."""
+        return self._writer.write_s if self.runs else 0
+
+    @property
     def has_debates(self) -> bool:
         return any(not run.is_job for run in self.runs.values())
 

@@ -112,6 +112,7 @@ class BatchWriter:
 
     def __init__(self, store: Store) -> None:
         self.behind: dict[str, Journal] = {}
+        self.write_s = 0.0  # that the latest write took, with its wait for the store
         self._store = store
         self._task: asyncio.Task[None] | None = None
 
@@ -148,8 +149,10 @@ class BatchWriter:
 
     async def _write(self, journals: list[Journal]) -> bool:
         batches = [journal.next_batch() for journal in journals]
+        began_at = time.monotonic()
         try:
             refused = await self._store.write(_append_once, batches)
+            self.write_s = time.monotonic() - began_at
         except StoreError:
             return False  # the store has logged it
         except Exception:

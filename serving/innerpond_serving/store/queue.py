@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 import sqlalchemy as sa
 
-from innerpond.events import DebateDequeued, DebateQueued, DebateStarted, Degraded
+from innerpond.events import DebateDequeued, DebateQueued, DebateStarted, Degraded, Event
 from innerpond_serving.errors import RequestError
 from innerpond_serving.store import codec, debates, file_texts, keys, quota, tables, uploads
 from innerpond_serving.store.appending import Batch, RowSummary, append
@@ -76,7 +76,7 @@ def add(
         if first:
             raise Repeated(first)
     _admit(connection, entry, most)
-    log = (start, *map(Degraded, notes), DebateQueued())
+    log: list[Event] = [start, *map(Degraded, notes), DebateQueued()]
     entries = [TimedEvent(entry.queued_at, event) for event in log]
     columns = RowSummary.of(log).row | asdict(row) | {"key_id": entry.key_id, "is_background": True}
     append(connection, Batch(start.debate_id, 0, entries, columns))

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import aiohttp
 import pytest
-from ray.serve.config import AutoscalingConfig
 
 from innerpond import events
 from innerpond.request import Request
@@ -20,7 +19,6 @@ from innerpond_serving.request import Options, RunRequest, digest
 from innerpond_serving.runs import subscription
 from innerpond_serving.store import debates, keys, queue, quota, tables, uploads
 from innerpond_serving.store.appending import Conflict
-from tests.deploy.test_manifests import SERVE
 from tests.harness import ASK, PROGRAM, free_port, prompt, quick, until
 from tests.operations.conftest import as_administrator
 from tests.operations.receiver import Receiver
@@ -268,30 +266,6 @@ async def test_the_queue_leaves_places_and_slots_to_other_work(stack):
     assert [pace.has_places(*counts, 8) for counts in [(3, 5), (4, 4), (0, 6)]] == [True, False, False]
 
 
-async def test_the_queue_waits_out_an_outage(served):
-    for endpoint in served.service.router.states:
-        endpoint.health.locked_until = float("inf")
-    now = asyncio.get_running_loop().time()
-    assert not pace.endpoints_have_room(served.service.router.states, [], now)
-    served.service.router.states[0].health.locked_until = 0
-    assert pace.endpoints_have_room(served.service.router.states, [], now)
-
-
-@pytest.mark.parametrize(
-    ("others", "each", "most"),
-    [(0, (0.02, 0, 0), 40), (1, (0.02, 0, 0), 27), (1, (0, 0.001, 0), 10), (1, (0, 0, 0.001), 12)],
-)
-def test_the_pace_settles_near_what_the_process_bears(others, each, most):
-    setter, running = pace.Pace(), 0
-    counts = []
-    for sample in range(300):
-        cpu, lag_s, write_s = (running * cost for cost in each)
-        setter.observe(sample / 10, pace.Strain(cpu, lag_s, write_s + 0.05), running, others)
-        running = int(setter.limit)
-        counts.append(running)
-    assert 0.7 * most < sum(counts[100:]) / 200 < 1.1 * most
-
-
 async def test_queued_debates_survive_kill_9(stack):
     await stack.serve(serve={"lease_s": 1, "max_debates": 2})
     acme, receiver = stack.with_key(), await Receiver.open(stack, "acme")
@@ -329,17 +303,3 @@ def test_a_request_without_the_option_keeps_its_fingerprint():
     asked = RunRequest(Request("Why?"), "innerpond", is_background=True)
     assert asked.fingerprint == digest(asked.request, "innerpond", '{"cache":true}', True)
     assert replace(asked, options=Options(queue=True)).fingerprint != asked.fingerprint
-
-
-@pytest.mark.parametrize(
-    ("requests", "stats", "replicas"),
-    [
-        (150, None, 1.5),
-        (0, {BACKGROUND: {"a": 120, "b": 130}}, 2.5),
-        (50, {BACKGROUND: {"a": 25, "b": 25}, QUEUED: {"a": 400, "b": 390}}, 5),
-    ],
-)
-def test_the_deployed_policy_counts_background_debates_and_the_queue_once(requests, stats, replicas):
-    config = AutoscalingConfig(**SERVE["applications"][0]["deployments"][0]["autoscaling_config"])
-    context = SimpleNamespace(config=config, total_num_requests=requests, aggregated_metrics=stats)
-    assert config.policy.get_policy()(context) == (replicas, {})

@@ -39,6 +39,7 @@ from innerpond_serving.runs.observers import ObserverFactory
 from innerpond_serving.service import open_service
 from innerpond_serving.telemetry.logs import DebateLog
 from innerpond_serving.telemetry.metrics import Metrics
+from innerpond_serving.telemetry.queue_metrics import QueueMetrics
 from innerpond_serving.telemetry.scraping import own_port
 from innerpond_serving.telemetry.tracing import tracing
 
@@ -80,6 +81,9 @@ def build_app(
             reloader = Reloader(service, engines, on_reload=declare_metrics)
             await exits.enter_async_context(reloader.running())
             exits.callback(repeat(lambda: metrics.sample(service.router), 1).cancel)
+            queue_metrics = QueueMetrics(metrics.registry, service.store)
+            service.webhooks.on_outcome = queue_metrics.count_webhook
+            exits.callback(repeat(queue_metrics.sample, 2).cancel)
             gateway = Gateway(service, metrics, site, reloader)
             await exits.enter_async_context(drained_on_request(gateway.drain, site.folder))
             app.state.gateway = gateway

@@ -1,4 +1,4 @@
-# Each alert has a line in the runbook in docs/deploy.md.
+# Each alert has a line in docs/runbook.md.
 groups:
   - name: innerpond
     rules:

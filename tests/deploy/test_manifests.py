@@ -107,5 +107,5 @@ def test_the_alerts_fire_when_they_should_and_are_in_the_runbook():
     run("promtool", "check", "config", DEPLOY / "prometheus/prometheus.yml")
     run("promtool", "test", "rules", DEPLOY / "prometheus/alerts_test.yml")
     for alert in re.findall(r"alert: (\w+)", (DEPLOY / "prometheus/alerts.yml").read_text()):
-        assert f"| `{alert}` |" in (ROOT / "docs/deploy.md").read_text()
+        assert f"| `{alert}` |" in (ROOT / "docs/runbook.md").read_text()
         assert (DEPLOY / "prometheus/alerts_test.yml").read_text().count(f"alertname: {alert}\n") == 2

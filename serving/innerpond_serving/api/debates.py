@@ -10,7 +10,7 @@ from pydantic import StringConstraints
 from starlette.types import Receive, Scope, Send
 
 from innerpond import events
-from innerpond.transcript import Transcript
+from innerpond.transcript import Status, Transcript
 from innerpond.validation import Document
 from innerpond_serving.api.answering import ID_HEADER, stream_of
 from innerpond_serving.api.body import read_document
@@ -31,7 +31,6 @@ from innerpond_serving.views.export import as_json, as_markdown
 from innerpond_serving.views.html import as_html
 
 routes = APIRouter(prefix="/v1/debates")
-Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
 
 
 class Resumption(Document):

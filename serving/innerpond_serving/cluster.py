@@ -6,12 +6,13 @@ from pydantic import Field
 
 from innerpond.panels.schema import Name
 from innerpond.validation import ConfigError, Document, validate
-from innerpond_serving.config import Config, EndpointConfig, load_config
+from innerpond_serving.config import Config, load_config
 from innerpond_serving.engines.plan import EnginePlan, plan_engine
 from innerpond_serving.hosting.autoscaling import gateway_policy
 from innerpond_serving.hosting.cluster_replicas import ClusterEngine, ClusterGateway
 from innerpond_serving.hosting.deployments import engine_deployment, gateway_deployment
 from innerpond_serving.hosting.replica_choice import WorkingReplicasFirst
+from innerpond_serving.upstreams import EndpointConfig
 
 __all__ = ["engine", "gateway", "gateway_policy"]
 

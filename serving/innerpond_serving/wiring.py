@@ -11,9 +11,10 @@ from innerpond_router.endpoints.known_models import preset_for
 from innerpond_router.endpoints.presets import PRESETS, Preset
 from innerpond_router.endpoints.prices import Price, listed_price, listed_rates
 from innerpond_serving.catalog import Catalog
-from innerpond_serving.config import Config, EndpointConfig
+from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.tools.credentials import Credentials
+from innerpond_serving.upstreams import EndpointConfig
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$([A-Z_][A-Z0-9_]*)\b")
 _ENGINE_URL = "http://localhost/v1"  # reached over its socket

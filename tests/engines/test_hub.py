@@ -6,10 +6,10 @@ import json
 import pytest
 from aiohttp import web
 
-from innerpond_serving.config import EndpointConfig
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.engines.process import Engine
 from innerpond_serving.hosting.embedded import private_folder
+from innerpond_serving.upstreams import EndpointConfig
 from tests.engines.node import A10, QWEN_7B
 from tests.harness import until
 

@@ -17,7 +17,7 @@ from innerpond_router.endpoints.prices import listed_price
 from innerpond_serving.cli.failures import printable
 from innerpond_serving.cli.model_sizes import tier_for
 from innerpond_serving.cli.own_servers import ServedModel, base_url, models_at
-from innerpond_serving.config import EndpointConfig
+from innerpond_serving.upstreams import EndpointConfig
 
 _HEAD = """\
 # InnerPond's configuration. Try it with `innerpond check`.

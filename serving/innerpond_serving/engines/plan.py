@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from innerpond_serving.config import Config, EndpointConfig, home
+from innerpond_serving.config import Config, home
 from innerpond_serving.engines import fit, vllm_install
 from innerpond_serving.engines.gpus import Card, cards_if_any
+from innerpond_serving.upstreams import EndpointConfig
 
 EngineKind = Literal["vllm", "llamacpp"]
 

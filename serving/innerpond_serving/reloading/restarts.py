@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from innerpond.validation import ConfigError
-from innerpond_serving.config import Config, EndpointConfig
+from innerpond_serving.config import Config
 from innerpond_serving.engines.plan import EnginePlan
+from innerpond_serving.upstreams import EndpointConfig
 
 _FIXED_BY_SECTION = {
     "serve": ("replicas", "max_debates", "cors_origins", "metrics_port", "drain_s", "lease_s"),

@@ -7,9 +7,9 @@ from fractions import Fraction
 from typing import Any
 
 from innerpond.toolbox import Tool, ToolError
-from innerpond_serving.config import CALCULATOR
 from innerpond_serving.tools.arithmetic import NAMES, Evaluation, decimal_context
 from innerpond_serving.tools.notation import CalculationError, parse
+from innerpond_serving.upstreams import CALCULATOR
 
 _MOST_CHARS = 1000
 _EXACT_DIGITS = 40

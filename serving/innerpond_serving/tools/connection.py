@@ -11,11 +11,11 @@ import anyio
 from mcp import Client
 
 from innerpond.toolbox import ToolError
-from innerpond_serving.config import ToolServerConfig
 from innerpond_serving.tools.credentials import Credentials
 from innerpond_serving.tools.failures import explained
 from innerpond_serving.tools.http import http_transport
 from innerpond_serving.tools.stdio import stdio_transport
+from innerpond_serving.upstreams import ToolServerConfig
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from innerpond.validation import ConfigError
-from innerpond_serving.config import ToolServerConfig
+from innerpond_serving.upstreams import ToolServerConfig
 
 _SECRET_NAME = re.compile("AUTH|KEY|TOKEN|SECRET|COOKIE|PASS|CREDENTIAL|DSN")
 _URL_WITH_SECRET = re.compile(r"://\S*[@?]")

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from innerpond_serving.config import CALCULATOR, ToolServerConfig
+from innerpond_serving.upstreams import CALCULATOR, ToolServerConfig
 
 _MOST_CHARS = 64
 

@@ -9,11 +9,11 @@ import orjson
 from mcp import Client, types
 
 from innerpond.toolbox import Offer, Tool, ToolError
-from innerpond_serving.config import ToolServerConfig
 from innerpond_serving.tools.connection import Connection
 from innerpond_serving.tools.credentials import Credentials
 from innerpond_serving.tools.failures import too_large
 from innerpond_serving.tools.shaping import bounded_schema, result_text, shortened
+from innerpond_serving.upstreams import ToolServerConfig
 
 _MOST_RESULT_BYTES = 1 << 20
 _MOST_DESCRIPTION_CHARS = 1000

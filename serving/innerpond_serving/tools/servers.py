@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from innerpond.model import Privacy
 from innerpond.toolbox import Offer, Tool, Toolbox, ToolError
-from innerpond_serving.config import CALCULATOR, Config
+from innerpond_serving.config import Config
 from innerpond_serving.tools import calculator
 from innerpond_serving.tools.naming import shown_names
+from innerpond_serving.upstreams import CALCULATOR
 
 if TYPE_CHECKING:
     from innerpond_serving.tools.server import Server

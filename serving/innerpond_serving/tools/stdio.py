@@ -13,8 +13,8 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.shared.message import SessionMessage
 
 from innerpond.toolbox import ToolError
-from innerpond_serving.config import ToolServerConfig
 from innerpond_serving.tools import relay
+from innerpond_serving.upstreams import ToolServerConfig
 
 
 @asynccontextmanager

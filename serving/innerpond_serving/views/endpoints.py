@@ -6,8 +6,9 @@ from typing import Any
 
 from innerpond_router.endpoints.endpoint import label_of
 from innerpond_router.state.registry import Drain, is_drained
-from innerpond_serving.config import Config, EndpointConfig
+from innerpond_serving.config import Config
 from innerpond_serving.store.endpoints import Report, report_key
+from innerpond_serving.upstreams import EndpointConfig
 from innerpond_serving.wiring import copies_of
 
 _WORST_FIRST = ("locked_out", "failing", "rate_limited", "ok")

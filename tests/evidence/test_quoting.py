@@ -142,6 +142,7 @@ async def test_no_speaker_and_no_user_sees_a_false_quotation(panel):
     answer = transcript.end.answer
     assert answer == stage.streamed_answer
     [source] = account(transcript)["sources"]
+    assert not any(turn.id.startswith("S") for turn in transcript.started)
     assert source == {"id": source["id"], "file": "lease.pdf", "page": 17, "quote": TRUE}
     assert f'"{TRUE}" [{source["id"]}], or else the {GONE}. Mind that.' in answer
     assert answer.endswith(f"\n\nSources:\n- [{source['id']}] lease.pdf, page 17")

@@ -106,7 +106,9 @@ class DebateContext:
     def open_turn(
         self, role: str, stage: str, round: int, step: int = -1, option: str = "", model: str = ""
     ) -> events.Turn:
-        letter = "S" if stage in (SUMMARY, RECORD) else "T"
+        letter = "T"
+        if stage in (SUMMARY, RECORD):
+            letter = "N" if self.request.files or self.tools else "S"  # where S1 is a source, it is no turn
         turn = events.Turn(self.next_turn_id(letter), role, stage, round, step, option, model)
         self.record(events.TurnStarted(turn))
         return turn

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from innerpond_serving.cli.failures import printable
 
-_HEADING = re.compile(r"^### ([TS]\d+ · .*)$", re.MULTILINE)
+_HEADING = re.compile(r"^### ([TSN]\d+ · .*)$", re.MULTILINE)
 
 
 class Terminal:

@@ -252,6 +252,30 @@ async def test_it_keeps_its_files_notes_memory_and_privacy_under_a_new_configura
     assert stack.log(debate)[0].memory == "flat"
 
 
+async def test_its_usage_is_under_the_panel_that_ran(held, stack):
+    await stack.serve(defaults={"panel": "pond"})
+    debate = await enqueue(stack.with_key(), model="innerpond", max_rounds=1)
+    await stack.stop()
+    held.release()
+    await stack.serve(defaults={"panel": "decide"})
+    acme = stack.with_key()
+    await acme.settled(debate)
+    _, usage = await acme.call("GET", "/v1/usage?group_by=panel")
+    assert [line["panel"] for line in usage["data"]] == ["decide"]
+
+
+async def test_a_local_debate_waits_out_an_outage_of_the_local_endpoints(stack):
+    await stack.serve({"large": stack.endpoint("large"), "own": stack.endpoint("small", local=True)})
+    [own] = stack.service.router.serving("local")
+    own.health.locked_until = float("inf")
+    acme, other = stack.with_key(), stack.with_key("other")
+    private = await enqueue(acme, privacy="local")
+    assert (await other.settled(await enqueue(other)))["status"] == "completed"
+    assert (await state(acme, private))["status"] == "queued"
+    own.health.unlock()
+    assert (await acme.settled(private))["status"] == "completed"
+
+
 async def test_the_queue_leaves_places_and_slots_to_other_work(stack):
     await stack.serve({"large": stack.endpoint("large", max_concurrency=4)}, serve={"max_debates": 8})
     stack.behave = stall_on("Stall")

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from ray.serve.config import AutoscalingConfig
 
+from innerpond_router.providers.rate_headers import Reading
 from innerpond_serving.hosting.autoscaling import BACKGROUND, QUEUED
 from innerpond_serving.queueing import pace
 from tests.deploy.test_manifests import SERVE
@@ -18,6 +19,22 @@ async def test_the_queue_waits_out_an_outage(served):
     assert not pace.endpoints_have_room(served.service.router.states, [], now)
     served.service.router.states[0].health.locked_until = 0
     assert pace.endpoints_have_room(served.service.router.states, [], now)
+
+
+@pytest.mark.parametrize("limit", ["rpm", "headers"])
+async def test_the_queue_waits_for_a_rate_limit(stack, limit):
+    await stack.serve({"large": stack.endpoint("large", rpm=6), "small": stack.endpoint("small")})
+    large, _ = states = stack.service.router.states
+    now = asyncio.get_running_loop().time()
+    assert pace.endpoints_have_room([large], [], now)
+    if limit == "rpm":
+        large.rate.join("acme", 100, now)
+    else:
+        large.allowances.hear([Reading(measure="requests", limit=6, remaining=0, reset_s=60)], None, now)
+    assert not pace.endpoints_have_room([large], [], now)
+    assert pace.endpoints_have_room(states, [], now)
+    large.add_load("acme", 1)
+    assert not pace.endpoints_have_room(states, [], now)
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,12 @@ class RateBudget:
         backlog_s = self._queued_s + self._turns.owed_s(now, self.share)
         return self._recent_usage(now) + backlog_s / _BACKLOG_S
 
+    def backlog_s(self, now: float) -> float:
+        """How long a call would wait behind all that are here, whichever their tenants."""
+        if not self.is_limited:
+            return 0.0
+        return (self._queued_s + self._turns.owed_s(now, self.share)) / max(self.share, 1 / self._replicas)
+
     def wait_s(self, now: float, tenant: str) -> float:
         """How long a new call of this tenant would wait for its turn."""
         if not self.is_limited:

@@ -1,12 +1,15 @@
 """Starts one queued debate, under the configuration and the key as they are now."""
 
+import asyncio
 import logging
 from dataclasses import replace
 from functools import partial
 
 from innerpond.events import DebateFailed
+from innerpond_router.failure import NO_ENDPOINT
 from innerpond_router.session import Session
 from innerpond_serving.errors import RequestError, internal_error
+from innerpond_serving.queueing import pace
 from innerpond_serving.request import Caller, Options, RunRequest, cache_salt
 from innerpond_serving.runs.observers import RunInfo
 from innerpond_serving.runs.replica import Replica
@@ -70,18 +73,23 @@ class Dequeuer:
             snapshot = self._live.snapshot
             start = replace(self._starter.first_event(run_request), debate_id=entry.debate_id)
             claim = self._starter.claim(run_request, start, Session(snapshot.router, start.terms))
+            # The pace looks at all endpoints, of which a local debate may use only some.
+            usable = snapshot.router.serving(start.terms.privacy)
+            if not pace.any_takes_calls(usable, asyncio.get_running_loop().time()):
+                raise RequestError(503, NO_ENDPOINT, "No endpoint that it may use takes calls now.")
             cached = await self._starter.look_up(run_request, start)
+            label = snapshot.catalog.label(start)
             row = NewRow(
                 tenant=tenant,
                 replica=self._replica.id,
                 has_text=True,
                 answer_key=cached.answer_key,
                 brief_key=cached.brief_key,
+                label=label,
             )
             start, dequeued = await self._store.write(queue.take, entry, len(stored.log), start, row, claim)
 
             opening = [*notes_on(run_request, start, claim), *cached.opening]
-            label = snapshot.catalog.label(start)
             return self._replica.launch(
                 snapshot,
                 RunInfo(start.debate_id, label, tenant, [start, *stored.log[1:]], entry.traceparent),

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from innerpond_router.state.allowances import amounts
 from innerpond_router.state.endpoint_state import EndpointState
 from innerpond_serving.runs.run import Run
 
@@ -15,6 +16,8 @@ _BACK_OFF = 0.9
 _SMOOTHING = 0.3
 _COMPANY_S = 30.0  # after other work, for which more is expected
 _SLOTS_FOR_EACH_OPENING = 6  # a debate opens with one call, and only then makes several at once
+_MOST_RATE_WAIT_S = 0.5  # enough to keep a rate limit in full use
+_USUAL_CALL = amounts(prompt_tokens=500, reply_tokens=500)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +68,7 @@ def has_places(from_queue: int, running: int, places: int) -> bool:
 
 def endpoints_have_room(states: Sequence[EndpointState], from_queue: Collection[Run], now: float) -> bool:
     """While every tier has half of its slots free. In an outage the queue waits, or all of it would fail."""
-    if not any(_takes_calls(state, now) for state in states):
+    if not any_takes_calls(states, now) or _a_tier_is_at_its_rate(states, now):
         return False
     slots: Counter[int] = Counter()
     load: Counter[int] = Counter()
@@ -77,6 +80,23 @@ def endpoints_have_room(states: Sequence[EndpointState], from_queue: Collection[
         return False
     opening = sum(1 for run in from_queue if run.transcript.panel and not run.transcript.finished)
     return opening < max(1, min(slots.values()) // _SLOTS_FOR_EACH_OPENING)
+
+
+def any_takes_calls(states: Sequence[EndpointState], now: float) -> bool:
+    return any(_takes_calls(state, now) and not _is_at_its_rate(state, now) for state in states)
+
+
+def _a_tier_is_at_its_rate(states: Sequence[EndpointState], now: float) -> bool:
+    """Only one that has calls counts, or a quota that is gone for the day would stop the other tiers too."""
+    in_use = {state.rank for state in states if state.load and _is_at_its_rate(state, now)}
+    with_room = {state.rank for state in states if any_takes_calls([state], now)}
+    return bool(in_use - with_room)
+
+
+def _is_at_its_rate(state: EndpointState, now: float) -> bool:
+    """Whether `rpm`, `tpm` or the provider's headers would hold a new call back."""
+    by_headers_s = state.allowances.wait_s(_USUAL_CALL, len(state.record.unsent), now)
+    return max(state.rate.backlog_s(now), by_headers_s) > _MOST_RATE_WAIT_S
 
 
 def _takes_calls(state: EndpointState, now: float) -> bool:

@@ -151,6 +151,7 @@ def take(
         "reserved": quota.nano(granted),
         "answer_key": row.answer_key,
         "brief_key": row.brief_key,
+        "label": row.label,  # the default panel may have changed while it waited
     }
     append(connection, Batch(entry.debate_id, length, [TimedEvent(now, dequeued)], columns))
     is_first = (tables.events.c.debate_id == entry.debate_id) & (tables.events.c.seq == 0)

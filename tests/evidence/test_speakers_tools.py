@@ -76,6 +76,8 @@ async def test_a_fact_that_only_the_tool_knows_reaches_the_answer_with_its_sourc
     )
     offered = {tool["function"]["name"] for body in stack.bodies for tool in body.get("tools", ())}
     assert offered == set(ALLOWED)
+    usage = (await stack.call("GET", "/v1/usage?group_by=model"))[1]["data"]
+    assert [(row["calls"], row["cost_usd"]) for row in usage if row["model"] == "lookup"] == [(1, 0.005)]
     metrics = (await stack.call("GET", "/metrics"))[1]
     assert 'innerpond_tool_calls_total{server="search",status="ok",tool="lookup"} 1.0' in metrics
 

@@ -100,6 +100,9 @@ async def test_a_full_disk_is_not_ready_until_something_is_deleted(small_disk, s
 
 
 async def test_deleted_text_leaves_the_files_and_its_space_comes_back(stack, tmp_path):
+    empty = tmp_path / "empty.db"
+    with Store.open(f"sqlite:///{empty}"):
+        pass
     await serve(stack)
     home = tmp_path / "home"
     debate = await long_debate(stack, "pelican")
@@ -108,7 +111,7 @@ async def test_deleted_text_leaves_the_files_and_its_space_comes_back(stack, tmp
     await stack.call("DELETE", f"/v1/debates/{debate}")
     await stack.call("DELETE", "/v1/memories?scope=x")
     await until(lambda: not copies(home, "pelican") and not copies(home, "heron"))
-    await until(lambda: sum(path.stat().st_size for path in home.glob("*.db")) < 300_000)
+    await until(lambda: (home / "debates.db").stat().st_size < empty.stat().st_size + 50_000)
 
 
 def test_no_fragment_stays_of_rows_that_moved_between_pages(tmp_path):

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 from innerpond.events import DebateDequeued, DebateQueued, DebateResumed, DebateStarted
@@ -19,6 +20,8 @@ from innerpond_serving.store.appending import Conflict
 from innerpond_serving.store.database import Store, StoreError
 from innerpond_serving.store.keys import Key
 from innerpond_serving.store.opening import NewRow
+
+_LONGEST_REST_S = 0.05
 
 
 class Acceptor:
@@ -64,7 +67,7 @@ class Acceptor:
         entry = _entry(run_request, start)
         most = snapshot.config.serve.max_queued
         try:
-            async with self._turn:
+            async with self._paced():
                 await self._store.write(
                     queue.add, start, run_request.notes, row, entry, run_request.inline_texts, most
                 )
@@ -86,6 +89,17 @@ class Acceptor:
                 queue.add_again, batch, entry, self._live.snapshot.config.serve.max_queued
             )
         return True
+
+    @asynccontextmanager
+    async def _paced(self) -> AsyncIterator[None]:
+        """After each write the next waits as long again, so that a batch leaves the store to other work."""
+        loop = asyncio.get_running_loop()
+        await self._turn.acquire()
+        began_at = loop.time()
+        try:
+            yield
+        finally:
+            loop.call_later(min(loop.time() - began_at, _LONGEST_REST_S), self._turn.release)
 
 
 def _entry(run_request: RunRequest, start: DebateStarted) -> queue.Entry:

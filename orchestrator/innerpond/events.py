@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal
 
-from innerpond.model import Finish, Message, Receipt, Terms, ToolCall
+from innerpond.model import Finish, Message, Receipt, Terms, Tier, ToolCall
 from innerpond.panels.schema import Panel, Style
 from innerpond.report_schema import Disagreement, Finding, Report
 from innerpond.request import Recalled, Request
@@ -26,6 +26,7 @@ class Turn:
     step: int = -1  # its place in the schedule; -1 if it has none
     option: str = ""  # that it defends
     model: str = ""  # that it was meant for, in a council
+    part: int = 0  # of the change that it reviews; 0 for all of it
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,6 +197,18 @@ class ModeChosen:
 
 
 @dataclass(frozen=True, slots=True)
+class ReviewPlanned:
+    """How a change is split and who reviews it. A resumed review keeps to this."""
+
+    part_tokens: int
+    is_combined: bool = False  # one reviewer takes every role's field
+    most_tier: Tier = "large"
+    thrifty: bool = False
+    short_of: Literal["budget", "deadline"] | None = None
+    type: Literal["review.planned"] = "review.planned"
+
+
+@dataclass(frozen=True, slots=True)
 class TurnStarted:
     """A role is about to speak."""
 
@@ -241,7 +254,7 @@ class TurnFinished:
     directive: Directive | None = None
     findings: tuple[Finding, ...] = ()
     report: Report | None = None
-    is_cut: bool = False  # of a draft, a report or an answer
+    is_cut: bool = False  # of a draft, a report, an answer or a list of findings
     tool_calls: tuple[ToolCall, ...] = ()
     type: Literal["turn.finished"] = "turn.finished"
     framing: Framing | None = None
@@ -368,6 +381,7 @@ Event = (
     | Gathering
     | Advised
     | ModeChosen
+    | ReviewPlanned
     | TurnStarted
     | TurnRuledOut
     | RoundJudged

@@ -25,6 +25,12 @@ class Disagreement:
 
 Severity = Literal["critical", "high", "medium", "low", "none"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+FailOn = Literal["critical", "high", "medium", "low"]
+Verdict = Literal["pass", "fail", "incomplete"]
+
+
+def is_at_least(severity: Severity, threshold: Severity) -> bool:
+    return SEVERITIES.index(severity) <= SEVERITIES.index(threshold)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +41,20 @@ class Finding:
     line: int
     severity: Severity
     issue: str
+    quote: str = ""  # the faulty line, as it is in the file
+    fix: str = ""
+    located: bool = True  # False: code could not find it, so the file and the line are the reviewer's word
+    reviewers: tuple[str, ...] = ()
+    also: tuple[str, ...] = ()  # what the other reviewers said of it
+    ruling: str = ""  # why a second look upheld, lowered or dismissed it
+
+
+@dataclass(frozen=True, slots=True)
+class SkippedFile:
+    """A file that a review did not cover, or not wholly."""
+
+    file: str
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +82,12 @@ class Report:
     options: tuple[WeighedOption, ...] = ()
     missing_facts: tuple[str, ...] = ()
     would_change: tuple[str, ...] = ()  # what would change the answer
+    # The rest is a review's.
+    verdict: Verdict | None = None
+    dismissed: tuple[Finding, ...] = ()
+    reviewed: tuple[str, ...] = ()
+    unreviewed: tuple[SkippedFile, ...] = ()
+    left_out: tuple[SkippedFile, ...] = ()  # on purpose, so these do not count against the verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,15 +129,7 @@ RECORD_SECTIONS = (
     Section("would_change", "what would change the answer"),
 )
 
-# Code writes these two, so no model is asked for them.
-MEMORIES = Section("memories", "")
-FINDINGS = Section("findings", "", columns=("severity", "where", "issue"))
-REVIEW_SECTIONS = (
-    Section("recommendation", "whether the code is ready, and the main reason", is_list=False),
-    FINDINGS,
-    DISAGREEMENTS,
-    _NEXT_STEPS,
-)
+MEMORIES = Section("memories", "")  # code writes it, so no model is asked for it
 
 # A section's content in one shape: rows of cells. Plain text is one row of one cell.
 Rows = list[list[str]]

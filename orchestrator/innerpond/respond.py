@@ -1,4 +1,4 @@
-"""The orchestrator's one entry: it chooses between a debate, `auto` and a direct answer."""
+"""The orchestrator's one entry: it chooses between a debate, a review, `auto` and a direct answer."""
 
 from innerpond.auto.cascade import AutoChoices, run_auto
 from innerpond.auto.small_talk import answer_small_talk, reason_not_to_debate
@@ -7,6 +7,7 @@ from innerpond.events import DebateCompleted, DebateWaiting
 from innerpond.model import Tier
 from innerpond.reading.opening import set_pasted_aside
 from innerpond.report.answer import answer_directly, answer_on_advice
+from innerpond.review.loop import run_review
 from innerpond.runtime.context import DebateContext
 
 Fallback = AutoChoices | Tier  # for a request that has no panel: let `auto` choose, or ask this tier
@@ -21,6 +22,8 @@ async def respond(context: DebateContext, fallback: Fallback) -> DebateCompleted
         return await answer_on_advice(context, panel, advice)
     if context.request.begun_reply and (panel or isinstance(fallback, AutoChoices)):
         return await answer_small_talk(context, "This only asks for the last answer to be continued.")
+    if panel and panel.protocol.reviews_code:
+        return await run_review(context, panel)
     if panel:
         reason = "" if context.transcript.started else await reason_not_to_debate(context, panel)
         if not reason:

@@ -51,6 +51,7 @@ class Transcript:
         self.voided: list[events.Turn] = []  # begun before a recalled memory was forgotten
         self.evidence = Evidence()
         self.advice: events.Advised | None = None
+        self.review_plan: events.ReviewPlanned | None = None
         self.has_answer_text = False
         self.cache_hit: events.CacheHit | None = None
         self._position: dict[str, int] = {}
@@ -81,6 +82,8 @@ class Transcript:
             case events.ModeChosen():
                 self.mode = event.mode
                 self.panel = event.panel
+            case events.ReviewPlanned():
+                self.review_plan = event
             case events.TurnRuledOut():
                 self.ruled_out.append(event)
             case events.RoundJudged():

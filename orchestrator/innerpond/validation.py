@@ -43,13 +43,13 @@ class Document(BaseModel):
 D = TypeVar("D", bound=Document)
 
 
-def decode(data: bytes, source: str) -> str:
+def decode(data: bytes, source: str, errors: str = "strict") -> str:
     """UTF-8, or whatever a byte-order mark says."""
     encoding = "utf-8-sig"
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
     try:
-        return data.decode(encoding)
+        return data.decode(encoding, errors)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{source}, line {line}: this is not UTF-8 text. Save it as UTF-8.") from None

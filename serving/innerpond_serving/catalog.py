@@ -59,9 +59,12 @@ class Catalog:
         )
         if fault:
             raise RequestError(400, "invalid_value", f"`tools`: {fault}", "innerpond.tools")
-        if model in DIRECT or model == AUTO:
+        if options.fail_on and not self.is_review(model, options):
+            message = "`fail_on` goes with a panel that reviews code, such as `innerpond/code-review`."
+            raise RequestError(400, "invalid_value", message, "innerpond.fail_on")
+        panel = self._named(model, options)
+        if panel is None:
             return None
-        panel = options.panel or self._panels[model.partition("/")[2] or self.default]
         if COMPACT in (self.profile, panel.profile):
             panel = panel.compacted()
         rounds = min(self._wanted_rounds(panel, options), self._limits.max_rounds)
@@ -70,9 +73,14 @@ class Catalog:
         changes = {
             "rounds": rounds,
             "style": options.style or panel.style,
+            "fail_on": options.fail_on or panel.fail_on,
             "tools": self._tools(panel, options),
         }
         return panel.model_copy(update=changes)
+
+    def is_review(self, model: str, options: Options) -> bool:
+        panel = self._named(model, options)
+        return panel is not None and panel.protocol.reviews_code and self._wanted_rounds(panel, options) > 0
 
     def panel_that_may_run(self, start: DebateStarted) -> Panel | None:
         """For `auto`, which has yet to choose, the default."""
@@ -124,6 +132,11 @@ class Catalog:
             prefer=options.prefer or defaults.prefer,
             privacy=options.privacy or defaults.privacy,
         )
+
+    def _named(self, model: str, options: Options) -> Panel | None:
+        if model in DIRECT or model == AUTO:
+            return None
+        return options.panel or self._panels.get(model.partition("/")[2] or self.default)
 
     def _options_of(self, start: DebateStarted) -> Options:
         """Those that shape a panel. A stored debate may name a server that has since been taken out."""

@@ -11,6 +11,7 @@ from pydantic import Field, StringConstraints, field_validator
 
 from innerpond.model import Prefer, Privacy
 from innerpond.panels.schema import MOST_SERVERS, Name, Panel, Style
+from innerpond.report_schema import FailOn
 from innerpond.request import Request
 from innerpond.validation import Document
 from innerpond_serving.store import uploads
@@ -35,6 +36,7 @@ class Options(Document):
     panel: Panel | None = None
     memory: ScopeName | None = None
     style: Style | None = None
+    fail_on: FailOn | None = None
     tools: tuple[Name, ...] | None = Field(None, max_length=MOST_SERVERS)
     cache: bool = True  # where the server has one
     queue: bool | None = None  # unset, it is no part of a fingerprint

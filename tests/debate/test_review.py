@@ -1,5 +1,6 @@
-from innerpond.panels.library import load_panels
 from innerpond.prompting.review.listing import as_seen_by, places
+
+from innerpond.panels.library import load_panels
 from innerpond.request import Request
 from tests.debate.cast import Cast
 from tests.harness import prompt

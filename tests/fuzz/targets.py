@@ -6,10 +6,10 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import orjson
+from innerpond.prompting.review import findings, listing
 
 from innerpond.auto import answers
 from innerpond.panels.library import load_panels
-from innerpond.prompting.review import findings, listing
 from innerpond.report.draft import ReportDraft
 from innerpond.request import Request
 from innerpond.text import json_validation, structured

@@ -1,8 +1,8 @@
 import random
 
 import pytest
-
 from innerpond.prompting.review import listing
+
 from tests.fuzz.targets import TARGETS
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from innerpond.auto import answers
 from innerpond.auto.small_talk import answer_small_talk, reason_by_words
 from innerpond.auto.triage import UNKNOWN, Triage, triage
+from innerpond.changes.change import is_too_long
 from innerpond.debate.loop import run_debate
 from innerpond.events import DebateCompleted, DebateWaiting, Mode, ModeChosen, TurnFinished, TurnLost
 from innerpond.model import NO_LIMITS, CallLimits, Message, ModelError, Tier, estimate_tokens
@@ -14,11 +15,11 @@ from innerpond.panels.schema import Panel
 from innerpond.planning.plan import make_plan
 from innerpond.profiles import Profile
 from innerpond.prompting import calls
-from innerpond.prompting.review.listing import as_seen_by, is_too_long
 from innerpond.protocols.spec import DRAFT
 from innerpond.reading.opening import set_pasted_aside, with_pasted_aside
 from innerpond.report.answer import answer_directly
 from innerpond.report.answer_stream import AnswerStream
+from innerpond.review.loop import run_review
 from innerpond.runtime.affordability import has_room, least_usd, spendable_usd
 from innerpond.runtime.context import DebateContext
 from innerpond.text import json_validation
@@ -95,7 +96,7 @@ class _Cascade:
         match found.route:
             case "debate" | "brainstorm" as mode:
                 panel = panels.get(found.panel, default)
-                if panel and panel.protocol.numbers_lines and "\n" not in request.question.strip():
+                if panel and panel.protocol.reviews_code and "\n" not in request.question.strip():
                     panel = default  # a small coordinator sends even plain questions to a review
                 if panel and self._can_debate(panel):
                     return await self._debate(panel, mode, found.reason)
@@ -203,19 +204,23 @@ class _Cascade:
         """Whether the money and the time reach to at least the openings."""
         context = self._context
         model = context.model
-        if panel.protocol.numbers_lines and is_too_long(context.request):
+        is_review = panel.protocol.reviews_code
+        if is_review and (context.request.files or is_too_long(context.request.question)):
             return False
-        request = with_pasted_aside(context, panel)
-        view = replace(context.view(), request=as_seen_by(panel, request))
+        view = replace(context.view(), request=with_pasted_aside(context, panel))
+        least = calls.least_calls(view, panel)
+        can_report = has_room(model, least) and least_usd(model, least) <= spendable_usd(model, NO_LIMITS)
+        if is_review:
+            return can_report
         plan = make_plan(model, view, panel)
         if plan.short_of == "budget":
             context.was_limited_by_cap = True
-        least = calls.least_calls(view, panel)
-        can_report = has_room(model, least) and least_usd(model, least) <= spendable_usd(model, NO_LIMITS)
         return plan.step is not None and can_report
 
     async def _debate(self, panel: Panel, mode: Mode, reason: str) -> Outcome:
         self._context.record(ModeChosen(mode, panel, reason))
+        if panel.protocol.reviews_code:
+            return await run_review(self._context, panel)
         return await run_debate(self._context, panel)
 
     async def _direct(self, tier: Tier, reason: str) -> DebateCompleted:

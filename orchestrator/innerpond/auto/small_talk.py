@@ -50,7 +50,7 @@ _RULES = (
 async def reason_not_to_debate(context: DebateContext, panel: Panel) -> str:
     """Empty when in doubt. It makes at most one call."""
     request = context.request
-    if not _is_short(request) or panel.protocol.numbers_lines:
+    if not _is_short(request):
         return ""
     if request.files and not _has_answer(request):  # however short, it is about them
         has_sides = any(stage.speaking == "per_option" for stage in panel.protocol.stages)

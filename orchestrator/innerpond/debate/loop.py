@@ -9,8 +9,7 @@ from innerpond.events import DebateCompleted, DebateWaiting, StopReason
 from innerpond.moderation import process, verdict
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan
-from innerpond.planning.schedule import Step, lacked_flaggers, unjudged_round
-from innerpond.prompting.review.listing import as_seen_by
+from innerpond.planning.schedule import Step, unjudged_round
 from innerpond.prompting.speakers import Speaker
 from innerpond.reading.opening import open_for_debate, set_pasted_aside
 from innerpond.report.dissent import frame_for
@@ -23,7 +22,6 @@ _PURPOSES = {"budget": "to stay within the cost cap", "deadline": "to meet the d
 
 async def run_debate(context: DebateContext, panel: Panel) -> DebateCompleted | DebateWaiting:
     """Goes on from wherever the transcript stands, so it both starts and resumes a debate."""
-    context.request = as_seen_by(panel, context.request)
     set_pasted_aside(context, panel)
     await open_for_debate(context, panel)
     await open_toolbox(context, panel)
@@ -74,7 +72,7 @@ async def _end(
         return DebateWaiting(frame.escalation)
     write = conclude_in_prose if panel.style == "answer" else conclude
     conclusion = await write(context, panel, plan, frame, progress.unjudged_round)
-    stop_reason = progress.cut_by or _stop_reason(context, panel)
+    stop_reason = progress.cut_by or _stop_reason(context)
     if frame.escalation or context.transcript.was_escalated:
         stop_reason = "escalated"
     return DebateCompleted(
@@ -87,12 +85,10 @@ async def _end(
     )
 
 
-def _stop_reason(context: DebateContext, panel: Panel) -> StopReason:
+def _stop_reason(context: DebateContext) -> StopReason:
     for judged in context.transcript.judgements:
         if judged.stop:
             return judged.stop
-    if lacked_flaggers(panel, context.view()):
-        return "no_new_points"
     return "max_rounds"
 
 

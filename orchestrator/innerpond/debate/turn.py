@@ -12,7 +12,6 @@ from innerpond.moderation import rulings
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan
 from innerpond.prompting import calls, context_window, framing, readers, steering
-from innerpond.prompting.review import findings
 from innerpond.prompting.speakers import Speaker, options_of
 from innerpond.quoting.check import QuoteCheck
 from innerpond.runtime.affordability import has_room, spendable_usd
@@ -165,19 +164,9 @@ class _TurnTaker:
         return await rulings.rule(self._context, call, screening.rulings, self._limits)
 
     async def _ask(self, call: Call) -> _Said:
-        asks = {"findings": self._ask_for_findings, "framing": self._ask_for_framing}
-        ask = asks.get(self._stage.reply_format, self._ask_for_text)
-        return await ask(call)
-
-    async def _ask_for_findings(self, call: Call) -> _Said:
-        context = self._context
-        reply = await context.call(call, self._limits)
-        context.note_if_cut(self._turn, reply)
-        quotes = QuoteCheck.of(context)
-        review = findings.read(context.view(), self._stage, quotes.checked_json(reply.text))
-        if review.has_rejects:
-            context.degrade("A finding was left out, since it named no line under review or was incomplete.")
-        return _Said(TurnFinished(self._turn, review.text, findings=review.findings), reply.endpoint, quotes)
+        if self._stage.reply_format == "framing":
+            return await self._ask_for_framing(call)
+        return await self._ask_for_text(call)
 
     async def _ask_for_framing(self, call: Call) -> _Said:
         """A reply that is of no use is not asked for again, since the debate has sides without it."""

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from innerpond.memory.records import Memory
 from innerpond.model import estimate_tokens
 from innerpond.prompting import calls
-from innerpond.prompting.review.listing import as_seen_by
 from innerpond.request import Recalled
 from innerpond.runtime.affordability import Option, first_affordable
 from innerpond.runtime.context import DebateContext
@@ -41,11 +40,10 @@ def _within_tokens(best_first: Sequence[Memory], tokens: int) -> list[Memory]:
 
 def _ever_fewer(context: DebateContext, memories: Sequence[Memory]) -> Iterator[Option[tuple[Recalled, ...]]]:
     panel = context.transcript.panel
-    request = as_seen_by(panel, context.request)
     note = ""
     for count in range(len(memories), -1, -1):
         recalled = _labelled(memories[:count])
-        view = replace(context.view(), request=replace(request, recalled=recalled))
+        view = replace(context.view(), request=replace(context.request, recalled=recalled))
         yield Option(recalled, calls.least_calls(view, panel), note=note)
         note = "Some memories were left out, for want of room or money."
 

@@ -6,25 +6,25 @@ roles:
     identity: a security reviewer
     mission: Find injection, missing access checks, leaked secrets and unsafe input.
     temperature: 0.2
-    max_tokens: 600
+    max_tokens: 1500
   performance:
     identity: a performance reviewer
-    mission: Find repeated queries, needless loops, unbounded memory and blocking calls.
+    mission: Find races, deadlocks, leaked resources, blocking calls, repeated queries and unbounded memory.
     temperature: 0.2
-    max_tokens: 600
+    max_tokens: 1500
   maintainability:
     identity: a maintainability reviewer
-    mission: Find unclear names, duplication, hidden errors and missing tests.
+    mission: Find hidden errors, failures that are not handled, broken callers and contracts, and misleading code.
     avoid: matters of taste
     temperature: 0.2
-    max_tokens: 600
+    max_tokens: 1500
   business-logic:
     identity: a reviewer of business logic
     mission: Find wrong results, such as bad arithmetic, missed edge cases and broken rules.
     temperature: 0.2
-    max_tokens: 600
+    max_tokens: 1500
   summarizer:
     duty: report
     identity: the maintainer
-    mission: Say whether to merge, and what to fix first.
-    max_tokens: 500
+    mission: Let no real bug be merged, and no false alarm block a sound change.
+    max_tokens: 1000

@@ -18,6 +18,7 @@ from innerpond.model import TIERS, Effort, Tier
 from innerpond.profiles import COMPACT, FULL, Profile
 from innerpond.protocols.library import PROTOCOLS, stage_names
 from innerpond.protocols.spec import MOST_ROUNDS, Duty, ProtocolSpec
+from innerpond.report_schema import FailOn
 from innerpond.validation import Document, suggest
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
@@ -61,7 +62,7 @@ _COMPACT_TOKENS: dict[Duty, int] = {
     "observe": 110,
     "report": 600,
 }
-_FINDINGS_TOKENS = 60  # more for each turn, since findings are JSON
+_FINDINGS_TOKENS = 90  # more for each turn, since findings are JSON
 
 
 class Role(Document):
@@ -128,6 +129,7 @@ class Panel(Document):
     kind: ProtocolName = "debate"
     # Left out of dumps at its default, so that the versions of panels without it stay as they are stored.
     style: Style = Field("report", exclude_if=lambda style: style == "report")
+    fail_on: FailOn = Field("high", exclude_if=lambda severity: severity == "high")  # likewise; for a review
     order: Literal["rotating", "fixed", "coordinator"] = "rotating"
     speakers: tuple[Name, ...] = Field(
         (), max_length=_MOST_ROLES
@@ -210,7 +212,7 @@ class Panel(Document):
     def compacted(self) -> "Panel":
         """The same panel at a length that a model on a CPU finishes in minutes."""
         caps = _COMPACT_TOKENS.copy()
-        if any(stage.reply_format == "findings" for stage in self.protocol.stages):
+        if self.protocol.reviews_code:
             caps["argue"] += _FINDINGS_TOKENS
         if any((stage.duty, stage.reply_format) == ("argue", "answer") for stage in self.protocol.stages):
             caps["argue"] = caps["report"]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import cycle
 
 from innerpond.panels.schema import Panel
-from innerpond.prompting.review.findings import contested
 from innerpond.prompting.speakers import Speaker, options_of
 from innerpond.protocols.spec import StageSpec
 from innerpond.runtime.view import DebateView
@@ -80,20 +79,7 @@ def remaining(panel: Panel, view: DebateView) -> list[Step]:
     steps = schedule(panel, options_of(view), list(view.models))[view.step + 1 :]
     if any(judged.stop for judged in view.judgements):
         return [step for step in steps if step.is_closing]
-    while steps and steps[0].stage.speaking == "flaggers":
-        flaggers = {role for opinions in contested(view).values() for role in opinions}
-        if flaggers:
-            return [
-                steps[0].only(speaker for speaker in steps[0].speakers if speaker.role in flaggers),
-                *steps[1:],
-            ]
-        steps = steps[1:]
     return steps
-
-
-def lacked_flaggers(panel: Panel, view: DebateView) -> bool:
-    """Whether a round was left out because no line had been flagged twice."""
-    return any(step.stage.speaking == "flaggers" and step.round > view.rounds for step in schedule(panel))
 
 
 def unjudged_round(panel: Panel, view: DebateView) -> int:

@@ -7,11 +7,19 @@ from typing import Any
 from innerpond.events import TurnFinished
 from innerpond.model import Call, Message, Tier, prompt_tokens, tool_tokens
 from innerpond.panels.schema import Panel, Role
-from innerpond.prompting import answering, context_window, framing, lengths, prompts, readers, steering
+from innerpond.prompting import (
+    answering,
+    context_window,
+    framing,
+    lengths,
+    prompts,
+    readers,
+    reviewing,
+    steering,
+)
 from innerpond.prompting.lengths import LEAST_ANSWER_TOKENS
-from innerpond.prompting.review import findings
 from innerpond.prompting.speakers import Speaker, options_of
-from innerpond.report_schema import FINDINGS, Section, response_format
+from innerpond.report_schema import Section, response_format
 from innerpond.request import Request
 from innerpond.runtime.view import DebateView
 
@@ -89,7 +97,7 @@ def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
             call, messages=messages, restartable=False, continues=bool(wanted.written), is_one_off=True
         )
 
-    sections = wanted.sections or [section for section in panel.protocol.sections if section is not FINDINGS]
+    sections = wanted.sections or panel.protocol.sections
     orders = "\n".join(filter(None, [wanted.steer, *citing]))
     task = evidence + prompts.report_task(role, panel.profile, sections, wanted.written, max_tokens, orders)
     return replace(
@@ -148,6 +156,8 @@ def least_calls(view: DebateView, panel: Panel | None) -> list[Call]:
     """The smallest calls that still give the user an answer."""
     if panel is None:
         return [shortest(for_direct_answer(view, "small", reading_share=0))]
+    if panel.protocol.reviews_code:
+        return [reviewing.least_call(view, panel)]
     least = [for_report(view, panel, LEAST_REPORT)]
     if needs_answer(view.request, panel):
         least.append(shortest(for_answer(view, panel, report="")))
@@ -187,9 +197,7 @@ def _turn_call(view: DebateView, panel: Panel, speaker: Speaker, share: float) -
     max_tokens = lengths.of_turn(view, panel, speaker, share)
     form: Mapping[str, Any] | None
     lead_ins = profile.json_lead_ins
-    if stage.reply_format == "findings":
-        task, form = findings.task(view, panel, role, stage)
-    elif stage.reply_format == "framing":
+    if stage.reply_format == "framing":
         task = "\n".join([prompts.card(role), panel.tasks.get(stage.name, stage.task), framing.ask(profile)])
         form = framing.response_format(profile)
     else:
@@ -205,8 +213,7 @@ def _turn_call(view: DebateView, panel: Panel, speaker: Speaker, share: float) -
         response_format=form,
         lead_ins=lead_ins,
         is_routine=stage.duty == "brief",
-        # A debate is itself the thinking. Only a search for faults in code is worth the wait for more.
-        thinks_by_default=stage.reply_format == "findings",
+        thinks_by_default=False,  # a debate is itself the thinking
     )
 
 

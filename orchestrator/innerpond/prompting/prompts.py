@@ -78,7 +78,7 @@ def speaker_task(
     notes = [role.notes, *(finished.note for finished in own_turns)]
     if any(notes):
         lines.append(f"Your private notes: {' '.join(note for note in notes if note)}")
-    own_memories = _own_memories(view.request.recalled, name)
+    own_memories = own_memories_of(view.request.recalled, name)
     if own_memories:
         lines.append(own_memories)
     lines += steer
@@ -195,7 +195,7 @@ def conversation(request: Request, advice: Sequence[str] = ()) -> tuple[Message,
     The `advice` goes last, but before any tool calls, so that it stays put as their results are added.
     """
     turns = []
-    instructions = [text for text in (request.system, _shared_memories(request.recalled)) if text]
+    instructions = [text for text in (request.system, shared_memories(request.recalled)) if text]
     if instructions:
         turns.append(Message("system", ("\n\n".join(instructions),)))
     question = Earlier("user", request.question)
@@ -268,7 +268,7 @@ def _as_message(earlier: Earlier, has_tools: bool) -> Message:
     return Message(earlier.role, (earlier.as_prose,))
 
 
-def _shared_memories(recalled: Sequence[Recalled]) -> str:
+def shared_memories(recalled: Sequence[Recalled]) -> str:
     """Memories with no label are for a reply that cites nothing."""
     shared = [memory for memory in recalled if not memory.role]
     if not shared:
@@ -280,7 +280,7 @@ def _shared_memories(recalled: Sequence[Recalled]) -> str:
     return "\n".join([f"{heading} Cite them as in [M1].", *quotes])
 
 
-def _own_memories(recalled: Sequence[Recalled], role: str) -> str:
+def own_memories_of(recalled: Sequence[Recalled], role: str) -> str:
     quotes = [_dated(memory) for memory in recalled if memory.role == role]
     if not quotes:
         return ""
@@ -301,7 +301,7 @@ def _question(
     preface: tuple[str, ...],
 ) -> str:
     blocks = [block.rstrip() for block in preface if block]
-    memories = _shared_memories(recalled)
+    memories = shared_memories(recalled)
     if memories:
         blocks.append(memories)
     if system:

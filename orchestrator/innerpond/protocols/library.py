@@ -1,7 +1,8 @@
-"""All protocols, and the stages of `debate` and `review`. A panel's `kind` names its protocol."""
+"""All protocols, and the stages of `debate`. A panel's `kind` names its protocol."""
 
 from innerpond.protocols.council import COUNCIL
 from innerpond.protocols.decide import DECIDE
+from innerpond.protocols.review import CODE_REVIEW
 from innerpond.protocols.spec import (
     AFTER_THE_ROUNDS,
     BEFORE_THE_ROUNDS,
@@ -11,7 +12,6 @@ from innerpond.protocols.spec import (
     from_round,
     only_round,
 )
-from innerpond.report_schema import REVIEW_SECTIONS
 
 BRIEF = StageSpec(
     name="brief",
@@ -96,33 +96,9 @@ CLOSING = StageSpec(
     give_up="first",
 )
 
-FIRST_LOOK = StageSpec(
-    name="opening",
-    rounds=only_round(1),
-    task="Review the numbered code above. Report only real faults in your own field, or none.",
-    reply_format="findings",
-    contribution="position",
-    give_up="last",
-)
-SECOND_LOOK = StageSpec(
-    name="rebuttal",
-    speaking="flaggers",
-    rounds=only_round(2),
-    task=(
-        "Weigh what the others said, and rate only those lines again. Severity `none` withdraws your finding."
-    ),
-    reply_format="findings",
-    contribution="reply",
-)
-
 PROTOCOLS = {
     "debate": ProtocolSpec(stages=(BRIEF, OPENING, MAP, REBUTTAL, REVIEW, EVIDENCE, INTEGRATION, CLOSING)),
-    "review": ProtocolSpec(
-        stages=(BRIEF, FIRST_LOOK, SECOND_LOOK),
-        sections=REVIEW_SECTIONS,
-        has_verdicts=False,
-        numbers_lines=True,
-    ),
+    "review": CODE_REVIEW,
     "decide": DECIDE,
     "council": COUNCIL,
 }

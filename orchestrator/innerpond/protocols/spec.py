@@ -24,7 +24,6 @@ Speaking = Literal[
     "together",  # all at once, without hearing each other
     "blind",  # together, or one by one if the panel turns `blind_openings` off
     "in_turn",  # one by one, in the panel's `order`
-    "flaggers",  # together, but only reviewers who flagged a line that another flagged too
     "per_option",  # together, one for each option that the brief names
     "per_model",  # together, one on each of the best models
 ]
@@ -39,7 +38,6 @@ ReplyFormat = Literal[
     "framing",  # the options, what to judge them by, and the facts that are missing
     "answer",  # a whole answer for the user, which may stand in for the writer's
     "directive",  # an assessment, and an order for the speakers of its round
-    "findings",  # faults in numbered lines of code
 ]
 Check = Literal[
     "repetition",  # rules out a turn that is mostly copied
@@ -113,15 +111,14 @@ class ProtocolSpec:
     is_shuffled: bool = False  # each reader gets the turns in another order, with none marked as its own
     compact_rounds: int = 2
     searches: bool = False  # long files and long pasted text are searched, even if they would fit whole
-    numbers_lines: bool = False  # the question is code, and speakers see it with line numbers
+    reviews_code: bool = (
+        False  # `review/` runs its stages, on each part of the code, in place of the schedule
+    )
 
     def __post_init__(self) -> None:
         first_round = [stage for stage in self.stages if 1 in stage.rounds]
         if not first_round:
             raise ValueError("a protocol needs a stage in round 1, or a short debate would have no turns")
-        has_findings = any(stage.reply_format == "findings" for stage in first_round)
-        if any(stage.speaking == "flaggers" for stage in self.stages) and not has_findings:
-            raise ValueError("`flaggers` needs a stage in round 1 that asks for findings")
         keys = [section.key for section in self.sections]
         if keys[:1] != ["recommendation"] or not set(keys) <= {field.name for field in fields(Report)}:
             raise ValueError("each section must be a field of `Report`, and the recommendation must be first")

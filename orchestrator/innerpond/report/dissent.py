@@ -10,8 +10,7 @@ from innerpond.panels.schema import Panel
 from innerpond.report.citations import Citations
 from innerpond.report.frame import Frame
 from innerpond.report.markdown import words_in
-from innerpond.report.review_frame import review_frame
-from innerpond.report_schema import CONSENSUS, DISAGREEMENTS, FINDINGS, MEMORIES, Rows
+from innerpond.report_schema import CONSENSUS, DISAGREEMENTS, MEMORIES, Rows
 from innerpond.runtime.context import DebateContext
 from innerpond.text.language import language_of
 from innerpond.text.similarity import likeness, sentences
@@ -34,9 +33,7 @@ def frame_for(context: DebateContext, panel: Panel, with_dissent: bool = True) -
         sections = tuple(section for section in sections if section not in (CONSENSUS, DISAGREEMENTS))
 
     frame = Frame(layout=sections, wanted=sections)
-    if with_dissent and FINDINGS in sections:
-        frame = review_frame(context, panel, words)
-    elif with_dissent and (panel.moderation.carry_dissent or panel.on_deadlock != "keep_both"):
+    if with_dissent and (panel.moderation.carry_dissent or panel.on_deadlock != "keep_both"):
         frame = _with_dissent(frame, context, panel, words)
 
     memories = [memory for memory in context.request.recalled if not memory.role]

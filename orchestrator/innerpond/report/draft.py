@@ -53,7 +53,7 @@ class ReportDraft:
         content = dict(self._content)
         if self.is_prose:
             content["recommendation"] = [[self._citations.check(self._prose).strip()]]
-        return replace(to_report(content), findings=self.frame.findings, escalation=self.frame.escalation)
+        return replace(to_report(content), escalation=self.frame.escalation)
 
     def feed(self, text: str) -> str:
         if self.is_prose:

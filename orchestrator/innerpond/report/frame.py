@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from innerpond.report_schema import SECTIONS, Finding, Rows, Section
+from innerpond.report_schema import SECTIONS, Rows, Section
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,5 @@ class Frame:
     wanted: Sequence[Section] = SECTIONS  # those that the summarizer writes, or adds to
     carried: Mapping[str, Rows] = field(default_factory=dict)  # rows that code wrote, by section key
     steer: str = ""  # tells the summarizer what is carried
-    findings: tuple[Finding, ...] = ()
     escalation: str = ""
     has_verdict: bool = False  # the disagreements are a moderator's, and not just the speakers' last words

@@ -105,7 +105,6 @@ def _steer(frame: Frame) -> str:
         f"This is settled, and the reply must open by saying so: {row[0]}"
         for row in frame.carried.get("recommendation", [])
     ]
-    lines += [f"A finding to report: {' '.join(row)}" for row in frame.carried.get("findings", [])]
     return "\n".join(lines)
 
 

@@ -77,7 +77,7 @@ async def write_record(context: DebateContext, panel: Panel, frame: Frame, answe
         verdicts = [row[0] for row in content.get(_VERDICTS.key, [])] + [""] * len(options)
         content[OPTIONS.key] = [[option, verdict] for option, verdict in zip(options, verdicts, strict=False)]
 
-    report = replace(to_report(content), findings=frame.findings, escalation=frame.escalation)
+    report = replace(to_report(content), escalation=frame.escalation)
     shown = [section for section in RECORD_SECTIONS if content.get(section.key)]
     context.record(
         TurnFinished(turn, render(content, shown, language_of(view.request.question)), report=report)

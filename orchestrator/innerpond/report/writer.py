@@ -115,7 +115,7 @@ class _ReportTurn:
         async with asyncio.TaskGroup() as work:
             judging = work.create_task(self._judge(unjudged_round))
             await work.create_task(self._write())
-            has_report = not draft.is_empty or draft.frame.findings  # those are of use by themselves
+            has_report = not draft.is_empty
             if not has_report:
                 judging.cancel()
         if not has_report:

@@ -104,12 +104,19 @@ class DebateContext:
             self.degrade(f"{turn.id} ({turn.role}) was cut short at its token limit.")
 
     def open_turn(
-        self, role: str, stage: str, round: int, step: int = -1, option: str = "", model: str = ""
+        self,
+        role: str,
+        stage: str,
+        round: int,
+        step: int = -1,
+        option: str = "",
+        model: str = "",
+        part: int = 0,
     ) -> events.Turn:
         letter = "T"
         if stage in (SUMMARY, RECORD):
             letter = "N" if self.request.files or self.tools else "S"  # where S1 is a source, it is no turn
-        turn = events.Turn(self.next_turn_id(letter), role, stage, round, step, option, model)
+        turn = events.Turn(self.next_turn_id(letter), role, stage, round, step, option, model, part)
         self.record(events.TurnStarted(turn))
         return turn
 

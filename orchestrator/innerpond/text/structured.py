@@ -1,7 +1,8 @@
 """Asks a model for JSON by schema, and reads whatever comes back."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from pydantic_core import from_json
@@ -9,6 +10,7 @@ from pydantic_core import from_json
 Schema = Mapping[str, Any]
 
 _MOST_ITEMS = 200  # that are read of a model's list; no prompt asks for as many
+_OPENING = re.compile(r'\{\s*"')  # a brace in prose or code opens no object
 _CONTROL = re.compile("[\x00-\x1f]")
 # A backslash, with the escape that it begins if that is valid, or is cut short by the end of the text.
 _ESCAPE = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4}|(?:u[0-9a-fA-F]{0,3})?$)?')
@@ -40,11 +42,11 @@ def response_format(name: str, fields: Mapping[str, Schema]) -> dict[str, Any]:
 
 def read(reply: str, unfinished_strings: bool = False) -> dict[str, Any]:
     """The first object in the reply, as far as it goes; empty if there is none. Its values are unchecked."""
-    start = reply.find("{")
-    if start < 0:
+    opening = _OPENING.search(reply)
+    if opening is None:
         return {}
     # Raw line breaks and stray backslashes inside strings are how models most often break JSON.
-    document = _CONTROL.sub(" ", reply[start:])
+    document = _CONTROL.sub(" ", reply[opening.start() :])
     if "\\" in document:
         document = _ESCAPE.sub(_escape_if_stray, document)
     try:
@@ -54,6 +56,12 @@ def read(reply: str, unfinished_strings: bool = False) -> dict[str, Any]:
     except ValueError:
         return {}
     return found
+
+
+def each_object(reply: str, most_chars: int) -> Iterator[dict[str, Any]]:
+    """Nested ones too, so that a broken one does not hide those around it."""
+    for opening in islice(_OPENING.finditer(reply), _MOST_ITEMS):
+        yield read(reply[opening.start() : opening.start() + most_chars])
 
 
 def _escape_if_stray(backslash: re.Match[str]) -> str:

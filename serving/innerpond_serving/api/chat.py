@@ -6,7 +6,6 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from innerpond.prompting.review import listing
 from innerpond_serving.api.answering import answer
 from innerpond_serving.api.body import read_json
 from innerpond_serving.api.chat_request import Chat, ChatBody, check_schema, parse_chat
@@ -15,7 +14,6 @@ from innerpond_serving.api.openapi import takes
 from innerpond_serving.api.replies import data_line, json_response
 from innerpond_serving.catalog import AUTO
 from innerpond_serving.errors import RequestError, error_body
-from innerpond_serving.files.attaching import check_review_length
 from innerpond_serving.request import Options, RunRequest
 from innerpond_serving.runs.idempotency import RunHandle
 from innerpond_serving.views.completion import chunks, completion
@@ -58,11 +56,6 @@ def run_request_of(request: Request, chat: Chat, is_background: bool = False) ->
         if panel or model == AUTO:
             model = "tier/small"
             options = options.model_copy(update={"panel": None, "memory": None})
-
-    if listing.is_too_long(chat.request):
-        panel = gateway_of(request).service.catalog.panel_for(model, options)
-        if panel and panel.protocol.numbers_lines:
-            check_review_length(chat.request)
 
     return RunRequest(
         request=chat.request,

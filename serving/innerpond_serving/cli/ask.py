@@ -7,10 +7,11 @@ import stat
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import orjson
 
+from innerpond.changes.parsing import code_text, read_change
 from innerpond.panels.library import load_panel
 from innerpond.validation import ConfigError, decode
 from innerpond_serving.api.chat_request import parse_chat
@@ -61,21 +62,32 @@ def _joined(blocks: Sequence[str]) -> str:
 
 
 def _pasted(file: Attached) -> str:
-    text = _checked_text(decode(file.data, file.name), file.name)
-    return f"File {file.name}:\n{text}"
+    return f"File {file.name}:\n{_text_of(file.data, file.name)}"
 
 
 def _is_panel_file(panel: str) -> bool:
     return Path(panel).suffix.lower() in (".yaml", ".yml") or os.sep in panel
 
 
+class Reader(Protocol):
+    """Takes a chat completion's chunks as they come."""
+
+    is_complete: bool
+
+    def show(self, chunk: Mapping[str, Any]) -> None: ...
+
+
 def ask(body: dict[str, Any], config: Path | None, url: str | None, as_json: bool) -> None:
     with Terminal() as terminal:
-        stream_to = None if as_json else terminal
-        if url:
-            _ask_server(body, url, stream_to)
-        else:
-            asyncio.run(_ask_here(body, read_config(config), stream_to))
+        send(body, config, url, None if as_json else terminal)
+
+
+def send(body: dict[str, Any], config: Path | None, url: str | None, reader: Reader | None) -> None:
+    """With no reader, the whole completion is printed as JSON."""
+    if url:
+        _ask_server(body, url, reader)
+    else:
+        asyncio.run(_ask_here(body, read_config(config), reader))
 
 
 def _print_json(reply: Any) -> None:
@@ -99,7 +111,7 @@ def resume(debate_id: str, ruling: str, config: Config) -> None:
         asyncio.run(main())
 
 
-async def _ask_here(body: dict[str, Any], config: Config, terminal: Terminal | None) -> None:
+async def _ask_here(body: dict[str, Any], config: Config, reader: Reader | None) -> None:
     from innerpond_serving.catalog import Catalog
     from innerpond_serving.hosting.embedded import embedded_service
     from innerpond_serving.request import Caller, RunRequest
@@ -111,9 +123,9 @@ async def _ask_here(body: dict[str, Any], config: Config, terminal: Terminal | N
         run = await service.start(RunRequest(chat.request, chat.model, chat.options, files=chat.files))
         async for ready in chunks(run, chat.model, include_usage=True):
             for chunk in ready:
-                if terminal:
-                    terminal.show(chunk)
-        if terminal is None:
+                if reader:
+                    reader.show(chunk)
+        if reader is None:
             _print_json(completion(run, chat.model))
         scope = chat.options.memory
         if scope:
@@ -121,7 +133,7 @@ async def _ask_here(body: dict[str, Any], config: Config, terminal: Terminal | N
             await service.memory.catch_up(Caller(), scope)
 
 
-def _ask_server(body: dict[str, Any], url: str, terminal: Terminal | None) -> None:
+def _ask_server(body: dict[str, Any], url: str, reader: Reader | None) -> None:
     import openai
 
     base = api_base(url)
@@ -134,13 +146,13 @@ def _ask_server(body: dict[str, Any], url: str, terminal: Terminal | None) -> No
         "extra_body": {"innerpond": body["innerpond"]},
     }
     try:
-        if terminal is None:
+        if reader is None:
             reply = create(**request).to_dict()
             if reply:
                 _print_json(reply)
             return
         for chunk in create(**request, stream=True, stream_options={"include_usage": True}):
-            terminal.show(chunk.to_dict())
+            reader.show(chunk.to_dict())
     except openai.APIConnectionError:
         raise RequestError(
             503, "unreachable", f"Cannot reach {base}. Is `innerpond serve` running?"
@@ -150,7 +162,7 @@ def _ask_server(body: dict[str, Any], url: str, terminal: Terminal | None) -> No
         if isinstance(error.body, dict):
             message = error.body.get("message", message)
         raise RequestError(getattr(error, "status_code", 502), error.code or "error", message) from None
-    if not terminal.is_complete:
+    if not reader.is_complete:
         raise RequestError(502, "cut", "The server's reply was cut off.")
 
 
@@ -160,8 +172,7 @@ def _piped(wait: bool) -> str:
         return ""
     if not wait and not _input_arrives():
         return ""
-    text = decode(sys.stdin.buffer.read(), "standard input")
-    return _checked_text(text, "Standard input")
+    return _text_of(sys.stdin.buffer.read(), "Standard input")
 
 
 def _input_arrives() -> bool:
@@ -174,7 +185,10 @@ def _input_arrives() -> bool:
     return bool(readable)
 
 
-def _checked_text(text: str, source: str) -> str:
+def _text_of(data: bytes, source: str) -> str:
+    text = code_text(data)
+    if not read_change(text).has_diff:
+        text = decode(data, source)
     if "\0" in text:
         raise ConfigError(f"{source} is not text.")
     return text.replace("\r\n", "\n")

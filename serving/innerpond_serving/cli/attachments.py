@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from innerpond.text.credentials import holds_private_key
 from innerpond.validation import ConfigError
-from innerpond_serving.cli.credentials import holds_private_key
 from innerpond_serving.cli.failures import printable
 from innerpond_serving.cli.folders import CREDENTIALS, Walk, is_pattern
 from innerpond_serving.extraction.extract import Extractor, Unreadable

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from innerpond_serving.cli.credentials import is_named_as_credentials
+from innerpond.text.credentials import is_named_as_credentials
 from innerpond_serving.cli.gitignore import GitIgnore
 
 Pattern = tuple[str, ...]  # a glob's parts. An empty one has matched, and takes in all that lies below.

@@ -4,7 +4,7 @@ import io
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -67,6 +67,43 @@ def ask(
         "tools": tool,
     }
     ask(request_body(question, file or [], panel, options), config, url, as_json)
+
+
+@app.command()
+def review(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[DIFF|FILE]...", help="Default: standard input. With --base, the paths to compare."
+        ),
+    ] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="REF", help="Review what has changed since this branch or commit.")
+    ] = None,
+    rules: Annotated[Path | None, typer.Option(help="The team's guidance for the reviewers.")] = None,
+    fail_on: Annotated[
+        Literal["critical", "high", "medium", "low"],
+        typer.Option(case_sensitive=False, help="The least severity that fails the review."),
+    ] = "high",
+    form: Annotated[
+        Literal["markdown", "json", "sarif", "github"], typer.Option("--format", case_sensitive=False)
+    ] = "markdown",
+    max_cost: Annotated[float | None, typer.Option(min=0, metavar="USD", help="The most to spend.")] = None,
+    deadline: Annotated[
+        float | None, typer.Option(metavar="S", help="Seconds, once models are loaded.")
+    ] = None,
+    config: ConfigFlag = None,
+    url: UrlFlag = None,
+) -> None:
+    """Review code. Exits with 0 for a pass, 1 if the review is incomplete, and 3 for a failing finding."""
+    from innerpond.validation import read_text
+    from innerpond_serving.cli.review import command, inputs
+
+    check_one_place(config, url)
+    guidance = read_text(rules) if rules else ""
+    options = {"fail_on": fail_on, "max_cost_usd": max_cost, "deadline_s": deadline}
+    outcome = command.review(inputs.gather(paths or [], base), guidance, options, config, url)
+    raise typer.Exit(command.show(outcome, form))
 
 
 @app.command()

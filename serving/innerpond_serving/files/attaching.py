@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from innerpond.prompting.review import listing
+from innerpond.changes.change import MOST_LINES, is_too_long
+from innerpond.changes.parsing import read_change, without_exclusions
 from innerpond.request import Attachment, Request
 from innerpond_serving.catalog import Catalog
 from innerpond_serving.config import ServeConfig
@@ -45,16 +46,23 @@ class Attacher:
 
     async def attach(self, run_request: RunRequest) -> RunRequest:
         """Raises `RequestError`. Any attachments that it has already are an earlier response's."""
+        is_review = self._catalog.is_review(run_request.model, run_request.options)
+        if run_request.request.files or run_request.files:
+            run_request = await self._with_files(run_request, is_review)
+        if is_review:
+            question = await asyncio.to_thread(_to_review, run_request.request.question)
+            run_request = replace(run_request, request=replace(run_request.request, question=question))
+        return run_request
+
+    async def _with_files(self, run_request: RunRequest, is_review: bool) -> RunRequest:
         request = run_request.request
-        if not (request.files or run_request.files):
-            return run_request
         options = run_request.options
-        panel = self._catalog.panel_for(run_request.model, options)
+        self._catalog.panel_for(run_request.model, options)  # a wrong name should not wait for the files
         inline_bytes = sum(len(file.data) for file in run_request.files if isinstance(file, InlineFile))
         limits.check_bytes(inline_bytes, self._config.max_upload_bytes)
         files = await self._read_all(run_request.caller, [*request.files, *run_request.files])
 
-        if panel and panel.protocol.numbers_lines:
+        if is_review:
             request = self._with_pasted(request, files)
         else:
             request = replace(request, files=tuple(file.attachment for file in files))
@@ -104,15 +112,17 @@ class Attacher:
         blocks = [f"File {file.attachment.name}:\n{_whole(file.text)}" for file in files if file.text]
         if request.question != ONLY_FILES:  # to send a panel of reviewers a file is to ask for a review
             blocks.insert(0, request.question)
-        request = replace(request, question="\n\n".join(blocks), files=())
-        check_review_length(request)
-        return request
+        return replace(request, question="\n\n".join(blocks), files=())
 
 
-def check_review_length(request: Request) -> None:
-    if listing.is_too_long(request):
-        message = f"A review may have at most {listing.MOST_LINES} lines. Send it in parts."
+def _to_review(question: str) -> str:
+    """What a review leaves out is not stored either."""
+    if is_too_long(question):
+        message = f"A review may have at most {MOST_LINES} lines. Send it in parts."
         raise RequestError(400, "context_length_exceeded", message)
+    question = without_exclusions(question)
+    read_change(question)  # which keeps it, so that the event loop need not
+    return question
 
 
 def deleted_note(attachment: Attachment) -> str:

@@ -7,7 +7,6 @@ from innerpond.model import Call, Privacy, prompt_tokens, tool_tokens
 from innerpond.panels.schema import Panel
 from innerpond.planning import plan
 from innerpond.prompting import calls
-from innerpond.prompting.review.listing import as_seen_by
 from innerpond.runtime.affordability import least_usd
 from innerpond.runtime.view import DebateView
 from innerpond.transcript import Transcript
@@ -29,7 +28,7 @@ def preflight(session: Session, transcript: Transcript, dearest: Panel | None, f
     check_not_drained(session.forecaster.router, session.forecaster.terms.privacy)
     start = transcript.start
     assert start is not None
-    request = without_pasted(as_seen_by(transcript.panel, start.request), dearest)
+    request = without_pasted(start.request, dearest)
     view = DebateView.of(request, transcript, session)
     smallest = calls.least_calls(view, transcript.panel)
     _check_room(smallest, view.largest_window)
@@ -42,8 +41,9 @@ def preflight(session: Session, transcript: Transcript, dearest: Panel | None, f
             f"No answer is sure to fit this cost cap. The least `max_cost_usd` that would do is {enough}."
         )
         raise RequestError(400, "cost_cap_too_low", message, "innerpond.max_cost_usd")
-    gathers_evidence = request.files or (dearest and dearest.tools)  # which no forecast can price
-    if not forecast or gathers_evidence:
+    # No forecast can price the evidence that will be gathered, or the findings that will be tested.
+    is_open_ended = request.files or (dearest and (dearest.tools or dearest.protocol.reviews_code))
+    if not forecast or is_open_ended:
         return Claim(least=least, wanted=cap, most=cap)
 
     if dearest:

@@ -26,6 +26,8 @@ _SECRET_SETTINGS = re.compile(
 _FOLDERS = {".ssh", ".aws", ".azure", ".gnupg", ".kube", ".secrets"}
 # With the start of the key itself, so that code which only mentions the header is not taken for one.
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\s|\\n)+([\w+/]{20}|[\w-]+: )")
+_KEY_BLOCK = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?:(?!-----END).){0,8000}", re.DOTALL)
+_KEY_LINE = re.compile(r"[A-Za-z0-9/][A-Za-z0-9+/]{39,}=*")
 
 
 def is_named_as_credentials(path: PurePath) -> bool:
@@ -37,3 +39,8 @@ def is_named_as_credentials(path: PurePath) -> bool:
 
 def holds_private_key(data: bytes) -> bool:
     return _PRIVATE_KEY.search(data) is not None
+
+
+def without_private_keys(text: str) -> str:
+    """Every line keeps its place."""
+    return _KEY_BLOCK.sub(lambda block: _KEY_LINE.sub("(left out)", block[0]), text)

@@ -1,0 +1,95 @@
+"""Fits a review to the context windows, the cap and the deadline. Covering every file comes first."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from innerpond.changes.change import Change
+from innerpond.changes.parts import Part, split
+from innerpond.events import ReviewPlanned
+from innerpond.model import TIERS, CallLimits, Model, Tier, prompt_tokens
+from innerpond.panels.schema import Panel
+from innerpond.planning.plan import Shortage
+from innerpond.prompting import reviewing
+from innerpond.prompting.reviewing import LEAST_PART_TOKENS, ReviewCalls, reviewers_of
+from innerpond.runtime.view import DebateView
+
+_MOST_PART_TOKENS = 12_000  # more would fit many models, but they read it less closely
+_SHARE_OF_ROOM = 0.7  # code has more tokens than its length suggests
+_FOR_SECOND_LOOKS = 1.25
+
+
+def calls_at_once(panel: Panel) -> int:
+    return 16 if panel.profile.runs_side_calls else 4
+
+
+def plan_review(model: Model, view: DebateView, panel: Panel, change: Change) -> ReviewPlanned:
+    """If nothing fits, it is the cheapest way, which covers the most before the terms run out."""
+    planner = _Planner(model, view, panel, change)
+    short_of: Shortage | None = None
+    for plan in planner.ladder():
+        lacking = planner.lacking(plan)
+        if lacking is None:
+            break
+        short_of = lacking
+    return replace(plan, short_of=short_of)
+
+
+class _Planner:
+    """Prices ways to review a change, from the router's quotes."""
+
+    def __init__(self, model: Model, view: DebateView, panel: Panel, change: Change) -> None:
+        self._model = model
+        self._view = view
+        self._panel = panel
+        self._change = change
+        self._calls = ReviewCalls(panel, change)
+        self._parts: dict[int, list[Part]] = {}
+
+    def ladder(self) -> Iterator[ReviewPlanned]:
+        """Separate reviewers go first, then large parts, whose worst case is dear, and last the tier."""
+        [combined] = reviewers_of(self._panel, is_combined=True)
+        for tier in reversed(
+            TIERS[TIERS.index(combined.role.least_tier) : TIERS.index(combined.role.tier) + 1]
+        ):
+            full = ReviewPlanned(self._part_tokens(tier), most_tier=tier)
+            if tier == combined.role.tier:
+                yield replace(full, most_tier="large")
+                yield replace(full, thrifty=True)
+            for part_tokens in (full.part_tokens, max(full.part_tokens // 4, LEAST_PART_TOKENS)):
+                yield replace(full, thrifty=True, is_combined=True, part_tokens=part_tokens)
+
+    def lacking(self, plan: ReviewPlanned) -> Shortage | None:
+        if plan.part_tokens not in self._parts:
+            self._parts[plan.part_tokens] = list(split(self._change.to_review, plan.part_tokens))
+        reviewers = reviewers_of(self._panel, plan.is_combined)
+        limits = CallLimits(most_tier=plan.most_tier, thrifty=plan.thrifty)
+        quotes = []
+        for part in self._parts[plan.part_tokens]:
+            call = self._calls.first_look(self._view, reviewers[0], part)
+            quote = self._model.quote(replace(call, limits=limits))
+            if quote:
+                quotes.append(quote)
+        if not quotes:
+            return None
+        costs = sorted(quote.usd for quote in quotes for _ in reviewers)
+        peak_usd = sum(costs[:-1]) * _FOR_SECOND_LOOKS + max(quote.most_usd for quote in quotes)
+        if peak_usd > self._model.usd_left:
+            return "budget"
+        waves = math.ceil(len(costs) / calls_at_once(self._panel))
+        seconds = waves * max(quote.seconds for quote in quotes)
+        if seconds > self._model.seconds_left and not quotes[0].is_guess:
+            return "deadline"
+        return None
+
+    def _part_tokens(self, tier: Tier) -> int:
+        [reviewer] = reviewers_of(self._panel, is_combined=True)
+        call = self._calls.first_look(self._view, reviewer, Part(1, ()))
+        taken = prompt_tokens(call.messages) + call.max_tokens
+        taken += sum(self._panel.roles[name].max_tokens for name in self._panel.with_duty("brief"))
+        if self._panel.tools:
+            taken += 2 * reviewing.RESULT_TOKENS  # for their descriptions too
+        window = self._view.context_windows[tier]
+        if window < taken + LEAST_PART_TOKENS:
+            window = self._view.largest_window
+        return max(min(int((window - taken) * _SHARE_OF_ROOM), _MOST_PART_TOKENS), LEAST_PART_TOKENS)

@@ -1,0 +1,113 @@
+"""Gathers all that the reviewers have said of one place, and works out where it stands."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from innerpond.events import Turn, TurnFinished
+from innerpond.protocols.review import CHALLENGE, FIRST_LOOK
+from innerpond.report_schema import SEVERITIES, Finding, Severity
+from innerpond.text.similarity import likeness
+
+_NEAR_LINES = 4
+_SAME_FAULT = 0.4
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """One finding or rating, and the turn that gave it."""
+
+    turn: Turn
+    finding: Finding
+
+
+@dataclass
+class Thread:
+    """The findings about one place, and the later ratings of it."""
+
+    raised: list[Remark]
+    second_looks: dict[str, Remark] = field(default_factory=dict)  # by reviewer
+    challenge: Remark | None = None
+
+    @property
+    def place(self) -> Finding:
+        """The first finding, by whose file and line the thread is known."""
+        return self.raised[0].finding
+
+    @property
+    def part(self) -> int:
+        return self.raised[0].turn.part
+
+    @property
+    def reviewers(self) -> list[str]:
+        return list(dict.fromkeys(remark.turn.role for remark in self.raised))
+
+    @property
+    def claims(self) -> list[Finding]:
+        return [remark.finding for remark in self.raised]
+
+    @property
+    def ratings(self) -> dict[str, Severity]:
+        """Each reviewer's latest."""
+        ratings: dict[str, Severity] = {}
+        for remark in sorted(self.raised, key=_rank, reverse=True):
+            ratings[remark.turn.role] = remark.finding.severity
+        for reviewer, remark in self.second_looks.items():
+            ratings[reviewer] = remark.finding.severity
+        return ratings
+
+    @property
+    def severity(self) -> Severity:
+        if self.challenge:
+            return self.challenge.finding.severity
+        return min(self.ratings.values(), key=SEVERITIES.index)
+
+    def merged(self) -> Finding:
+        """In the words of a reviewer who still holds it. One that is dismissed keeps its first severity."""
+        ratings = self.ratings
+        ordered = sorted(
+            self.raised, key=lambda remark: (SEVERITIES.index(ratings[remark.turn.role]), _rank(remark))
+        )
+        lead = ordered[0].finding
+        ruling = self.challenge or min(self.second_looks.values(), key=_rank, default=None)
+        others = dict.fromkeys(remark.finding.issue for remark in ordered)
+        return replace(
+            lead,
+            severity=lead.severity if self.severity == "none" else self.severity,
+            reviewers=tuple(self.reviewers),
+            also=tuple(issue for issue in others if issue != lead.issue),
+            ruling=ruling.finding.issue if ruling else "",
+        )
+
+
+def threads_of(turns: Iterable[TurnFinished]) -> list[Thread]:
+    """The most severe first, and of those the one that most reviewers raised."""
+    by_file: dict[tuple[int, str], list[Thread]] = {}
+    for finished in turns:
+        for finding in finished.findings:
+            _add(by_file.setdefault((finished.turn.part, finding.file), []), Remark(finished.turn, finding))
+    threads = [thread for of_file in by_file.values() for thread in of_file]
+    return sorted(threads, key=lambda thread: (SEVERITIES.index(thread.severity), -len(thread.reviewers)))
+
+
+def _add(threads: list[Thread], remark: Remark) -> None:
+    finding = remark.finding
+    thread = next((thread for thread in threads if thread.place.line == finding.line), None)
+    if thread and remark.turn.stage == CHALLENGE.name:
+        thread.challenge = remark
+    elif thread and remark.turn.stage != FIRST_LOOK.name:
+        thread.second_looks[remark.turn.role] = remark
+    else:
+        thread = thread or next((thread for thread in threads if _is_same_fault(thread, finding)), None)
+        if thread:
+            thread.raised.append(remark)
+        else:
+            threads.append(Thread([remark]))
+
+
+def _is_same_fault(thread: Thread, finding: Finding) -> bool:
+    is_near = abs(thread.place.line - finding.line) <= _NEAR_LINES
+    return is_near and any(likeness(claim.issue, finding.issue) >= _SAME_FAULT for claim in thread.claims)
+
+
+def _rank(remark: Remark) -> int:
+    return SEVERITIES.index(remark.finding.severity)

@@ -1,0 +1,103 @@
+"""`innerpond review`: a review whose exit status can gate a merge."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+from rich.console import Console
+from rich.markdown import Markdown
+
+from innerpond.changes.change import Change
+from innerpond.changes.parsing import read_change
+from innerpond.report_schema import FailOn, Report, SkippedFile
+from innerpond.review.markdown import words_in
+from innerpond.review.verdict import report_of
+from innerpond.text.language import language_of
+from innerpond_serving.cli.ask import send
+from innerpond_serving.cli.review.formats import WRITERS, Outcome, for_a_log
+from innerpond_serving.engines.process import EngineError
+from innerpond_serving.errors import RequestError
+
+MODEL = "innerpond/code-review"
+_EXIT_STATUS = {"pass": 0, "incomplete": 1, "fail": 3}
+_TOO_MUCH = ("cost_cap_too_low", "context_length_exceeded")
+_WRONG_USAGE = (400, 401, 403, 404)
+
+
+class _Collector:
+    """Keeps the end of a streamed reply. The turns are not shown, since a job's log obeys what is in it."""
+
+    def __init__(self) -> None:
+        self.account: Mapping[str, Any] = {}
+        self.is_complete = False
+
+    def show(self, chunk: Mapping[str, Any]) -> None:
+        self.account = chunk.get("innerpond", self.account)
+        if chunk.get("usage"):
+            self.is_complete = True
+
+
+def request_body(code: str, rules: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    messages = [{"role": "user", "content": code}]
+    if rules.strip():
+        messages.insert(0, {"role": "system", "content": rules})
+    given = {key: value for key, value in options.items() if value is not None}
+    return {"model": MODEL, "messages": messages, "innerpond": given}
+
+
+def review(
+    code: str, rules: str, options: Mapping[str, Any], config: Path | None, url: str | None
+) -> Outcome:
+    """Raises only for wrong usage. Any other failure makes the review incomplete."""
+    change = read_change(code) if code else Change(())
+    if not change.to_review:
+        return _without_models(change, options["fail_on"], "")
+    collector = _Collector()
+    _tell(f"Reviewing {len({file.path for file in change.to_review})} file(s).")
+    try:
+        send(request_body(code, rules, options), config, url, collector)
+    except (RequestError, EngineError) as error:
+        if isinstance(error, RequestError) and error.status in _WRONG_USAGE and error.code not in _TOO_MUCH:
+            raise
+        _tell(f"Error: {error}")
+        return replace(_without_models(change, options["fail_on"], str(error)), cost_usd=None)
+
+    account = collector.account
+    if not (account.get("report") or {}).get("verdict"):
+        return _without_models(change, options["fail_on"], f"the server's `{MODEL}` gave no verdict")
+    for note in account["degraded"]:
+        _tell(f"Degraded: {note}")
+    _tell(
+        f"Cost ${account['cost_usd']:.4f} · {len(account['calls'])} calls · debate {account['debate_id'][:8]}"
+    )
+    return Outcome(
+        report=TypeAdapter(Report).validate_python(account["report"]),
+        fail_on=options["fail_on"],
+        language=language_of(code),
+        debate_id=account["debate_id"],
+        cost_usd=account["cost_usd"],
+        degraded=account["degraded"],
+        calls=account["calls"],
+    )
+
+
+def show(outcome: Outcome, form: str) -> int:
+    """Returns the exit status."""
+    text = WRITERS[form](outcome)
+    if form == "markdown" and sys.stdout.isatty():
+        Console(highlight=False).print(Markdown(text, hyperlinks=False))
+    else:
+        print(text)
+    return _EXIT_STATUS[outcome.report.verdict or "incomplete"]
+
+
+def _without_models(change: Change, fail_on: FailOn, reason: str) -> Outcome:
+    gaps = [SkippedFile(file.path, reason) for file in change.to_review]
+    return Outcome(report=report_of(change, [], gaps, fail_on, words_in("en")), fail_on=fail_on)
+
+
+def _tell(message: str) -> None:
+    print(" ".join(for_a_log(message).split()), file=sys.stderr)

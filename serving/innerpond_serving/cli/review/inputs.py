@@ -1,0 +1,67 @@
+"""Gathers what `innerpond review` is given, as one diff."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from innerpond.changes import paths as diff_paths
+from innerpond.changes.parsing import COMMIT, code_text, is_a_diff, lines_of, read_change, without_exclusions
+from innerpond.validation import ConfigError
+from innerpond_serving.cli.review.git import diff_against
+
+_STANDARD_INPUT = "-"
+_SUMMARY_LINE = re.compile(
+    r" \d+ files? changed\b.*|:+\d{6} \d{6} .*|"
+    r"[ACDMRTU]\d*\t.+|(?:\d+|-)\t(?:\d+|-)\t.+|[|* ]+diff --git .*"
+)
+_NO_PATCH = (
+    "Standard input has git's output, but no patch that can be read. Use `git diff`, `git show` or `git log "
+    "-p`, without options such as --stat, --name-only or --graph."
+)
+
+
+def gather(paths: Sequence[Path], base: str | None) -> str:
+    """Empty if nothing changed. What a review leaves out is not in it, so that is never sent."""
+    if base is not None:
+        texts = [code_text(diff_against(base, paths))]
+    else:
+        texts = [_read(path) for path in paths or [Path(_STANDARD_INPUT)]]
+    return without_exclusions("\n".join(text for text in texts if text.strip()))
+
+
+def _read(path: Path) -> str:
+    if str(path) == _STANDARD_INPUT:
+        return _piped()
+    try:
+        text = code_text(path.read_bytes())
+    except OSError as error:
+        hint = " For a folder's changes, add `--base`." if path.is_dir() else ""
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.{hint}") from None
+    if not text.strip() or is_a_diff(path.name, lines_of(text)):
+        return text
+    return _whole_file(os.fsencode(path).decode(errors="replace"), text)
+
+
+def _piped() -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise ConfigError("Give a diff or files, as in: git diff | innerpond review, or use `--base main`.")
+    text = code_text(sys.stdin.buffer.read())
+    if not text.strip() or read_change(text).has_diff:
+        return text
+    lines = [line for line in lines_of(text) if line]
+    commits = sum(1 for line in lines if COMMIT.match(line))
+    are_names = all(os.path.lexists(line) for line in lines)
+    if commits > 1 or are_names or any(_SUMMARY_LINE.fullmatch(line) for line in lines):
+        raise ConfigError(_NO_PATCH)
+    if lines and COMMIT.match(lines[0]):  # a merge, or a commit that changes nothing
+        return ""
+    return text
+
+
+def _whole_file(name: str, text: str) -> str:
+    """As a diff in which every line is unchanged, so that nothing in the file can pose as another file."""
+    lines = lines_of(text.rstrip("\r\n"))
+    header = f"diff --git {diff_paths.quoted(f'a/{name}')} {diff_paths.quoted(f'b/{name}')}"
+    return "\n".join([header, f"@@ -1,{len(lines)} +1,{len(lines)} @@", *(f" {line}" for line in lines)])

@@ -13,6 +13,7 @@ from innerpond.library import FileText, Library, Page, Place
 from innerpond.model import ModelError
 from innerpond.panels.schema import Panel
 from innerpond.request import Attachment, Request
+from innerpond.review.loop import run_review
 from innerpond.runtime.context import DebateContext
 from innerpond.toolbox import Toolbox
 from innerpond.transcript import Transcript
@@ -87,8 +88,9 @@ async def debate(
     toolbox: Toolbox | None = None,
 ) -> Transcript:
     context = DebateContext(request, session, library=library, toolbox=toolbox)
+    run = run_review if panel.protocol.reviews_code else run_debate
     try:
-        context.record(await run_debate(context, panel))
+        context.record(await run(context, panel))
     except ModelError as error:
         context.record(events.DebateFailed(str(error), error.code))
     return context.transcript

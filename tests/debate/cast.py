@@ -26,6 +26,7 @@ POINTS = [
     "Vendor support for our current version expires next autumn.",
     "Connection limits force an additional pooling layer upon us.",
 ]
+OF_A_REVIEW = ("findings", "verdict", "dismissed", "reviewed", "unreviewed", "left_out")
 NO_VERDICT = {"agreed": False, "disputes": [], "settled": [], "exhausted": False}
 
 

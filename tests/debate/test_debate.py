@@ -4,7 +4,7 @@ import re
 import openai
 import pytest
 
-from tests.debate.cast import NO_VERDICT, kind_of
+from tests.debate.cast import NO_VERDICT, OF_A_REVIEW, kind_of
 from tests.debate.test_draft import MARKDOWN, REPORT, without_carried
 from tests.harness import QUESTION, ROLES, is_report, prompt, quick
 
@@ -23,7 +23,7 @@ async def test_each_role_is_served_by_its_tier(served):
     assert {turn["role"] for turn in account["turns"]} == ROLES
     assert (account["rounds"], account["degraded"]) == (3, [])
     empty = {key for key, value in account["report"].items() if not value}
-    assert empty == {"findings", "escalation", "options", "missing_facts", "would_change"}
+    assert empty == {*OF_A_REVIEW, "escalation", "options", "missing_facts", "would_change"}
 
 
 async def test_a_missing_tier_is_served_by_the_nearest_and_is_no_degradation(stack):

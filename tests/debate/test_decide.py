@@ -9,7 +9,7 @@ import pytest
 from innerpond.panels.library import load_panels
 from innerpond.panels.schema import Panel
 from innerpond.request import Request
-from tests.debate.cast import POINTS, Cast, heard, kind_of
+from tests.debate.cast import OF_A_REVIEW, POINTS, Cast, heard, kind_of
 from tests.harness import QUESTION, ROLES, innerpond, prompt, quick
 from tests.routing.world import DECIDE, USUAL, World, endpoint, in_simulated_time, now
 
@@ -197,7 +197,7 @@ async def test_the_default_streams_the_writers_prose_and_nothing_else(decide):
     assert "Too dear." not in streamed.reasoning
     assert "[T" not in prompt(writer_bodies(decide)[0])
     report = account["report"]
-    assert {key for key, value in report.items() if not value} == {"findings", "escalation"}
+    assert {key for key, value in report.items() if not value} == {*OF_A_REVIEW, "escalation"}
     assert report["options"][1] == {"name": "Move to Postgres", "verdict": "Chosen."}
     assert report["arguments"] == [{"pro": "Cheaper [T3]", "con": "Risky [T2]"}]
     assert report["missing_facts"] == BRIEF["missing_facts"]

@@ -143,7 +143,6 @@ async def test_a_stage_that_is_given_up_last_outlasts_earlier_rounds_and_one_tha
         ((OPENING, replace(PREMORTEM, name="opening")), SECTIONS, "is taken"),
         ((OPENING, replace(PREMORTEM, needs="integration"), INTEGRATION), SECTIONS, "does not come before"),
         ((PREMORTEM,), SECTIONS, "a stage in round 1"),
-        ((OPENING, replace(PREMORTEM, speaking="flaggers")), SECTIONS, "asks for findings"),
         ((OPENING,), (*SECTIONS, Section("causes", "why")), "a field of `Report`"),
     ],
 )

@@ -380,7 +380,7 @@ async def test_a_review_gets_its_files_pasted_with_their_lines_numbered(stack, c
     questions = [context.transcript.start.request.question for context in contexts]
     assert questions == [f"Is it safe?\n\n{pasted}", pasted]
     assert (contexts[0].request.files, contexts[0].library) == ((), None)
-    assert any("3|os.remove(path)\n=== src/b.py\n1|x = 1" in prompt(body) for body in stack.bodies)
+    assert any("3| os.remove(path)\n=== src/b.py\n1| x = 1" in prompt(body) for body in stack.bodies)
     status, message = await refusal(stack, model="innerpond/code-review", messages=asking(inline()))
     assert (status, "at most 2000 characters" in message) == (400, True)
 

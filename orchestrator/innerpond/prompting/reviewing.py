@@ -34,8 +34,7 @@ _OF_A_CHANGE = (
     "This is a change, to be merged if it is sound. Each row has a line number, a bar, and then + for an "
     "added line, - for a removed one, or a space. Report what the change breaks or brings in, and not what "
     "was already so. For removed lines, ask what they did, and what breaks without them. You see only part "
-    "of the project: take it that names defined elsewhere exist, and that callers which are not shown were "
-    "updated."
+    "of the project, so take it that names which are defined elsewhere exist."
 )
 _OF_FILES = "Each row has a line number, a bar, a space, and the line."
 _SEVERITIES = (

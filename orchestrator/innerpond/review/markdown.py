@@ -54,7 +54,9 @@ _WORDS: dict[Language, dict[str, str]] = {
         "left_out": "已略过",
     },
 }
-_CODE_SPAN_OR_MARKUP = re.compile(r"(?<!`)(`{1,3})(?!`).{1,400}?(?<!`)\1(?!`)|[\\`*\[<]|\b_|_\b")
+_CODE_SPAN = r"(?<!`)(`{1,3})(?!`).{1,400}?(?<!`)\1(?!`)"
+_MARKUP = r"[\\`*\[<]|(?<![^\W_])_|_(?![^\W_])"  # an underscore within a word is none
+_CODE_SPAN_OR_MARKUP = re.compile(f"{_CODE_SPAN}|{_MARKUP}")
 _SAME_WORDS = 0.3
 
 

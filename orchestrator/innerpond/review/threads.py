@@ -48,7 +48,7 @@ class Thread:
     @property
     def ratings(self) -> dict[str, Severity]:
         """Each reviewer's latest."""
-        ratings: dict[str, Severity] = {}
+        ratings: dict[str, Severity] = dict.fromkeys(self.reviewers, "none")
         for remark in sorted(self.raised, key=_rank, reverse=True):
             ratings[remark.turn.role] = remark.finding.severity
         for reviewer, remark in self.second_looks.items():

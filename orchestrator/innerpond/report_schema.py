@@ -46,7 +46,7 @@ class Finding:
     located: bool = True  # False: code could not find it, so the file and the line are the reviewer's word
     reviewers: tuple[str, ...] = ()
     also: tuple[str, ...] = ()  # what the other reviewers said of it
-    ruling: str = ""  # why a second look upheld, lowered or dismissed it
+    ruling: str = ""  # the outcome of its challenge, or why its reviewers changed their rating
 
 
 @dataclass(frozen=True, slots=True)

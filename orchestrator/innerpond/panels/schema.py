@@ -62,7 +62,7 @@ _COMPACT_TOKENS: dict[Duty, int] = {
     "observe": 110,
     "report": 600,
 }
-_FINDINGS_TOKENS = 90  # more for each turn, since findings are JSON
+_FINDINGS_TOKENS = 60  # more for each turn, since findings are JSON
 
 
 class Role(Document):

@@ -54,8 +54,7 @@ _ASK_FOR_FINDINGS = (
     "fix: what to change, in a sentence"
 )
 _ASK_FOR_A_SHORT_FINDING = (
-    "Reply in JSON: `findings`, each with `where` (file:line), a one-sentence `issue`, `severity` and a "
-    "one-sentence `fix`."
+    "Reply in JSON: `findings`, each with a one-sentence `issue`, `where` (file:line) and `severity`."
 )
 _ASK_FOR_RATINGS = (
     "Reply in JSON with `findings`, one for each place above. Each has `where`, as it is given there; "
@@ -121,19 +120,14 @@ class ReviewCalls:
         lines = [self._panel.tasks.get(FIRST_LOOK.name, FIRST_LOOK.task)]
         if known:
             lines.append(f"You have reported on {', '.join(map(place_of, known))}. Now give only the rest.")
-        fields = {
-            "where": structured.TEXT,
-            "quote": structured.TEXT,
-            "issue": structured.TEXT,
-            "severity": structured.choice(SEVERITIES[:-1]),
-            "fix": structured.TEXT,
-        }
+        severity = structured.choice(SEVERITIES[:-1])
+        text = structured.TEXT
         if profile.short_sentences:  # its grammar allows only sentences, so it picks a line and quotes none
-            del fields["quote"]
-            places = {f"{file.path}:{line.number}": None for file in part.files for line in file.lines}
-            if 0 < len(places) <= _MOST_CHOICES:
-                fields["where"] = structured.choice(places)
-        lines.append(_ASK_FOR_A_SHORT_FINDING if profile.short_sentences else _ASK_FOR_FINDINGS)
+            lines.append(_ASK_FOR_A_SHORT_FINDING)
+            fields = {"issue": text, "where": _any_line_of(part), "severity": severity}
+        else:
+            lines.append(_ASK_FOR_FINDINGS)
+            fields = {"where": text, "quote": text, "issue": text, "severity": severity, "fix": text}
         findings = structured.array(structured.record(fields), *profile.findings)
         return self._asking_for(findings, self._call(view, reviewer, part, "\n".join(lines)))
 
@@ -212,3 +206,8 @@ class ReviewCalls:
         names = ", ".join(file.path[-100:] for file in files[:_MOST_FILES_NAMED])
         shown = textwrap.shorten(names, 1200, placeholder=" …")
         return f"There are {len(files)} files in all, and others review any that you are not shown: {shown}"
+
+
+def _any_line_of(part: Part) -> structured.Schema:
+    places = dict.fromkeys(f"{file.path}:{line.number}" for file in part.files for line in file.lines)
+    return structured.choice(places) if 0 < len(places) <= _MOST_CHOICES else structured.TEXT

@@ -55,7 +55,7 @@ _WORDS: dict[Language, dict[str, str]] = {
     },
 }
 _CODE_SPAN = r"(?<!`)(`{1,3})(?!`).{1,400}?(?<!`)\1(?!`)"
-_MARKUP = r"[\\`*\[<]|(?<![^\W_])_|_(?![^\W_])"  # an underscore within a word is none
+_MARKUP = r"[\\`*\[<]|_(?![^\W_])"  # an underscore before a letter cannot end emphasis
 _CODE_SPAN_OR_MARKUP = re.compile(f"{_CODE_SPAN}|{_MARKUP}")
 _SAME_WORDS = 0.3
 

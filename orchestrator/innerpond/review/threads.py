@@ -68,7 +68,9 @@ class Thread:
             self.raised, key=lambda remark: (SEVERITIES.index(ratings[remark.turn.role]), _rank(remark))
         )
         lead = ordered[0].finding
-        ruling = self.challenge or min(self.second_looks.values(), key=_rank, default=None)
+        ruling = self.challenge
+        if ruling is None and self.severity != lead.severity:  # or it would only repeat the finding
+            ruling = min(self.second_looks.values(), key=_rank, default=None)
         others = dict.fromkeys(remark.finding.issue for remark in ordered)
         return replace(
             lead,

@@ -143,8 +143,8 @@ class ReviewTurns:
             self._context.record(TurnLost(turn, _UNREADABLE))
             return False
         fewest, most = self._panel.profile.findings
-        is_full = len(claims.findings) == most > fewest
-        may_have_more = is_full or claims.has_unreadable or reply.finish == "length"
+        has_stopped_early = len(claims.findings) == most or claims.has_unreadable or reply.finish == "length"
+        may_have_more = has_stopped_early and fewest < most  # a compact review asks for exactly one
         self._finish(turn, [located(claim, part) for claim in claims.findings], may_have_more)
         return True
 

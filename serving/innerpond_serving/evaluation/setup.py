@@ -12,6 +12,19 @@ from innerpond_serving.request import Options
 
 # The shipped panels at the time that `pond` was the default, in the order in which they were hashed.
 _FIRST_PANELS = ("brainstorm", "code-review", "editorial", "journal", "pond", "software", "tech-choice")
+_FIRST_REVIEWERS: dict[str, dict[str, object]] = {
+    "security": {"max_tokens": 600},
+    "performance": {
+        "max_tokens": 600,
+        "mission": "Find repeated queries, needless loops, unbounded memory and blocking calls.",
+    },
+    "maintainability": {
+        "max_tokens": 600,
+        "mission": "Find unclear names, duplication, hidden errors and missing tests.",
+    },
+    "business-logic": {"max_tokens": 600},
+    "summarizer": {"max_tokens": 500, "mission": "Say whether to merge, and what to fix first."},
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +51,9 @@ def _before_decide(config: Config, rounds: int | None) -> Setup:
     roles = panels["pond"].roles
     roles = roles | {"initiator": roles["initiator"].model_copy(update={"lead_in": ""})}
     panels["pond"] = panels["pond"].model_copy(update={"tasks": {}, "roles": roles})
+    review = panels["code-review"]
+    roles = {name: role.model_copy(update=_FIRST_REVIEWERS[name]) for name, role in review.roles.items()}
+    panels["code-review"] = review.model_copy(update={"roles": roles})
     panels |= {panel.name: panel for panel in map(load_panel, config.panels)}
 
     options = Options(max_rounds=rounds, style="report")

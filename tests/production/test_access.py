@@ -41,6 +41,7 @@ async def test_every_route_needs_a_live_key_and_hides_other_tenants(served):
             assert (await stranger.call(method, path, body))[0] == 404, route
             walked += 1
     assert walked == 7
+    assert ("POST", "/mcp") in routes(served.app)
     assert administrative >= 10
     assert len(served.bodies) == calls
     assert [(await served.call("GET", path))[0] for path in ("/", "/web/app.js", "/web/x")] == [200, 200, 401]

@@ -15,6 +15,7 @@ from innerpond_serving.api import (
     chat,
     debates,
     files,
+    mcp,
     memories,
     operations,
     page,
@@ -93,7 +94,7 @@ def build_app(
     app = FastAPI(title="InnerPond", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     for module in (chat, responses, stored_responses, debates, files, memories, usage, operations, page):
         app.include_router(module.routes)
-    for module in (keys, tenants, changes, endpoints, reload):
+    for module in (mcp, keys, tenants, changes, endpoints, reload):
         app.include_router(module.routes)
     for middleware in (LimitReads, RequireKey, EndEveryRequest):  # from the inside out
         app.add_middleware(middleware)

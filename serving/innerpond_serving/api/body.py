@@ -24,8 +24,13 @@ _MOST_FORM_FIELDS = 20
 _MOST_FIELD_BYTES = 1024
 
 
+async def read_plain(request: Request) -> bytearray:
+    """A body that holds no files."""
+    return await _read_bytes(request, PlainSize(_settings(request)))
+
+
 async def read_document(request: Request, kind: type[D]) -> D:
-    body = await _read_bytes(request, PlainSize(_settings(request)))
+    body = await read_plain(request)
     try:
         return validate(kind, decode(body or b"{}", SETTINGS))
     except ConfigError as error:

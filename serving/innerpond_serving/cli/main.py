@@ -107,6 +107,15 @@ def review(
 
 
 @app.command()
+def mcp(config: ConfigFlag = None, url: UrlFlag = None) -> None:
+    """Let a coding agent ask and review, as an MCP server on standard input and output."""
+    from innerpond_serving.cli.mcp import serve_stdio
+
+    check_one_place(config, url)
+    serve_stdio(config, url)
+
+
+@app.command()
 def serve(
     config: ConfigFlag = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",

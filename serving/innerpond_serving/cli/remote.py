@@ -27,6 +27,13 @@ def api_base(url: str) -> str:
     return url.rstrip("/").removesuffix("/v1") + "/v1"
 
 
+def key_headers() -> dict[str, str]:
+    key = administrators_key()
+    if not (key.isascii() and key.isprintable()):
+        raise RequestError(401, "invalid_api_key", f"{KEY_VARIABLE} holds a character that no key has.")
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
 def call(
     url: str, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None
 ) -> "httpx2.Response":
@@ -34,10 +41,7 @@ def call(
     import httpx2
 
     base = api_base(url)
-    key = administrators_key()
-    if not (key.isascii() and key.isprintable()):
-        raise RequestError(401, "invalid_api_key", f"{KEY_VARIABLE} holds a character that no key has.")
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    headers = key_headers()
     params = {name: value for name, value in (query or {}).items() if value is not None}
     try:
         response = httpx2.request(

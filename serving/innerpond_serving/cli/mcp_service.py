@@ -1,0 +1,64 @@
+"""The service behind `innerpond mcp`. It loads in the background, so the handshake never waits for it."""
+
+import asyncio
+from importlib import import_module
+from typing import Any
+
+from innerpond.validation import ConfigError
+from innerpond_serving.config import Config
+from innerpond_serving.errors import RequestError
+from innerpond_serving.mcp_server.arguments import LONGEST_WAIT_S, Backend, Call, Result, Tell
+
+_SLOW_IMPORTS = ("innerpond_serving.hosting.embedded", "innerpond_serving.mcp_server.debating")
+
+
+class LoadingService:
+    """Starts the engines and the service, and has each call wait until they are ready."""
+
+    def __init__(self, config: Config) -> None:
+        self._ready: asyncio.Future[Backend] = asyncio.get_running_loop().create_future()
+        self._life = asyncio.create_task(self._live(config))
+
+    async def perform(self, call: Call, tell: Tell) -> Result:
+        now = asyncio.get_running_loop().time
+        give_up_at = now() + call.wait_s
+        if not self._ready.done():
+            await tell("Loading the models")
+            outcomes: list[asyncio.Future[Any]] = [self._ready, self._life]
+            await asyncio.wait(outcomes, timeout=LONGEST_WAIT_S, return_when=asyncio.FIRST_COMPLETED)
+        if self._life.done():
+            raise self._why_it_ended()
+        if not self._ready.done():
+            message = "The models are still loading, so nothing was started. Call again."
+            raise RequestError(503, "loading", message)
+        call = call.model_copy(update={"wait_s": max(0, give_up_at - now())})
+        return await self._ready.result()(call, tell)
+
+    def close(self) -> asyncio.Task[str]:
+        """The task that it gives ends once the debates are stored as cancelled, and the engines are gone."""
+        if not self._life.cancelling():
+            self._life.cancel()
+        return self._life
+
+    async def _live(self, config: Config) -> str:
+        """Returns only if it cannot start, with the cause."""
+        for name in _SLOW_IMPORTS:
+            await asyncio.to_thread(import_module, name)
+        from innerpond_serving.engines.process import EngineError
+        from innerpond_serving.hosting import notices
+        from innerpond_serving.hosting.embedded import embedded_service
+        from innerpond_serving.mcp_server.debating import Debater
+
+        try:
+            async with embedded_service(config) as service:
+                self._ready.set_result(Debater(service=service).perform)
+                return await asyncio.Future()
+        except (ConfigError, EngineError, RequestError) as error:
+            notices.say(f"Error: {error}")
+            return str(error)
+
+    def _why_it_ended(self) -> RequestError:
+        if self._life.cancelled():
+            return RequestError(503, "draining", "This server is shutting down.")
+        message = f"InnerPond did not start. Mend this, and restart its MCP server: {self._life.result()}"
+        return RequestError(503, "unavailable", message)

@@ -3,15 +3,16 @@
 import copy
 import json
 from contextlib import suppress
-from types import SimpleNamespace
 
 import orjson
-from innerpond.prompting.review import findings, listing
 
 from innerpond.auto import answers
-from innerpond.panels.library import load_panels
+from innerpond.changes.parsing import read_change, without_exclusions
+from innerpond.changes.parts import split
+from innerpond.changes.pasting import as_unchanged
 from innerpond.report.draft import ReportDraft
-from innerpond.request import Request
+from innerpond.review.locating import located
+from innerpond.review.replies import read_claims
 from innerpond.text import json_validation, structured
 from innerpond_serving.api import responses
 from innerpond_serving.api.body import decode
@@ -21,8 +22,7 @@ from innerpond_serving.api.response_fields import unapplied
 from innerpond_serving.errors import RequestError
 from innerpond_serving.request import RunRequest
 
-REVIEW = load_panels()["code-review"]
-CODE = listing.as_seen_by(REVIEW, Request("File a.py:\none\ntwo\nthree"))
+[CODE] = split(read_change("File a.py:\none\ntwo\nthree").files, 1000)
 
 DIFF_PIECES = [
     *("\n", "\n\n", "\r\n", "\r", "\t", " ", "+", "-", "\\", '"', "|", ",", "0", "1", "٣", "²", "9" * 5000),
@@ -49,6 +49,9 @@ DIFF_PIECES = [
         "é",
         "\u2028",
     ),
+    *("diff --git a/.env b/.env\n", "diff --cc x\n", "rename from .env\n", "GIT binary patch\n"),
+    *("commit abcdef1\n", "From abcdef1 \n", "-- \n", "\n\nFile a.lock:\n", "left out as binary\n"),
+    *("diff -ru a b\n", "Only in a: x\n", "-----BEGIN PRIVATE KEY-----\n"),
 ]
 JSON_PIECES = [
     *(
@@ -190,11 +193,16 @@ def spelled(data, pieces):
 
 
 def diff(data):
-    shown = listing.as_seen_by(REVIEW, Request(spelled(data, DIFF_PIECES))).question
-    shown.encode()  # or it could be neither sent nor stored
-    for file, line in listing.places(shown):
-        assert f"=== {file}" in shown
-        assert line >= 0
+    text = spelled(data, DIFF_PIECES)
+    change = read_change(without_exclusions(text))
+    assert change.files
+    for part in split(change.to_review, 200):
+        part.listing.encode()  # or it could be neither sent nor stored
+        assert sum(row.startswith("=== ") for row in part.listing.splitlines()) == len(part.files)
+        assert all(line.number >= 0 for file in part.files for line in file.lines)
+
+    [whole] = read_change(as_unchanged("a.py", text)).files
+    assert (whole.path, whole.fault) == ("a.py", "")
 
 
 def model_json(data):
@@ -207,9 +215,10 @@ def model_json(data):
     answers.without_marker(reply)
     assert json_validation.unfenced(reply) in reply
 
-    view = SimpleNamespace(request=CODE)
-    for finding in findings.read(view, REVIEW.protocol.stages[0], reply).findings:
+    for claim in read_claims(reply).findings:
+        finding = located(claim, CODE)
         assert finding.issue
+        assert not finding.located or (finding.file == "a.py" and 1 <= finding.line <= 3)
 
     draft = ReportDraft("en")
     step = len(reply) // 8 + 1

@@ -29,7 +29,8 @@ class ChangedFile:
     exclusion: str = ""  # why it needs no review
     fault: str = ""  # why some of it cannot be reviewed
     is_whole: bool = False  # it is given to be reviewed as it stands, and not as a change
-    body: range = range(0)  # the lines of the input that hold its content
+    withheld: range = range(0)  # the lines of the input that must be neither sent nor stored
+    stand_in: str = ""  # the text to put in their place
 
 
 @dataclass(frozen=True, slots=True)

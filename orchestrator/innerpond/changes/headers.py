@@ -8,13 +8,20 @@ from innerpond.changes import exclusions, hunks, paths
 from innerpond.changes.change import UNNAMED
 
 LEFT_OUT = "left out as "  # stands in for content that was taken out before the text was sent or stored
+CUT = "its diff is cut short or garbled"
 
 _GIT = re.compile(r"diff --(?P<kind>git|cc|combined) (?P<names>.+)")
 _SUBMODULE = re.compile(r"Submodule (?P<path>.{1,1000}?) (?P<what>[0-9a-f]{4,64}\.\..*|contains \w+ content)")
 _UNMERGED = "* Unmerged path "
 _BINARY_FILES = re.compile(r"Binary files (?P<old>.{1,1000}?) and (?P<new>.{1,1000}) differ")
+# What `diff -r` says in place of a diff.
+_NOT_COMPARED = re.compile(
+    r"Only in (?P<folder>.{1,1000}?): (?P<name>.+)|"
+    r"(?:File .{1,1000}? while file|Symbolic links .{1,1000}? and) (?P<path>.+?) (?:is a [a-z ]{1,30}|differ)"
+)
 _BINARY_DATA = re.compile(r"(?:literal|delta) \d+|[A-Za-z][!-~]{5,65}|")
-_OF_NO_INTEREST = ("index ", "mode ", "similarity index ", "dissimilarity index ", "--- ", "+++ ")
+_OF_NO_INTEREST = ("index ", "similarity index ", "dissimilarity index ", "--- ", "+++ ")
+_LONGEST_NOTICE = 2100
 _KINDS = {"120000": "a symbolic link", "160000": "a submodule", "100755": "executable"}
 
 
@@ -28,6 +35,7 @@ class Header:
     facts: list[str] = field(default_factory=list)
     is_new: bool = False
     is_deleted: bool = False
+    is_merge: bool = False
     exclusion: str = ""
     fault: str = ""
 
@@ -38,7 +46,7 @@ def read_header(lines: Sequence[str], at: int) -> Header | None:
     git = _GIT.match(line)
     if git:
         path = paths.of_git_header(git["names"]) if git["kind"] == "git" else paths.unquoted(git["names"])
-        header = Header(path, at + 1)
+        header = Header(path, at + 1, is_merge=git["kind"] != "git")
         while header.end < len(lines) and _take(header, lines[header.end]):
             header.end += 1
         return header
@@ -49,11 +57,20 @@ def read_header(lines: Sequence[str], at: int) -> Header | None:
         )
     if line.startswith(_UNMERGED):
         return Header(paths.unquoted(line.removeprefix(_UNMERGED)), at + 1, fault="its merge is not resolved")
-    binary = _BINARY_FILES.fullmatch(line)
+    binary = _BINARY_FILES.fullmatch(line) if len(line) < _LONGEST_NOTICE else None
     if binary:
         path = paths.of_plain_headers(f"--- {binary['old']}", f"+++ {binary['new']}")
         return Header(path, at + 1, exclusion=exclusions.BINARY)
     return _plain_header(lines, at)
+
+
+def read_not_compared(lines: Sequence[str], at: int) -> Header | None:
+    """Prose can look like this too, so it is only for the output of `diff -r`."""
+    said = _NOT_COMPARED.fullmatch(lines[at][:_LONGEST_NOTICE])
+    if said is None:
+        return None
+    path = said["path"] or f"{said['folder'].rstrip('/')}/{said['name']}"
+    return Header(path, at + 1, fault="`diff` did not show its content. Use `git diff --no-index`")
 
 
 def end_of_binary_data(lines: Sequence[str], at: int) -> int:
@@ -78,7 +95,8 @@ def _plain_header(lines: Sequence[str], at: int) -> Header | None:
     header = Header(paths.of_plain_headers(old, new) or UNNAMED, end)
     header.is_new = old.startswith("--- /dev/null")
     header.is_deleted = new.startswith("+++ /dev/null")
-    if _take(header, lines[end]):
+    while header.end < len(lines) and lines[header.end].startswith((LEFT_OUT, CUT)):
+        _take(header, lines[header.end])
         header.end += 1
     return header
 
@@ -101,6 +119,10 @@ def _take(header: Header, line: str) -> bool:
         header.facts.append(f"its mode was {last_word}")
     elif line.startswith("new mode "):
         header.facts.append(f"its mode is now {last_word}")
+    elif line.startswith("mode "):  # of a merge
+        header.facts.append(f"its mode is now {line.rpartition('..')[2][:20]}")
+    elif line == CUT:
+        header.fault = CUT
     elif line.startswith("index ") and last_word in ("120000", "160000"):
         header.facts.append(_KINDS[last_word])
     elif line.startswith(("Binary files ", "GIT binary patch")):

@@ -13,7 +13,6 @@ _NOTHING = "/dev/null"
 
 def of_git_header(names: str) -> str:
     """`names` follows `diff --git`. Either name may have spaces, so it is split where they are most alike."""
-    names = names[: 2 * _MOST_CHARS]
     spaces = [space.start() for space in re.finditer(" ", names)]
     spaces.sort(key=lambda at: abs(at - len(names) // 2))
     pairs = [(unquoted(names[:at]), unquoted(names[at + 1 :])) for at in spaces[:20]]
@@ -34,15 +33,21 @@ def of_plain_headers(old_header: str, new_header: str) -> str:
 
 def unquoted(name: str) -> str:
     """Git quotes an unusual name as C does, with its bytes in octal."""
-    name = name[:_MOST_CHARS]
     if len(name) > 1 and name[0] == name[-1] == '"':
         with suppress(UnicodeError):
             return (
                 codecs.decode(name[1:-1].encode(), "unicode_escape")
                 .encode("latin-1")
-                .decode(errors="replace")
+                .decode(errors="backslashreplace")
             )
     return name
+
+
+def shortened(path: str) -> str:
+    """The end is kept, since it tells what kind of file this is."""
+    if len(path) <= _MOST_CHARS:
+        return path
+    return f"{path[: _MOST_CHARS // 2]}…{path[-_MOST_CHARS // 2 :]}"
 
 
 def quoted(path: str) -> str:

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import orjson
 
 from innerpond.changes.parsing import code_text, read_change
+from innerpond.changes.pasting import pasted
 from innerpond.panels.library import load_panel
 from innerpond.validation import ConfigError, decode
 from innerpond_serving.api.chat_request import parse_chat
@@ -62,7 +63,7 @@ def _joined(blocks: Sequence[str]) -> str:
 
 
 def _pasted(file: Attached) -> str:
-    return f"File {file.name}:\n{_text_of(file.data, file.name)}"
+    return pasted(file.name, _text_of(file.data, file.name))
 
 
 def _is_panel_file(panel: str) -> bool:

@@ -100,9 +100,10 @@ def review(
     from innerpond_serving.cli.review import command, inputs
 
     check_one_place(config, url)
-    guidance = read_text(rules) if rules else ""
     options = {"fail_on": fail_on, "max_cost_usd": max_cost, "deadline_s": deadline}
-    outcome = command.review(inputs.gather(paths or [], base), guidance, options, config, url)
+    with command.errors_fit_for_a_log():
+        guidance = read_text(rules) if rules else ""
+        outcome = command.review(inputs.gather(paths or [], base), guidance, options, config, url)
     raise typer.Exit(command.show(outcome, form))
 
 

@@ -45,8 +45,9 @@ def _unpaged_text(name: str, data: bytes, kind: Kind) -> str:
 
 
 def _plain_text(name: str, data: bytes) -> str:
+    may_mix_encodings = name.lower().endswith((".diff", ".patch"))
     try:
-        text = decode(data, name)
+        text = decode(data, name, "backslashreplace" if may_mix_encodings else "strict")
     except ConfigError as error:
         if b"\0" in data:  # saving it as UTF-8 would not help
             raise unknown_format(name) from None

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 from innerpond.changes.change import MOST_LINES, is_too_long
 from innerpond.changes.parsing import read_change, without_exclusions
+from innerpond.changes.pasting import pasted
 from innerpond.request import Attachment, Request
 from innerpond_serving.catalog import Catalog
 from innerpond_serving.config import ServeConfig
 from innerpond_serving.errors import RequestError
 from innerpond_serving.files import limits
+from innerpond_serving.files.code import split_off_code
 from innerpond_serving.files.shelf import Shelf
 from innerpond_serving.request import ONLY_FILES, Caller, FilePart, InlineFile, RunRequest, UploadedFile
 from innerpond_serving.store import uploads
@@ -60,10 +62,15 @@ class Attacher:
         self._catalog.panel_for(run_request.model, options)  # a wrong name should not wait for the files
         inline_bytes = sum(len(file.data) for file in run_request.files if isinstance(file, InlineFile))
         limits.check_bytes(inline_bytes, self._config.max_upload_bytes)
-        files = await self._read_all(run_request.caller, [*request.files, *run_request.files])
+        code: list[str] = []
+        documents = list(run_request.files)
+        if is_review:
+            limits.check_count(len(set(documents)))
+            code, documents = await asyncio.to_thread(split_off_code, documents)
+        files = await self._read_all(run_request.caller, [*request.files, *documents])
 
         if is_review:
-            request = self._with_pasted(request, files)
+            request = self._with_pasted(request, code, files)
         else:
             request = replace(request, files=tuple(file.attachment for file in files))
         if any(file.is_local for file in files):
@@ -103,13 +110,14 @@ class Attacher:
                     raise uploads.not_found(upload.id)
                 return _Read(Attachment(upload.id, upload.name), stored, upload.is_local)
 
-    def _with_pasted(self, request: Request, files: Sequence[_Read]) -> Request:
+    def _with_pasted(self, request: Request, code: Sequence[str], files: Sequence[_Read]) -> Request:
         """A review numbers the lines of its question, so its files go there."""
         most = self._config.max_body_bytes
-        if sum(file.text.characters for file in files if file.text) > most:
+        if sum(map(len, code)) + sum(file.text.characters for file in files if file.text) > most:
             message = f"A review's files may have at most {most} characters. Send them in parts."
             raise RequestError(400, "context_length_exceeded", message)
-        blocks = [f"File {file.attachment.name}:\n{_whole(file.text)}" for file in files if file.text]
+        blocks = [pasted(file.attachment.name, _whole(file.text)) for file in files if file.text]
+        blocks += code
         if request.question != ONLY_FILES:  # to send a panel of reviewers a file is to ask for a review
             blocks.insert(0, request.question)
         return replace(request, question="\n\n".join(blocks), files=())

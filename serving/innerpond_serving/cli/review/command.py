@@ -1,7 +1,9 @@
 """`innerpond review`: a review whose exit status can gate a merge."""
 
+import logging
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from innerpond.report_schema import FailOn, Report, SkippedFile
 from innerpond.review.markdown import words_in
 from innerpond.review.verdict import report_of
 from innerpond.text.language import language_of
+from innerpond.validation import ConfigError
 from innerpond_serving.cli.ask import send
 from innerpond_serving.cli.review.formats import WRITERS, Outcome, for_a_log
 from innerpond_serving.engines.process import EngineError
@@ -38,6 +41,13 @@ class _Collector:
         self.account = chunk.get("innerpond", self.account)
         if chunk.get("usage"):
             self.is_complete = True
+
+
+class _LogHandler(logging.Handler):
+    """The router logs what a failing provider says."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(for_a_log(self.format(record)), file=sys.stderr)
 
 
 def request_body(code: str, rules: str, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,6 +92,19 @@ def review(
         degraded=account["degraded"],
         calls=account["calls"],
     )
+
+
+@contextmanager
+def errors_fit_for_a_log() -> Iterator[None]:
+    """An error may quote a file's name, git or a server. All that get this far are wrong usage."""
+    handler = _LogHandler(logging.WARNING)
+    logging.getLogger().addHandler(handler)
+    try:
+        yield
+    except (ConfigError, RequestError) as error:
+        raise ConfigError(for_a_log(str(error))) from None
+    finally:
+        logging.getLogger().removeHandler(handler)
 
 
 def show(outcome: Outcome, form: str) -> int:

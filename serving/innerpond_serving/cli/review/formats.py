@@ -16,6 +16,7 @@ from innerpond_serving.cli.failures import printable
 _SARIF_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 # GitHub's and Azure's runners obey this older form of command anywhere in a line of a job's output.
 _LOG_COMMAND = re.compile(r"##(?=\w*\[)")
+_LINE_COMMAND = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)  # the newer form, which must open its line
 _MEANINGS = {
     "critical": "A security hole, lost or corrupted data, or an outage, in ordinary use",
     "high": "A wrong result, crash, hang or leak",
@@ -47,7 +48,8 @@ class Outcome:
 
 
 def for_a_log(text: str) -> str:
-    return _LOG_COMMAND.sub("# #", printable(text))
+    """With nothing left that a job's runner would obey."""
+    return _LINE_COMMAND.sub(r"\1: ", _LOG_COMMAND.sub("# #", printable(text)))
 
 
 def as_markdown(outcome: Outcome) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from innerpond.validation import ConfigError
-from innerpond_serving.cli.failures import printable
+from innerpond_serving.cli.review.formats import for_a_log
 
 _CONTEXT_LINES = 25
 _MOST_NAMES_SHOWN = 10
@@ -26,11 +26,11 @@ def diff_against(base: str, paths: Sequence[Path]) -> bytes:
     named = [str(path) for path in paths]
     if ".." not in base:
         base = _merge_base(base)
-        _tell_of_untracked(named)
-    diff = _git(*_DIFF, base, "--", *named)
-    if named and not diff:
-        _git("ls-files", "--error-unmatch", "--", *named)  # a mistyped path must not pass
-    return diff
+        _tell_of_untracked(named or [":/"])  # the diff is of the whole tree, even from a sub-folder
+    for path in named:
+        if not _git(*_DIFF, "--name-only", base, "--", path):
+            _git("ls-files", "--error-unmatch", "--", path)  # a mistyped path must not pass
+    return _git(*_DIFF, base, "--", *named)
 
 
 def _merge_base(base: str) -> str:
@@ -50,7 +50,9 @@ def _tell_of_untracked(paths: Sequence[str]) -> None:
     names = listed.decode(errors="replace").splitlines()
     if names:
         shown = ", ".join(names[:_MOST_NAMES_SHOWN])
-        print(printable(f"No part of the change until `git add`: {shown}"), file=sys.stderr)
+        if len(names) > _MOST_NAMES_SHOWN:
+            shown += f" and {len(names) - _MOST_NAMES_SHOWN} more"
+        print(for_a_log(f"No part of the change until `git add`: {shown}"), file=sys.stderr)
 
 
 def _git(*arguments: str) -> bytes:

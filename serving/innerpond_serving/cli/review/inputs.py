@@ -6,8 +6,17 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from innerpond.changes import paths as diff_paths
-from innerpond.changes.parsing import COMMIT, code_text, is_a_diff, lines_of, read_change, without_exclusions
+from innerpond.changes.change import UNNAMED
+from innerpond.changes.parsing import (
+    ABOUT_A_COMMIT,
+    COMMIT,
+    code_text,
+    is_a_diff,
+    lines_of,
+    read_change,
+    without_exclusions,
+)
+from innerpond.changes.pasting import as_unchanged
 from innerpond.validation import ConfigError
 from innerpond_serving.cli.review.git import diff_against
 
@@ -16,6 +25,7 @@ _SUMMARY_LINE = re.compile(
     r" \d+ files? changed\b.*|:+\d{6} \d{6} .*|"
     r"[ACDMRTU]\d*\t.+|(?:\d+|-)\t(?:\d+|-)\t.+|[|* ]+diff --git .*"
 )
+_PATH = re.compile(r"[\w./@-]{1,1000}")
 _NO_PATCH = (
     "Standard input has git's output, but no patch that can be read. Use `git diff`, `git show` or `git log "
     "-p`, without options such as --stat, --name-only or --graph."
@@ -41,7 +51,7 @@ def _read(path: Path) -> str:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.{hint}") from None
     if not text.strip() or is_a_diff(path.name, lines_of(text)):
         return text
-    return _whole_file(os.fsencode(path).decode(errors="replace"), text)
+    return as_unchanged(os.fsencode(path).decode(errors="replace"), text)
 
 
 def _piped() -> str:
@@ -51,17 +61,11 @@ def _piped() -> str:
     if not text.strip() or read_change(text).has_diff:
         return text
     lines = [line for line in lines_of(text) if line]
-    commits = sum(1 for line in lines if COMMIT.match(line))
-    are_names = all(os.path.lexists(line) for line in lines)
-    if commits > 1 or are_names or any(_SUMMARY_LINE.fullmatch(line) for line in lines):
+    if COMMIT.match(lines[0]):
+        if not all(line.startswith("    ") or ABOUT_A_COMMIT.match(line) for line in lines[1:]):
+            raise ConfigError(_NO_PATCH)
+        return ""  # a merge, or a commit that changes nothing
+    are_names = all(os.path.lexists(line) or _PATH.fullmatch(line) for line in lines)
+    if are_names or any(_SUMMARY_LINE.fullmatch(line) for line in lines):
         raise ConfigError(_NO_PATCH)
-    if lines and COMMIT.match(lines[0]):  # a merge, or a commit that changes nothing
-        return ""
-    return text
-
-
-def _whole_file(name: str, text: str) -> str:
-    """As a diff in which every line is unchanged, so that nothing in the file can pose as another file."""
-    lines = lines_of(text.rstrip("\r\n"))
-    header = f"diff --git {diff_paths.quoted(f'a/{name}')} {diff_paths.quoted(f'b/{name}')}"
-    return "\n".join([header, f"@@ -1,{len(lines)} +1,{len(lines)} @@", *(f" {line}" for line in lines)])
+    return as_unchanged(UNNAMED, text)

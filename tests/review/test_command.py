@@ -1,5 +1,6 @@
 """`innerpond review`, and the same review through `ask` and HTTP."""
 
+import asyncio
 import base64
 import json
 from pathlib import Path
@@ -136,6 +137,20 @@ async def test_a_server_that_is_gone_or_refuses_the_size(gate):
     await gate.stack.serve(serve={"max_body_bytes": 1024})
     status, report = await gate.review("--url", gate.stack.url, stdin=new_file("big.py", "x" * 2000))
     assert (status, list(reasons(report["unreviewed"]))) == (1, ["big.py"])
+
+
+async def test_a_reply_that_breaks_off_is_incomplete(gate):
+    async def hang_up(reader, writer):
+        await reader.readuntil(b"include_usage")
+        writer.write(
+            b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: 99\r\n\r\n: a\n\n"
+        )
+        writer.close()
+
+    async with await asyncio.start_server(hang_up, "127.0.0.1", 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        status, report = await gate.review("--url", f"127.0.0.1:{port}", stdin=DIFF)
+    assert (status, report["verdict"]) == (1, "incomplete")
 
 
 async def test_too_many_lines_is_incomplete(gate):

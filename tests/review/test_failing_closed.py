@@ -61,6 +61,21 @@ async def test_a_cut_in_a_file_that_is_left_out_is_incomplete(gate):
 
 
 @pytest.mark.parametrize(
+    ("diff", "expected"),
+    [
+        (DIFF.partition("--- ")[0], 1),
+        (DIFF.partition("@@")[0], 1),
+        (DIFF.replace("\n", "\r"), 1),
+        (f"commit abcdef1\n\n{DIFF}".replace("\n", "\r"), 2),
+    ],
+    ids=["no names", "no hunk", "no line feeds", "a commit with no line feeds"],
+)
+async def test_a_header_with_no_readable_content_does_not_pass(gate, diff, expected):
+    gate.findings = []
+    assert (await gate.run("review", stdin=diff)).status == expected
+
+
+@pytest.mark.parametrize(
     ("old", "new", "edit", "expected"),
     [
         ("auth.py", "auth.lock", BUG, 3),

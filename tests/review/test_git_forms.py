@@ -171,6 +171,7 @@ def test_two_folders(repository, seed):
         {name: Entry(FILE, entry.data) for name, entry in tree.items() if entry.data}
         for tree in (first, trees.changed(first))
     )
+    old["a\t and b.bin"], new["a\t and b.bin"] = Entry(FILE, b"\0a"), Entry(FILE, b"\0b")
     write_tree(repository.path / "old", old)
     write_tree(repository.path / "new", new)
 

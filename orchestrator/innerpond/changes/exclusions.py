@@ -39,7 +39,7 @@ _NOTICE_CHARS = 300
 def reason_for(path: str, lines: Sequence[Line], is_new_or_deleted: bool) -> str:
     """Empty for a file that is to be reviewed."""
     name = path.rpartition("/")[2].lower()
-    if is_named_as_credentials(PurePosixPath(path)):
+    if is_named_as_credentials(PurePosixPath(path.rstrip())):
         return CREDENTIALS
     if name in _LOCK_FILES or name.endswith(_LOCK_ENDINGS):
         return LOCK_FILE

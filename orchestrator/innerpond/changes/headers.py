@@ -13,7 +13,7 @@ CUT = "its diff is cut short or garbled"
 _GIT = re.compile(r"diff --(?P<kind>git|cc|combined) (?P<names>.+)")
 _SUBMODULE = re.compile(r"Submodule (?P<path>.{1,1000}?) (?P<what>[0-9a-f]{4,64}\.\..*|contains \w+ content)")
 _UNMERGED = "* Unmerged path "
-_BINARY_FILES = re.compile(r"Binary files (?P<old>.{1,1000}?) and (?P<new>.{1,1000}) differ")
+_BINARY_FILES = re.compile(r"Binary files (?P<names>.+) differ")
 # What `diff -r` says in place of a diff.
 _NOT_COMPARED = re.compile(
     r"Only in (?P<folder>.{1,1000}?): (?P<name>.+)|"
@@ -45,7 +45,7 @@ def read_header(lines: Sequence[str], at: int) -> Header | None:
     line = lines[at]
     git = _GIT.match(line)
     if git:
-        path = paths.of_git_header(git["names"]) if git["kind"] == "git" else paths.unquoted(git["names"])
+        path = paths.of_pair(git["names"], " ") if git["kind"] == "git" else paths.unquoted(git["names"])
         header = Header(path, at + 1, is_merge=git["kind"] != "git")
         while header.end < len(lines) and _take(header, lines[header.end]):
             header.end += 1
@@ -57,9 +57,9 @@ def read_header(lines: Sequence[str], at: int) -> Header | None:
         )
     if line.startswith(_UNMERGED):
         return Header(paths.unquoted(line.removeprefix(_UNMERGED)), at + 1, fault="its merge is not resolved")
-    binary = _BINARY_FILES.fullmatch(line) if len(line) < _LONGEST_NOTICE else None
-    if binary:
-        path = paths.of_plain_headers(f"--- {binary['old']}", f"+++ {binary['new']}")
+    binary = _BINARY_FILES.fullmatch(line)
+    if binary and " and " in binary["names"]:
+        path = paths.of_pair(binary["names"], " and ")
         return Header(path, at + 1, exclusion=exclusions.BINARY)
     return _plain_header(lines, at)
 

@@ -191,7 +191,10 @@ class _Reader:
                 break
         # For a merge, git writes these two lines even where it has no hunk to show.
         promises_hunks = self._lines[header.end - 1].startswith(("--- ", "+++ ")) and not header.is_merge
-        if promises_hunks and not lines and not header.is_deleted:
+        says_nothing = not (
+            header.facts or header.is_new or header.exclusion or header.fault or header.is_merge
+        )
+        if (promises_hunks or says_nothing) and not lines and not header.is_deleted:
             header.fault = headers.CUT
         return lines
 

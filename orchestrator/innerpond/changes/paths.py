@@ -11,19 +11,22 @@ _END_OF_PREFIX = re.compile(r"[/:]")
 _NOTHING = "/dev/null"
 
 
-def of_git_header(names: str) -> str:
-    """`names` follows `diff --git`. Either name may have spaces, so it is split where they are most alike."""
-    spaces = [space.start() for space in re.finditer(" ", names)]
-    spaces.sort(key=lambda at: abs(at - len(names) // 2))
-    pairs = [(unquoted(names[:at]), unquoted(names[at + 1 :])) for at in spaces[:20]]
-    old, new = max(pairs, key=lambda pair: len(_common_ending(*pair)), default=(names, names))
-    return _without_prefix(old, new)
+def of_pair(names: str, separator: str) -> str:
+    """The old name and the new. Either may hold the separator, so it is split where they are most alike."""
+    splits = [found.start() for found in re.finditer(separator, names)]
+    splits.sort(key=lambda at: abs(at - len(names) // 2))
+    pairs = [(unquoted(names[:at]), unquoted(names[at + len(separator) :])) for at in splits[:20]]
+    return _of_sides(*max(pairs, key=lambda pair: len(_common_ending(*pair)), default=(names, names)))
 
 
 def of_plain_headers(old_header: str, new_header: str) -> str:
     """From the `---` and `+++` lines, where git's own header is missing."""
     old = unquoted(old_header[len("--- ") :].partition("\t")[0].strip())
     new = unquoted(new_header[len("+++ ") :].partition("\t")[0].strip())
+    return _of_sides(old, new)
+
+
+def _of_sides(old: str, new: str) -> str:
     if new == _NOTHING:
         return _without_usual_prefix(old)
     if old in ("", _NOTHING):

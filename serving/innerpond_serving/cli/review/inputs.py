@@ -61,8 +61,9 @@ def _piped() -> str:
     if not text.strip() or read_change(text).has_diff:
         return text
     lines = [line for line in lines_of(text) if line]
-    if COMMIT.match(lines[0]):
-        if not all(line.startswith("    ") or ABOUT_A_COMMIT.match(line) for line in lines[1:]):
+    if lines and COMMIT.match(lines[0]):
+        rest = lines[1:]
+        if not rest or not all(line.startswith("    ") or ABOUT_A_COMMIT.match(line) for line in rest):
             raise ConfigError(_NO_PATCH)
         return ""  # a merge, or a commit that changes nothing
     are_names = all(os.path.lexists(line) or _PATH.fullmatch(line) for line in lines)

@@ -66,8 +66,10 @@ async def test_it_asks_reviews_local_changes_and_fetches(served, repository, pla
         asked = await use(client, "fetch", id=begun["id"])
         assert asked["answer"] == served.log(begun["id"])[-1].answer
 
+        Path("fresh.py").write_text("never_added = 1\n")
         for arguments, seen in [
             ({"base": "main"}, "limit = 4321"),
+            ({"base": "main", "paths": ["fresh.py"]}, "never_added = 1"),
             ({"paths": ["other.py"]}, "untouched = 1"),
             ({"diff": DIFF}, "SELECT price"),
         ]:

@@ -58,7 +58,7 @@ def _read_diff(names: Sequence[str], base: str | None) -> str:
     for path in paths:
         if str(path) == "-" or _is_special(path):
             raise ConfigError(f"`paths`: `{path}` is not a file. To review text, give it as `diff`.")
-    return gather(paths, base)
+    return gather(paths, base, takes_untracked=True)  # an agent seldom adds the files that it makes
 
 
 def _is_special(path: Path) -> bool:

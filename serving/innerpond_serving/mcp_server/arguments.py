@@ -49,7 +49,7 @@ class LocalReview(_ReviewTerms):
 
     diff: str | None = Field(None, description="The text of a unified diff, in place of base and paths.")
     base: _Name | None = Field(
-        None, description="Review the changes since this git ref, such as main. `git add` new files first."
+        None, description="Review the changes since this git ref, such as main, and new files."
     )
     paths: list[_Name] = Field([], description="Files to review whole. With base, the paths to compare.")
 

@@ -1,15 +1,13 @@
 """Has git make the diff, in one form whatever the repository or its user has configured."""
 
+import os
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from innerpond.validation import ConfigError
-from innerpond_serving.cli.review.formats import for_a_log
 
 _CONTEXT_LINES = 25
-_MOST_NAMES_SHOWN = 10
 _DIFF = (
     *("-c", "diff.relative=false", "-c", "diff.suppressBlankEmpty=false", "diff"),
     *("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/"),
@@ -26,10 +24,9 @@ def diff_against(base: str, paths: Sequence[Path]) -> bytes:
     named = [str(path) for path in paths]
     if ".." not in base:
         base = _merge_base(base)
-        _tell_of_untracked(named or [":/"])  # the diff is of the whole tree, even from a sub-folder
     for path in named:
         if not _git(*_DIFF, "--name-only", base, "--", path):
-            _git("ls-files", "--error-unmatch", "--", path)  # a mistyped path must not pass
+            _git("ls-files", "--cached", "--others", "--error-unmatch", "--", path)  # a typo must not pass
     return _git(*_DIFF, base, "--", *named)
 
 
@@ -43,16 +40,13 @@ def _merge_base(base: str) -> str:
         ) from None
 
 
-def _tell_of_untracked(paths: Sequence[str]) -> None:
-    listed = _git(
-        "ls-files", "--others", "--exclude-standard", "--directory", "--no-empty-directory", "--", *paths
-    )
-    names = listed.decode(errors="replace").splitlines()
-    if names:
-        shown = ", ".join(names[:_MOST_NAMES_SHOWN])
-        if len(names) > _MOST_NAMES_SHOWN:
-            shown += f" and {len(names) - _MOST_NAMES_SHOWN} more"
-        print(for_a_log(f"No part of the change until `git add`: {shown}"), file=sys.stderr)
+def untracked(base: str, paths: Sequence[Path]) -> list[Path]:
+    """The new files that `git add` would put into that diff."""
+    if ".." in base:
+        return []
+    named = [str(path) for path in paths] or [":/"]  # the diff is of the whole tree, even from a sub-folder
+    listed = _git("ls-files", "-z", "--others", "--exclude-standard", "--", *named)
+    return [Path(os.fsdecode(name)) for name in listed.split(b"\0") if name]
 
 
 def _git(*arguments: str) -> bytes:

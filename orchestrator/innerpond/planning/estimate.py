@@ -64,7 +64,7 @@ class Estimator:
             seconds += max(quote.seconds for quote in quotes)
             added_tokens += sum(quote.tokens for quote in quotes)
 
-        report, answer = self._report_and_answer_quotes(shape)
+        report, answer = self.conclusion_quotes(shape)
         added_usd = added_tokens * report.usd_per_token
         conclusion_usd = report.most_usd + added_usd * _BYTES_PER_TOKEN + answer.most_usd
         if reservations:  # turns may run only if the report would still be in time on a bad day
@@ -96,7 +96,8 @@ class Estimator:
             self._turn_quotes[key] = self._quote(call, shape.turn_tier, shape)
         return self._turn_quotes[key]
 
-    def _report_and_answer_quotes(self, shape: Shape) -> tuple[Quote, Quote]:
+    def conclusion_quotes(self, shape: Shape) -> tuple[Quote, Quote]:
+        """For the report, and for the answer if that is drawn from it."""
         key = (shape.report_tier, shape.thrifty, shape.report_share)
         if key not in self._conclusion_quotes:
             report = calls.for_report(self._view, self._panel, calls.ReportTask(share=shape.report_share))

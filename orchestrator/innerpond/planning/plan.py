@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Literal
 
@@ -16,6 +16,8 @@ from innerpond.transcript import is_scheduled
 
 Shortage = Literal["budget", "deadline"]
 _MONEY_MARGIN = 1.01  # for rounding, since estimates are floats
+_PLENTY_OF_MONEY = 3
+_PLENTY_OF_TIME = 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,16 +32,28 @@ class Plan:
     report_limits: CallLimits
     moderates: bool  # a model does; that is given up along with the turns' length
     has_slack: bool  # in money, time and machines, for calls beside the turns
+    estimate: Estimate
 
 
 def make_plan(model: Model, view: DebateView, panel: Panel, last: Plan | None = None) -> Plan:
     """Tiers that the `last` plan gave up are not taken back, or the plan would waver."""
-    return _Planner(model, view, panel).plan(last.shape if last else Shape(panel.rounds))
+    planner = _Planner(model, view, panel)
+    if last and _has_plenty(model, last):
+        return planner.keep_to(last)
+    return planner.plan(last.shape if last else Shape(panel.rounds))
 
 
 def full_usd(model: Model, view: DebateView, panel: Panel) -> float:
     """About the least cap under which the rest of the debate would run in full."""
     return Estimator(model, view, panel, remaining(panel, view)).estimate(Shape(panel.rounds)).peak_usd
+
+
+def _has_plenty(model: Model, last: Plan) -> bool:
+    """Whether what is left would cover all of an earlier forecast, even if that was far too low."""
+    forecast = last.estimate
+    has_money = forecast.peak_usd * _PLENTY_OF_MONEY <= model.usd_left
+    has_time = forecast.seconds * _PLENTY_OF_TIME <= model.seconds_left
+    return has_money and has_time and last.short_of is None and not forecast.report.is_guess
 
 
 class _Planner:
@@ -65,6 +79,15 @@ class _Planner:
             # Where both are short, the cap is to blame only if more time would have changed nothing.
             is_the_cap = is_over_budget and shape == self._first_that_fits(best, is_over_budget, math.inf)
             short_of = "budget" if is_the_cap else "deadline"
+        return self._plan_for(shape, estimate, short_of)
+
+    def keep_to(self, last: Plan) -> Plan:
+        """Prices only the conclusion again, which saves building a prompt for every role at every step."""
+        report, answer = self._estimator.conclusion_quotes(last.shape)
+        estimate = replace(last.estimate, report=report, answer=answer)
+        return self._plan_for(last.shape, estimate, short_of=None)
+
+    def _plan_for(self, shape: Shape, estimate: Estimate, short_of: Shortage | None) -> Plan:
         has_spare_money = short_of is None and 2 * estimate.peak_usd <= self._usd
         kept = shape.kept(self._steps, self._view)
         next_step = kept[0] if kept else None
@@ -77,6 +100,7 @@ class _Planner:
             turn_limits=self._turn_limits(shape, estimate, steps_left=len(kept)),
             report_limits=self._report_limits(shape, estimate),
             has_slack=has_spare_money and self._panel.profile.runs_side_calls,
+            estimate=estimate,
         )
 
     def _skipped(self, next_step: Step | None) -> list[Step]:

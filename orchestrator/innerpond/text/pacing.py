@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 _MOST_CHARS = 16_000  # in one delivery
-_WORK_S = 0.02  # of CPU, between rests
+_WORK_S = 0.02  # between rests
 _REST_PER_WORK = 4
 
 
@@ -38,9 +38,9 @@ class PacedText:
     def _work(self) -> None:
         self._rest = None
         while self._waiting and self._worked_s < _WORK_S:
-            began = time.thread_time()
+            began = time.perf_counter()
             self._deliver()
-            self._worked_s += time.thread_time() - began
+            self._worked_s += time.perf_counter() - began
         if self._worked_s >= _WORK_S:
             self._rest = asyncio.get_running_loop().call_later(self._worked_s * _REST_PER_WORK, self._work)
             self._worked_s = 0

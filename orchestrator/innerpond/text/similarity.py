@@ -5,8 +5,10 @@ It finds repetition, never agreement: a sentence and its negation look much the 
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +28,7 @@ _TOPIC_WEIGHT = 0.1  # everyone repeats the question's own words
 _MAX_TOPIC_CHARS = 4000
 _MAX_LIKENESS_CHARS = 4000  # of each text, since every pair of a round's turns is compared
 _MAX_TEXT_CHARS = 16_000  # that are read of any one text
+_LONGEST_WORD = 24
 _MIN_SENTENCE_BYTES = 24
 _MENTIONED = 0.6  # the share of a phrase's n-grams that a text must have
 
@@ -48,15 +51,25 @@ def sentences(text: str) -> list[str]:
 
 def grams_of(text: str) -> set[str]:
     """Character n-grams: of 4 and 5 within each word, and of 2 in scripts that have no spaces."""
-    grams = set()
     plain = CITATION.sub("", text[:_MAX_TEXT_CHARS]).casefold()
-    for unspaced, word in set(_WORD.findall(plain)):
+    grams: set[str] = set()
+    for piece in set(plain.split()):
+        grams.update(_grams_of_word(piece) if len(piece) <= _LONGEST_WORD else _grams_in(piece))
+    return grams
+
+
+def _grams_in(piece: str) -> tuple[str, ...]:
+    grams = []
+    for unspaced, word in _WORD.findall(piece):
         if unspaced:
-            grams.update([unspaced[at : at + 2] for at in range(max(1, len(unspaced) - 1))])
+            grams += [unspaced[at : at + 2] for at in range(max(1, len(unspaced) - 1))]
         else:
             word = f" {word} "
-            grams.update([word[at : at + size] for size in (4, 5) for at in range(len(word) - size + 1)])
-    return grams
+            grams += [word[at : at + size] for size in (4, 5) for at in range(len(word) - size + 1)]
+    return tuple(grams)
+
+
+_grams_of_word = lru_cache(maxsize=8192)(_grams_in)  # most of any text is the same few words
 
 
 class NgramIndex:
@@ -64,10 +77,11 @@ class NgramIndex:
 
     def __init__(self, topic: str = "") -> None:
         self.size = 0
-        # The topic's n-grams take the first ids.
-        self._ids = {gram: number for number, gram in enumerate(grams_of(topic[:_MAX_TOPIC_CHARS]))}
-        self._topic_grams = len(self._ids)
+        # Each new n-gram takes the next id, so the topic's take the first.
+        self._ids: dict[str, int] = defaultdict(count().__next__)
         self._encoded: dict[str, GramIds] = {}  # cached, since a turn is compared before it is added
+        self._encode(topic[:_MAX_TOPIC_CHARS])
+        self._topic_grams = len(self._ids)
         # Side by side, an entry for each n-gram of each text: the n-gram's id, and the text's number.
         self._grams = np.zeros(0, np.intp)
         self._owners = np.zeros(0, np.intp)
@@ -88,9 +102,7 @@ class NgramIndex:
 
     def _encode(self, text: str) -> GramIds:
         if text not in self._encoded:
-            ids = self._ids
-            numbers = [ids.setdefault(gram, len(ids)) for gram in grams_of(text)]
-            self._encoded[text] = np.array(numbers, np.intp)
+            self._encoded[text] = np.fromiter(map(self._ids.__getitem__, grams_of(text)), np.intp)
         return self._encoded[text]
 
     def _score(self, queries: Sequence[GramIds]) -> Matrix:

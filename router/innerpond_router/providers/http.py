@@ -17,11 +17,9 @@ from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_router.providers import anthropic, chat, chat_reply, faults, rate_headers, responses, stream
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault
+from innerpond_router.providers.read_clock import ReadClock
 
 _MOST_ERROR_BYTES = 1 << 20
-_FEW_STREAMS = 32
-_STREAMS_PER_SECOND_OF_PAUSE = 2500
-_LONGEST_PAUSE_S = 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +44,13 @@ class HttpTransport:
 
     def __init__(self) -> None:
         self._sessions: dict[tuple[object, ...], aiohttp.ClientSession] = {}
-        self._streams = 0
+        self._clock = ReadClock()
 
     async def send(self, attempt: Attempt) -> None:
         endpoint = attempt.endpoint
         protocol = _protocol(attempt)
         body = orjson.dumps(protocol.body(attempt))
-        self._streams += 1
+        self._clock.streams += 1
         try:
             async with self._session(endpoint).post(
                 endpoint.base_url.rstrip("/") + protocol.path,
@@ -66,7 +64,7 @@ class HttpTransport:
                     attempt.on_rate_limits(readings)
                 if response.status != 200:
                     raise await _read_error(response, attempt)
-                await stream.read_reply(response, attempt, protocol.read, self._pause_s)
+                await stream.read_reply(response, attempt, protocol.read, self._clock)
         except aiohttp.ClientHttpProxyError as error:
             raise _refused_by_proxy(endpoint, error.status) from error
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -76,17 +74,11 @@ class HttpTransport:
                 attempt.billed = "maybe"
             raise Fault("dropped", "it closed the connection without a reply") from error
         finally:
-            self._streams -= 1
+            self._clock.streams -= 1
 
     async def aclose(self) -> None:
         for session in self._sessions.values():
             await session.close()
-
-    def _pause_s(self) -> float:
-        """A read costs more than the token in it, so a busy replica lets a few pile up in the socket."""
-        if self._streams <= _FEW_STREAMS:
-            return 0
-        return min(_LONGEST_PAUSE_S, self._streams / _STREAMS_PER_SECOND_OF_PAUSE)
 
     def _session(self, endpoint: Endpoint) -> aiohttp.ClientSession:
         # Not by its name, which a fleet's copies share and a reload may give to another address.

@@ -11,6 +11,7 @@ import orjson
 from innerpond_router.providers import faults
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault
+from innerpond_router.providers.read_clock import ReadClock
 
 Reader = Callable[[dict[str, Any], Attempt], None]
 
@@ -24,10 +25,10 @@ _NOT_A_REPLY = "it sent something that is not a reply, so check `base_url`"
 
 
 async def read_reply(
-    response: aiohttp.ClientResponse, attempt: Attempt, read: Reader, pause_s: Callable[[], float]
+    response: aiohttp.ClientResponse, attempt: Attempt, read: Reader, clock: ReadClock
 ) -> None:
     try:
-        await _read_lines(response, Body(attempt, read), attempt, pause_s)
+        await _read_lines(response, Body(attempt, read), attempt, clock)
     except (aiohttp.ClientError, TimeoutError):
         return  # `Attempt.end` knows whether the reply was whole
     except Fault as fault:
@@ -116,7 +117,7 @@ class Body:
 
 
 async def _read_lines(
-    response: aiohttp.ClientResponse, body: Body, attempt: Attempt, pause_s: Callable[[], float]
+    response: aiohttp.ClientResponse, body: Body, attempt: Attempt, clock: ReadClock
 ) -> None:
     most_bytes = _most_bytes(_MOST_STREAM_BYTES, attempt)
     is_over = False
@@ -138,22 +139,8 @@ async def _read_lines(
                 is_over = True
                 linger.reschedule(asyncio.get_running_loop().time() + _LINGER_S)
             elif attempt.first_token_at:
-                seconds = pause_s()
-                if seconds:
-                    await _pause_reading(response, seconds)
+                clock.pause(response)
     body.end()
-
-
-async def _pause_reading(response: aiohttp.ClientResponse, seconds: float) -> None:
-    transport = response.connection and response.connection.transport
-    if not transport:
-        return
-    transport.pause_reading()
-    try:
-        await asyncio.sleep(seconds)
-    finally:
-        if not transport.is_closing():
-            transport.resume_reading()
 
 
 async def _lines(response: aiohttp.ClientResponse, most_bytes: int) -> AsyncIterator[list[bytes]]:

@@ -109,18 +109,22 @@ class Run:
 
     async def batches(self) -> AsyncIterator[list[events.Event]]:
         """Every event from the first, as many at a time as have arrived."""
+        loop = asyncio.get_running_loop()
         place = 0
+        due_at = 0.0
         while place < len(self._feed) or not self._is_over:
             if place == len(self._feed):
-                arrival = asyncio.get_running_loop().create_future()
+                arrival = loop.create_future()
                 self._readers.append(arrival)
                 await arrival
+            # A write costs far more than a token, so after one, text is left to pile up for a moment.
+            if loop.time() < due_at and not self._is_over:
+                await asyncio.wait([self.finished], timeout=due_at - loop.time())
             batch = self._feed[place:]
             place += len(batch)
+            if any(isinstance(event, TextPiece) for event in batch):
+                due_at = loop.time() + self._deps.pause_s()
             yield batch
-            # A write costs far more than a token, so after one, text is left to pile up for a moment.
-            if not self._is_over and any(isinstance(event, TextPiece) for event in batch):
-                await asyncio.wait([self.finished], timeout=self._deps.pause_s())
 
     async def _stored(self) -> None:
         if not await self.journal.flush(self._patience_s):

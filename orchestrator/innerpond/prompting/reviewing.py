@@ -79,6 +79,7 @@ def reviewers_of(panel: Panel, is_combined: bool) -> list[Reviewer]:
     changes = {
         "identity": "the only reviewer",
         "mission": " ".join(role.mission for role in roles),
+        "avoid": roles[0].avoid if len({role.avoid for role in roles}) == 1 else "",  # or it is another's job
         "notes": " ".join(filter(None, (role.notes for role in roles))),
         "tier": max((role.tier for role in roles), key=TIERS.index),
         "least_tier": max((role.least_tier for role in roles), key=TIERS.index),

@@ -57,7 +57,7 @@ _WORDS: dict[Language, dict[str, str]] = {
 _CODE_SPAN = r"(?<!`)(`{1,3})(?!`).{1,400}?(?<!`)\1(?!`)"
 _MARKUP = r"[\\`*\[<]|_(?![^\W_])"  # an underscore before a letter cannot end emphasis
 _CODE_SPAN_OR_MARKUP = re.compile(f"{_CODE_SPAN}|{_MARKUP}")
-_SAME_WORDS = 0.3
+_SAME_WORDS = 0.7  # two faults of one line share many words, so only a near copy is left out
 
 
 def words_in(language: Language) -> Mapping[str, str]:
@@ -87,14 +87,10 @@ def _finding(number: int, finding: Finding, words: Mapping[str, str]) -> list[st
     blocks = [title if finding.located else f"{title} ({words['unlocated']})"]
     if finding.quote:
         blocks.append(f"> {_code(finding.quote)}")
-    said = [finding.issue]
-    for issue in finding.also:
-        if all(likeness(issue, earlier) < _SAME_WORDS for earlier in said):
-            said.append(issue)
     fields = [
         ("issue", finding.issue),
         ("fix", finding.fix),
-        *(("also", issue) for issue in said[1:]),
+        *(("also", issue) for issue in _other_issues(finding)),
         ("ruling", finding.ruling),
         ("reviewers", ", ".join(finding.reviewers)),
     ]
@@ -102,8 +98,17 @@ def _finding(number: int, finding: Finding, words: Mapping[str, str]) -> list[st
 
 
 def _dismissed(finding: Finding, words: Mapping[str, str]) -> str:
-    item = f"{_place(finding)}: {_text(finding.issue)}"
-    return f"{item} **{words['ruling']}:** {_text(finding.ruling)}" if finding.ruling else item
+    fields = [*(("also", issue) for issue in _other_issues(finding)), ("ruling", finding.ruling)]
+    rest = [f"**{words[key]}:** {_text(text)}" for key, text in fields if text]
+    return " ".join([f"{_place(finding)}: {_text(finding.issue)}", *rest])
+
+
+def _other_issues(finding: Finding) -> list[str]:
+    said = [finding.issue]
+    for issue in finding.also:
+        if all(likeness(issue, earlier) < _SAME_WORDS for earlier in said):
+            said.append(issue)
+    return said[1:]
 
 
 def _files(report: Report, words: Mapping[str, str]) -> list[str]:

@@ -11,6 +11,12 @@ from innerpond.text import structured
 _MOST_FINDING_CHARS = 8000
 _MOST_FIELD_CHARS = 2000
 _NO_FINDINGS = re.compile(r'"findings"\s*:\s*\[\s*\]|\A\s*(?:```\w*\s*)?\[\s*\]')
+# What belies an empty list: a list that is not empty, a file and a line, or a serious rating as a label.
+_SIGN_OF_A_FINDING = re.compile(
+    r'"findings"\s*:\s*\[\s*[^\s\]]|\w\.[a-z]{1,10}`?(?::|,? line )[0-9]'
+    r"|\b(?:critical|high)[*\]]{0,2}:|\bseverity\W{1,6}(?:critical|high)\b",
+    re.IGNORECASE,
+)
 _SEVERITY_KEY = re.compile(r'"severity"\s*:')
 _PLACE = re.compile(r"(?P<file>.*?)(?::|#L|,? line )\s*L?(?P<line>[0-9]{1,9})(?:[-–:,( ].*)?", re.IGNORECASE)
 _WORDS_FOR: dict[Severity, tuple[str, ...]] = {
@@ -38,7 +44,8 @@ def read_claims(reply: str) -> Claims:
         if finding:
             findings.append(finding)
     has_unreadable = len(_SEVERITY_KEY.findall(reply)) > len(findings)
-    says_none = _NO_FINDINGS.search(reply) is not None and not has_unreadable
+    has_empty_list = _NO_FINDINGS.search(reply) is not None
+    says_none = has_empty_list and not has_unreadable and not _SIGN_OF_A_FINDING.search(reply)
     return Claims(tuple(dict.fromkeys(findings)), bool(findings) or says_none, has_unreadable)
 
 

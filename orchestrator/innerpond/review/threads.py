@@ -1,6 +1,6 @@
 """Gathers all that the reviewers have said of one place, and works out where it stands."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from innerpond.events import Turn, TurnFinished
@@ -61,6 +61,23 @@ class Thread:
             return self.challenge.finding.severity
         return min(self.ratings.values(), key=SEVERITIES.index)
 
+    def join(self, remark: Remark) -> None:
+        """A rating cannot lower a finding that came after it, as one can in a resumed review."""
+        self.raised.append(remark)
+        second_look = self.second_looks.get(remark.turn.role)
+        if second_look and _rank(remark) < _rank(second_look):
+            del self.second_looks[remark.turn.role]
+        if self.challenge and _rank(remark) < _rank(self.challenge):
+            self.challenge = None
+
+    def rate(self, remark: Remark) -> None:
+        """A reply may rate each claim here on its own, so the worst of its ratings stands."""
+        role = remark.turn.role
+        if remark.turn.stage == CHALLENGE.name:
+            self.challenge = min(self.challenge or remark, remark, key=_rank)
+        else:
+            self.second_looks[role] = min(self.second_looks.get(role, remark), remark, key=_rank)
+
     def merged(self) -> Finding:
         """In the words of a reviewer who still holds it. One that is dismissed keeps its first severity."""
         ratings = self.ratings
@@ -86,29 +103,36 @@ def threads_of(turns: Iterable[TurnFinished]) -> list[Thread]:
     by_file: dict[tuple[int, str], list[Thread]] = {}
     for finished in turns:
         for finding in finished.findings:
-            _add(by_file.setdefault((finished.turn.part, finding.file), []), Remark(finished.turn, finding))
+            of_file = by_file.setdefault((finished.turn.part, finding.file), [])
+            _add(of_file, Remark(finished.turn, finding), finished.findings)
     threads = [thread for of_file in by_file.values() for thread in of_file]
     return sorted(threads, key=lambda thread: (SEVERITIES.index(thread.severity), -len(thread.reviewers)))
 
 
-def _add(threads: list[Thread], remark: Remark) -> None:
+def _add(threads: list[Thread], remark: Remark, of_its_turn: Sequence[Finding]) -> None:
     finding = remark.finding
+    is_first_look = remark.turn.stage == FIRST_LOOK.name
     thread = next((thread for thread in threads if thread.place.line == finding.line), None)
-    if thread and remark.turn.stage == CHALLENGE.name:
-        thread.challenge = remark
-    elif thread and remark.turn.stage != FIRST_LOOK.name:
-        thread.second_looks[remark.turn.role] = remark
+    # In a later turn, a new finding names its reviewer, and a rating does not.
+    if thread and not is_first_look and not finding.reviewers:
+        thread.rate(remark)
+        return
+    if thread is None and is_first_look:
+        thread = next((thread for thread in threads if _is_same_fault(thread, remark, of_its_turn)), None)
+    if thread:
+        thread.join(remark)
     else:
-        thread = thread or next((thread for thread in threads if _is_same_fault(thread, finding)), None)
-        if thread:
-            thread.raised.append(remark)
-        else:
-            threads.append(Thread([remark]))
+        threads.append(Thread([remark]))
 
 
-def _is_same_fault(thread: Thread, finding: Finding) -> bool:
-    is_near = abs(thread.place.line - finding.line) <= _NEAR_LINES
-    return is_near and any(likeness(claim.issue, finding.issue) >= _SAME_FAULT for claim in thread.claims)
+def _is_same_fault(thread: Thread, remark: Remark, of_its_turn: Sequence[Finding]) -> bool:
+    """For a finding on another line. A reviewer who names both lines means two faults, however alike."""
+    place, finding = thread.place, remark.finding
+    if abs(place.line - finding.line) > _NEAR_LINES or remark.turn.role in thread.reviewers:
+        return False
+    if any((other.file, other.line) == (place.file, place.line) for other in of_its_turn):
+        return False
+    return any(likeness(claim.issue, finding.issue) >= _SAME_FAULT for claim in thread.claims)
 
 
 def _rank(remark: Remark) -> int:

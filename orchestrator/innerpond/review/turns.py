@@ -91,7 +91,9 @@ class ReviewTurns:
         """If the turn is lost, the findings stand as they were."""
         if not threads or self._taken(stage, reviewer, part):
             return
-        threads = threads[:_MOST_RATED]
+        if len(threads) > _MOST_RATED:
+            self._context.degrade(f"Some findings stand without their {stage.name}: there were too many.")
+            threads = threads[:_MOST_RATED]
         try:
             turn, reply = await self._ask(
                 stage, part, limits, lambda: self._rating_call(stage, reviewer, part, threads, limits)
@@ -100,14 +102,15 @@ class ReviewTurns:
             self._context.degrade(f"Some findings stand without their {stage.name}: {lost}.")
             return
         ratings = []
+        unasked = []
         for claim in read_claims(reply.text).findings:
             rated = _rated_place(claim, threads)
             if rated:
                 ratings.append(replace(rated, severity=claim.severity, issue=claim.issue, fix=""))
-            elif claim.severity != "none":  # a new finding, which nobody asked for
-                ratings.append(located(claim, part))
-        if ratings:
-            self._finish(turn, ratings)
+            elif claim.severity != "none":
+                unasked.append(replace(located(claim, part), reviewers=(reviewer.name,)))
+        if ratings or unasked:
+            self._finish(turn, [*ratings, *unasked])  # in this order, no rating covers a new finding
         else:
             self._context.record(TurnLost(turn, _UNREADABLE))
             self._context.degrade(f"Some findings stand without their {stage.name}: {_UNREADABLE}.")
@@ -132,6 +135,8 @@ class ReviewTurns:
         call = self._calls.rating(context.view(), reviewer, part, stage, claims)
         quote = context.quote(call, limits)
         if quote and quote.most_usd <= context.model.usd_left - limits.keep_usd:
+            return call
+        if not all(thread.place.located for thread in threads):  # an excerpt could omit what proves it
             return call
         excerpt = part.near([(thread.place.file, thread.place.line) for thread in threads], _NEAR_LINES)
         return self._calls.rating(context.view(), reviewer, excerpt, stage, claims)
@@ -218,4 +223,5 @@ def _rated_place(claim: Finding, threads: Sequence[Thread]) -> Finding | None:
     places = [thread.place for thread in threads if thread.place.line == claim.line]
     exact = [place for place in places if place.file == claim.file]
     alike = [place for place in places if is_same_file(place.file, claim.file)]
-    return next(iter(exact or alike), None)
+    matches = exact or alike
+    return matches[0] if len(matches) == 1 else None  # a bare name may fit files in several folders

@@ -118,6 +118,7 @@ class Call:
     model: str = ""  # the one to use, unless it is failing or the limits rule out its tier
     limits: CallLimits = NO_LIMITS
     stays_on_tier: bool = False  # better not made at all than on a dearer tier
+    packed_tokens: int = 0  # by which its prompt is under a token a byte, on any model that packs words
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +129,10 @@ class Quote:
     usd: float
     most_usd: float  # what would be reserved
     usd_per_token: float  # for each further token of prompt
+    most_usd_per_token: float  # what would be reserved for one of those
+    # Of `most_usd`: for output a little beyond the longest that the role has lately given, and for the rest.
+    headroom_usd: float
+    spare_usd: float
     seconds: float
     slow_s: float  # on a bad day, with one failover
     is_guess: bool  # nothing has been learned yet

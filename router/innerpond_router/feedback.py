@@ -10,6 +10,7 @@ from innerpond_router.state.latency import blend
 
 log = logging.getLogger("innerpond")
 _LEAST_REUSABLE_TOKENS = 100  # fewer say nothing about a cache
+_PACKED_CHARS_PER_TOKEN = 3
 
 
 def learn(forecaster: Forecaster, opened: OpenAttempt, usage: Usage, fault: Fault | None, now: float) -> bool:
@@ -23,6 +24,7 @@ def learn(forecaster: Forecaster, opened: OpenAttempt, usage: Usage, fault: Faul
         state.health.succeed(now)
         if attempt.tool_calls:
             state.tool_contexts.keep(attempt, forecaster.tenant, now)
+        _learn_packing(opened, usage)
         visible_tokens = max(1, usage.completion_tokens - attempt.thinking_tokens)
         forecaster.router.lengths.observe(attempt.call.role, attempt.call.max_tokens, visible_tokens)
         return False
@@ -37,6 +39,12 @@ def learn(forecaster: Forecaster, opened: OpenAttempt, usage: Usage, fault: Faul
     if not (attempt.is_starved or (fault.kind == "empty" and attempt.filter.thought)):
         state.health.fail(fault, now)
     return False
+
+
+def _learn_packing(opened: OpenAttempt, usage: Usage) -> None:
+    characters = sum(len(part) for message in opened.attempt.call.messages for part in message.parts)
+    if opened.attempt.is_exact and usage.prompt_tokens * _PACKED_CHARS_PER_TOKEN <= characters:
+        opened.state.record.packs_words = True
 
 
 def learn_latency(opened: OpenAttempt, usage: Usage, fault: Fault | None, now: float) -> None:

@@ -157,7 +157,8 @@ class Forecaster:
             thinking = replace(thinking, tokens=spare_tokens, can_grow=False)
         tool_contexts, context_tokens = state.tool_contexts.find(call, self.tenant, now)
         most_prompt = measured.most_prompt_tokens + context_tokens
-        most_usd = state.worst_in * most_prompt
+        packed_tokens = call.packed_tokens if state.record.packs_words else 0
+        most_usd = state.worst_in * (most_prompt - packed_tokens)
         most_usd += state.worst_out * most_completion_tokens(call.max_tokens + thinking.tokens)
         most_usd += endpoint.price.per_call
 

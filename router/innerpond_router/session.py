@@ -28,10 +28,16 @@ from innerpond_router.forecast import Forecaster, MeasuredCall
 from innerpond_router.meter import Meter
 from innerpond_router.policy import score
 from innerpond_router.providers.affinity import SessionAffinity
+from innerpond_router.providers.tally import most_completion_tokens
 from innerpond_router.router import Router
+from innerpond_router.state.endpoint_state import EndpointState
 from innerpond_router.state.latency import SHORTEST_PAUSE_S
 
 _REPLY_S = 0.05  # to store the ending and send it
+# The tokens that are reserved for each that a turn adds to a prompt, since that is done by the byte.
+_RESERVATION = 6
+_PACKED_RESERVATION = 3.2
+_HEADROOM = 1.25
 
 
 class Session:
@@ -115,11 +121,17 @@ class Session:
             seconds = min(seconds, slowest_s)
             tail_s = min(tail_s, seconds)
         failover_s = min(max(tail_s, SHORTEST_PAUSE_S), 2 * seconds)
+        longest = self.forecaster.router.lengths.longest(call.role, call.max_tokens)
+        ample = min(longest * _HEADROOM, call.max_tokens)
+        is_packed = call.packed_tokens and best.state.record.packs_words
         return Quote(
             tokens=tokens,
             usd=best.usd,
             most_usd=float(best.most_usd),
             usd_per_token=best.state.usd_in,
+            most_usd_per_token=best.state.usd_in * (_PACKED_RESERVATION if is_packed else _RESERVATION),
+            headroom_usd=_output_usd(best.state, ample) - _output_usd(best.state, longest),
+            spare_usd=_output_usd(best.state, call.max_tokens) - _output_usd(best.state, ample),
             seconds=seconds,
             slow_s=seconds * 1.3 + failover_s,
             is_guess=not known,
@@ -136,3 +148,7 @@ class Session:
 
     def settle(self, reservation: Reservation, charge: Charge) -> Receipt:
         return self._meter.settle(reservation, charge)
+
+
+def _output_usd(state: EndpointState, limit: float) -> float:
+    return float(state.worst_out * most_completion_tokens(math.ceil(limit)))

@@ -28,7 +28,7 @@ from innerpond_router.endpoints.presets import Preset
 from innerpond_router.endpoints.prices import Price
 from innerpond_router.simulator.provider import FAILURES, Behaviour
 from innerpond_router.simulator.text import count_tokens
-from tests.routing.world import COUNCIL, DECIDE, POND, World, endpoint, in_simulated_time, now
+from tests.routing.world import COUNCIL, DECIDE, POND, World, endpoint, in_simulated_time, now, question
 
 CASES = int(os.environ.get("INNERPOND_TEST_CASES", 400))
 TEXTS = ["Should we? ", "我们应该迁移吗？", "if(x){y[0]=z;}\n", "👩‍👩‍👧‍👦🇯🇵", "ﷺ", "1234567890", "a"]
@@ -333,3 +333,31 @@ async def test_a_shrinking_cap_gives_things_up_in_order():
                 first_seen.setdefault(loss, cap)
     assert list(first_seen) == ["closing", "Turns were shortened", "evidence in round 3", "below large"]
     assert first_seen["closing"] < 100
+
+
+@pytest.mark.parametrize(("tokenizer", "is_packed"), [(TOKENIZERS[0], True), (TOKENIZERS[1], False)])
+@in_simulated_time
+async def test_plain_words_are_reserved_for_less_only_where_the_model_has_shown_that_it_packs_them(
+    tokenizer, is_packed
+):
+    world = World("l1", count_tokens=tokenizer)
+    call = replace(question(), packed_tokens=100)
+    before = world.session().least_usd(call)
+    await world.debate(DECIDE)
+    assert (world.session().least_usd(call) < before) == is_packed
+
+
+@in_simulated_time
+async def test_a_tight_cap_lowers_the_writers_limit_only_to_what_its_answers_have_needed():
+    world = World("s1", "m1", "l1")
+    for _ in range(3):
+        usual = await world.debate(DECIDE)
+    cap = usual.cost_usd * Decimal("2.5")
+    assert (await world.debate(DECIDE, cap=cap)).degraded == []
+    assert (await world.debate(DECIDE, Request("Move?", max_tokens=1600), cap=cap)).degraded
+
+    world.behaviours["l1"] = Behaviour(tokens=1000)
+    cut = await world.debate(DECIDE, cap=cap)
+    assert cut.cost_usd <= cap
+    assert "The answer was cut short to stay within the cost cap." in cut.degraded
+    assert "Skipped" in (await world.debate(DECIDE, cap=cap)).degraded[0]  # to leave the answer more room

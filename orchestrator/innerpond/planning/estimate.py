@@ -12,9 +12,19 @@ from innerpond.prompting.speakers import Speaker
 from innerpond.runtime import affordability
 from innerpond.runtime.view import DebateView
 
-_BYTES_PER_TOKEN = 6  # a prompt is reserved by the byte
 _TIME_MARGIN = 1.15
-_FREE = Quote(tokens=0, usd=0, most_usd=0, usd_per_token=0, seconds=0, slow_s=0, is_guess=False)
+_FREE = Quote(
+    tokens=0,
+    usd=0,
+    most_usd=0,
+    usd_per_token=0,
+    most_usd_per_token=0,
+    spare_usd=0,
+    headroom_usd=0,
+    seconds=0,
+    slow_s=0,
+    is_guess=False,
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,15 +68,14 @@ class Estimator:
         for step in shape.kept(self._steps, self._view):
             quotes = [self._turn_quote(speaker, shape) for speaker in step.speakers]
             added_usd = added_tokens * sum(quote.usd_per_token for quote in quotes)
-            reservations.append(sum(quote.most_usd for quote in quotes) + added_usd * _BYTES_PER_TOKEN)
+            reservations.append(sum(_reserved_usd(quote, added_tokens) for quote in quotes))
             peak_usd = max(peak_usd, spent_usd + reservations[-1] + float(self.least_usd))
             spent_usd += sum(quote.usd for quote in quotes) + added_usd
             seconds += max(quote.seconds for quote in quotes)
             added_tokens += sum(quote.tokens for quote in quotes)
 
         report, answer = self.conclusion_quotes(shape)
-        added_usd = added_tokens * report.usd_per_token
-        conclusion_usd = report.most_usd + added_usd * _BYTES_PER_TOKEN + answer.most_usd
+        conclusion_usd = _reserved_usd(report, added_tokens) + answer.most_usd
         if reservations:  # turns may run only if the report would still be in time on a bad day
             seconds += report.slow_s + answer.slow_s
         else:
@@ -93,7 +102,10 @@ class Estimator:
         )
         if key not in self._turn_quotes:
             call = calls.for_turn(self._view, self._panel, speaker, shape.turn_share)
-            self._turn_quotes[key] = self._quote(call, shape.turn_tier, shape)
+            quote = self._quote(call, shape.turn_tier, shape)
+            if shape.turn_share < 1:  # a shortened turn is likely to use all its room
+                quote = replace(quote, tokens=call.max_tokens)
+            self._turn_quotes[key] = quote
         return self._turn_quotes[key]
 
     def conclusion_quotes(self, shape: Shape) -> tuple[Quote, Quote]:
@@ -105,9 +117,20 @@ class Estimator:
             if calls.needs_answer(self._view.request, self._panel):
                 answer = calls.for_answer(self._view, self._panel, report="word " * report.max_tokens)
                 answer_quote = self._quote(answer, shape.report_tier, shape)
-            self._conclusion_quotes[key] = self._quote(report, shape.report_tier, shape), answer_quote
+            quote = self._quote(report, shape.report_tier, shape)
+            is_of_usual_length = self._view.request.max_tokens is None and self._view.prefer != "quality"
+            if self._panel.style == "answer" and is_of_usual_length:
+                # The writer's limit is lowered to the money that is left. Its headroom is planned for, but
+                # turns that ran long may take it, which is better than a lower tier.
+                spare_usd = quote.spare_usd if self._steps else quote.spare_usd + quote.headroom_usd
+                quote = replace(quote, most_usd=quote.most_usd - spare_usd)
+            self._conclusion_quotes[key] = quote, answer_quote
         return self._conclusion_quotes[key]
 
     def _quote(self, call: Call, tier: Tier, shape: Shape) -> Quote:
         limits = CallLimits(most_tier=tier, thrifty=shape.thrifty)
         return self._model.quote(replace(call, limits=limits)) or _FREE
+
+
+def _reserved_usd(quote: Quote, added_tokens: float) -> float:
+    return quote.most_usd + added_tokens * quote.most_usd_per_token

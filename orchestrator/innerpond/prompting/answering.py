@@ -7,7 +7,7 @@ from dataclasses import replace
 from innerpond.events import TurnFinished
 from innerpond.model import Call, Message
 from innerpond.panels.schema import Panel, Role
-from innerpond.prompting import prompts
+from innerpond.prompting import packing, prompts
 from innerpond.prompting.speakers import is_draft
 from innerpond.protocols.spec import SUMMARY
 from innerpond.request import Request
@@ -75,6 +75,11 @@ def advice(panel: Panel, turns: Sequence[TurnFinished], task: str) -> tuple[str,
     if not turns:
         return "\n\n", task
     return _NOTES_BEGIN, *(_note(panel, finished) for finished in turns), _NOTES_END, task
+
+
+def packed_tokens(panel: Panel, turns: Sequence[TurnFinished], task: str) -> int:
+    orders = [order for order in (_FORM, *on_using_notes(panel)) if order in task]
+    return packing.packed_tokens(orders, [finished.text for finished in turns])
 
 
 def with_advice(request: Request, advice: Sequence[str]) -> tuple[Message, ...]:

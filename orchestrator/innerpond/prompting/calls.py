@@ -275,6 +275,7 @@ def _prose_answer_call(
         is_callers_format=True,
         tools=request.tools,
         lead_ins=answering.lead_ins(request, panel),
+        packed_tokens=answering.packed_tokens(panel, turns, task),
         restartable=False,
     )
 

@@ -21,6 +21,7 @@ from innerpond.runtime.view import DebateView
 from innerpond.text import json_validation
 
 ATTEMPTS = 3
+_SHORTER = 0.9
 NO_EVIDENCE = "There was no room or money to show the writer the sources."
 
 
@@ -162,7 +163,7 @@ def _shorter_then_cheaper(call: Call, limits: CallLimits) -> Iterator[Option[Cal
     least_tokens = calls.shortest(call).max_tokens
     lengths = [call.max_tokens]
     while lengths[-1] > least_tokens:
-        lengths.append(max(lengths[-1] // 2, least_tokens))
+        lengths.append(max(int(lengths[-1] * _SHORTER), least_tokens))
     for tier in reversed(TIERS[: TIERS.index(limits.most_tier) + 1]):
         for max_tokens in lengths:
             shorter = replace(call, max_tokens=max_tokens)

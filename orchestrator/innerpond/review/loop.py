@@ -39,7 +39,8 @@ async def run_review(context: DebateContext, panel: Panel) -> DebateCompleted:
         report = written.report
     else:
         await open_toolbox(context, panel)
-        review = _Review(context, panel, change)
+        plan = context.transcript.review_plan or await _new_plan(context, panel, change)
+        review = _Review(context, panel, change, plan)
         gaps = await review.run()
         report = report_of(change, review.threads(), gaps, panel.fail_on, words)
         stop_reason = review.stop_reason()
@@ -55,13 +56,23 @@ async def run_review(context: DebateContext, panel: Panel) -> DebateCompleted:
     )
 
 
+async def _new_plan(context: DebateContext, panel: Panel, change: Change) -> ReviewPlanned:
+    plan = await plan_review(context.model, context.view(), panel, change)
+    context.record(plan)
+    if plan.short_of == "budget":
+        context.was_limited_by_cap = True
+    if plan.short_of and plan.is_combined:
+        context.degrade(f"One reviewer took every role, {_PURPOSES[plan.short_of]}.")
+    return plan
+
+
 class _Review:
     """Runs the stages in order, so that money goes to covering the change before it goes to second looks."""
 
-    def __init__(self, context: DebateContext, panel: Panel, change: Change) -> None:
+    def __init__(self, context: DebateContext, panel: Panel, change: Change, plan: ReviewPlanned) -> None:
         self._context = context
         self._panel = panel
-        self._plan = context.transcript.review_plan or self._new_plan(change)
+        self._plan = plan
         self._parts = list(split(change.to_review, self._plan.part_tokens))
         self._reviewers = reviewers_of(panel, self._plan.is_combined)
         self._turns = ReviewTurns(context, panel, ReviewCalls(panel, change))
@@ -91,16 +102,6 @@ class _Review:
         return (
             "no_new_points" if self._context.transcript.rounds < min(self._panel.rounds, 2) else "max_rounds"
         )
-
-    def _new_plan(self, change: Change) -> ReviewPlanned:
-        context = self._context
-        plan = plan_review(context.model, context.view(), self._panel, change)
-        context.record(plan)
-        if plan.short_of == "budget":
-            context.was_limited_by_cap = True
-        if plan.short_of and plan.is_combined:
-            context.degrade(f"One reviewer took every role, {_PURPOSES[plan.short_of]}.")
-        return plan
 
     async def _first_looks(self) -> list[SkippedFile]:
         async with asyncio.TaskGroup() as work:

@@ -1,5 +1,6 @@
 """Fits a review to the context windows, the cap and the deadline. Covering every file comes first."""
 
+import asyncio
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,12 +24,12 @@ def calls_at_once(panel: Panel) -> int:
     return 16 if panel.profile.runs_side_calls else 4
 
 
-def plan_review(model: Model, view: DebateView, panel: Panel, change: Change) -> ReviewPlanned:
+async def plan_review(model: Model, view: DebateView, panel: Panel, change: Change) -> ReviewPlanned:
     """If nothing fits, it is the cheapest way, which covers the most before the terms run out."""
     planner = _Planner(model, view, panel, change)
     short_of: Shortage | None = None
     for plan in planner.ladder():
-        lacking = planner.lacking(plan)
+        lacking = await planner.lacking(plan)
         if lacking is None:
             break
         short_of = lacking
@@ -44,7 +45,6 @@ class _Planner:
         self._panel = panel
         self._change = change
         self._calls = ReviewCalls(panel, change)
-        self._parts: dict[int, list[Part]] = {}
 
     def ladder(self) -> Iterator[ReviewPlanned]:
         """Separate reviewers go first, then large parts, whose worst case is dear, and last the tier."""
@@ -59,13 +59,12 @@ class _Planner:
             for part_tokens in (full.part_tokens, max(full.part_tokens // 4, LEAST_PART_TOKENS)):
                 yield replace(full, thrifty=True, is_combined=True, part_tokens=part_tokens)
 
-    def lacking(self, plan: ReviewPlanned) -> Shortage | None:
-        if plan.part_tokens not in self._parts:
-            self._parts[plan.part_tokens] = list(split(self._change.to_review, plan.part_tokens))
+    async def lacking(self, plan: ReviewPlanned) -> Shortage | None:
         reviewers = reviewers_of(self._panel, plan.is_combined)
         limits = CallLimits(most_tier=plan.most_tier, thrifty=plan.thrifty)
         quotes = []
-        for part in self._parts[plan.part_tokens]:
+        for part in split(self._change.to_review, plan.part_tokens):
+            await asyncio.sleep(0)  # a large change must not hold up other debates
             call = self._calls.first_look(self._view, reviewers[0], part)
             quote = self._model.quote(replace(call, limits=limits))
             if quote:

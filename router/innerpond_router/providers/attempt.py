@@ -254,13 +254,14 @@ class Attempt:
         if not text or self._overran:
             return
         # Room for thinking is not room for a longer reply. This count errs on the low side.
-        may_pass_limit = self.thinking.tokens or self.tally.has_overrun
+        has_overrun = self.tally.has_overrun
+        may_pass_limit = self.thinking.tokens or has_overrun
         if may_pass_limit and self._visible.tokens(_LONG_TOKEN_CHARS) >= self.call.max_tokens:
             self._overran = True
             return
-        room = self.call.max_tokens * _LONG_TOKEN_CHARS - self._visible.size
-        if self.tally.has_overrun and len(text) > room:
-            self._overran = True
+        if has_overrun:
+            room = self.call.max_tokens * _LONG_TOKEN_CHARS - self._visible.size
+            self._overran = len(text) > room
             text = text[:room]
         if not self._visible.pieces:
             self.first_text_at = self.heard_at

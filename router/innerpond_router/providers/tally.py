@@ -53,6 +53,8 @@ class Tally:
         self.read = TextCount()  # text, thinking and tool calls
         self.reported: Usage | None = None
         self._limit = limit
+        share, extra = _CUT_AT
+        self._cut_at = limit * share + extra
         self._most_prompt_tokens = most_prompt_tokens
         self._counted_pieces = 0  # when the report came
 
@@ -63,8 +65,7 @@ class Tally:
 
     @property
     def has_overrun(self) -> bool:
-        share, extra = _CUT_AT
-        return self.read.tokens(_CHARS_PER_TOKEN) > self._limit * share + extra
+        return self.read.tokens(_CHARS_PER_TOKEN) > self._cut_at
 
     @property
     def is_overstated(self) -> bool:

@@ -42,6 +42,7 @@ class EndpointRecord:
         self.unsent: set[asyncio.Task[None]] = set()
         self.latest_call = 0  # its number among the fleet's calls
         self.is_drained = False
+        self.packs_words = False  # it has been seen to count far fewer tokens than bytes
 
     def reconfigure(self, endpoint: Endpoint) -> None:
         if not endpoint.has_credentials_of(self.endpoint):

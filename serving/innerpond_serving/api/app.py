@@ -1,5 +1,6 @@
 """The HTTP API: a plain ASGI app, which Ray Serve and uvicorn both run."""
 
+import gc
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -44,6 +45,9 @@ from innerpond_serving.telemetry.queue_metrics import QueueMetrics
 from innerpond_serving.telemetry.scraping import own_port
 from innerpond_serving.telemetry.tracing import tracing
 
+# At Python's 700, a busy replica goes over its running debates many times a second.
+_ALLOCATIONS_PER_COLLECTION = 10_000
+
 
 def build_app(
     config: Config,
@@ -59,6 +63,7 @@ def build_app(
             # The store's threads let go of the GIL at every statement. Against a busy event loop, each
             # would wait 5 ms to get it back.
             sys.setswitchinterval(0.0002)
+            gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
             metrics = Metrics()
             observer_factories: list[ObserverFactory] = [
                 metrics.watch,

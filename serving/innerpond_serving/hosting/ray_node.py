@@ -24,7 +24,7 @@ _SETTINGS = {
     "RAY_DEDUP_LOGS": "0",
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
-    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.25",  # at 0.1, the idle controller takes a twentieth of a core
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.5",  # at 0.1, the idle controller takes a twentieth of a core
 }
 
 
@@ -44,7 +44,7 @@ def serve_on_ray(config: Config, plans: Mapping[str, EnginePlan], site: Site, po
             _deploy(config, plans, site, port, url)
             notices.opened(url)
             while is_alive():
-                time.sleep(1)
+                time.sleep(3)
             raise EngineError("Ray stopped unexpectedly. Check that the machine has enough memory.")
         except KeyboardInterrupt:
             notices.say(notices.DRAINING)

@@ -20,6 +20,7 @@ from innerpond.runtime.context import DebateContext
 from innerpond.runtime.view import DebateView
 
 _FRESH = 0.8  # after a turn with so much that is new, the debate is unlikely to stop
+_FAR_FROM_FULL = 0.25
 
 
 async def run_step(context: DebateContext, panel: Panel, plan: Plan, step: Step, unjudged_round: int) -> None:
@@ -158,7 +159,16 @@ def _is_picked_by_moderator(panel: Panel, step: Step) -> bool:
 async def _summarise_ahead(context: DebateContext, panel: Panel, plan: Plan, tokens_to_come: int) -> None:
     """So that the next step need not wait for room to be made."""
     view = context.view()
+    if _is_far_from_full(view, tokens_to_come):
+        return
     steps = remaining(panel, view)
     if steps:
         call = calls.for_turn(view, panel, steps[0].speakers[0])
         await make_room(context, call, plan.turn_limits, tokens_to_come)
+
+
+def _is_far_from_full(view: DebateView, tokens_to_come: int) -> bool:
+    """Then it is not worth building the next prompt to find out."""
+    tokens = context_window.size(view.spoken) + tokens_to_come
+    tightest = min(view.context_windows, key=view.context_windows.__getitem__)
+    return tokens < context_window.room(view, tightest, "", 0) * _FAR_FROM_FULL

@@ -29,6 +29,7 @@ UNSAVED = events.Degraded("The store is failing or busy, so its record may be in
 _UNRECORDED = events.DebateFailed(
     "The debate store cannot be written, so the debate was stopped.", "store_error"
 )
+_NEARLY_DUE = 0.25  # of a pause; so short a wait would cost more than it saves
 _LAST_WRITE_S = 0.3  # that the ending gets to be stored, even past the deadline
 
 
@@ -118,8 +119,9 @@ class Run:
                 self._readers.append(arrival)
                 await arrival
             # A write costs far more than a token, so after one, text is left to pile up for a moment.
-            if loop.time() < due_at and not self._is_over:
-                await asyncio.wait([self.finished], timeout=due_at - loop.time())
+            early_s = due_at - loop.time()
+            if early_s > _NEARLY_DUE * self._deps.pause_s() and not self._is_over:
+                await asyncio.wait([self.finished], timeout=early_s)
             batch = self._feed[place:]
             place += len(batch)
             if any(isinstance(event, TextPiece) for event in batch):

@@ -11,13 +11,18 @@ from dataclasses import replace
 
 import orjson
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
 from innerpond.events import CallFinished, Event
-from innerpond_serving.store.database import upsert
 from innerpond_serving.store.tables import prompt_parts
 
 FIRST_VERSION = 2  # of the events that are stored this way
 _LONG_QUESTION = 200  # characters; a shorter one may match all over the place
+# Built once, since that takes longer than running it.
+_INSERT_NEW: dict[str, sa.Insert] = {
+    "sqlite": sqlite.insert(prompt_parts).on_conflict_do_nothing(),
+    "postgresql": postgresql.insert(prompt_parts).on_conflict_do_nothing(),
+}
 
 
 def parts_of(events: Iterable[Event]) -> set[str]:
@@ -43,7 +48,7 @@ def rows_for(debate_id: str, parts: Iterable[str], question: str) -> list[dict[s
 
 def save(connection: sa.Connection, rows: list[dict[str, str]]) -> None:
     if rows:  # a resumed debate has some of them already
-        connection.execute(upsert(connection, prompt_parts).on_conflict_do_nothing(), rows)
+        connection.execute(_INSERT_NEW[connection.dialect.name], rows)
 
 
 def load(connection: sa.Connection, debate_id: str, question: str) -> dict[str, str]:

@@ -6,6 +6,7 @@ The key is taken from INNERPOND_API_KEY. `--help` lists this file's options. It 
 nothing of InnerPond, so that it can be copied anywhere and Locust can hand it to its workers.
 """
 
+import base64
 import csv
 import json
 import math
@@ -23,6 +24,7 @@ from pathlib import Path
 from typing import Any
 
 import flask
+from gevent.lock import Semaphore
 from gevent.pool import Group
 from locust import LoadTestShape, User, constant, events, task
 from locust.env import Environment
@@ -44,10 +46,23 @@ _PLANS = (
     "freeze features to pay down debt",
 )
 _IN_CHINESE = ("我们{n}个人的团队应该改用四天工作制吗？", "还剩{n}周，我们应该重写移动应用吗？")
-_MIX = {"streamed": 60, "unstreamed": 20, "background": 15, "abandoned": 5}
+_MIX = {
+    "streamed": 45,
+    "unstreamed": 15,
+    "background": 10,
+    "queued": 10,
+    "uploaded": 10,
+    "inline": 5,
+    "abandoned": 5,
+}
+_SECTIONS = 300  # about 15,000 tokens, so that the document is searched and not read whole
+_UPLOAD_KEPT_S = 7 * 86_400
+_POLL_S = 0.5
 _TRACE_ENDED = "trace ended"
 # Of answered debates alone. Locust's own times are rounded, and quick refusals would flatter them.
 samples: defaultdict[str, list[float]] = defaultdict(list)
+_uploads: dict[str, str] = {}  # the document's id, by server
+_uploading = Semaphore()
 
 
 @events.init_command_line_parser.add_listener
@@ -55,6 +70,8 @@ def add_options(parser: Any) -> None:
     add = parser.add_argument  # those in a group would be left off the web page
     add("--model", default="innerpond", help="the model to ask for")
     add("--options", default="{}", help='the `innerpond` field, such as {"deadline_s": 45}')
+    usual_mix = ",".join(f"{kind}={weight}" for kind, weight in _MIX.items())
+    add("--mix", default=usual_mix, help="the weight of each kind of debate; one that is left out has none")
     add("--shape", default="steady", choices=["steady", "step", "spike", "trace"], help="how users arrive")
     add("--trace", default="", help="a CSV whose first column is each request's time, for --shape trace")
     add("--trace-every", type=int, default=1, help="replay every n-th arrival")
@@ -65,6 +82,7 @@ def add_options(parser: Any) -> None:
     p95_help = "objective for the p95; 0 is none"
     add("--max-p95-s", dest="max_seconds", type=float, default=0.0, help=p95_help)
     add("--max-first-token-p95-s", dest="max_first_token_seconds", type=float, default=0.0, help=p95_help)
+    add("--max-queue-p95-s", dest="max_queue_seconds", type=float, default=0.0, help=p95_help)
 
 
 class Failure(Exception):
@@ -79,6 +97,7 @@ class Client(User):
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
         self.options: Any = environment.parsed_options
+        self.queued_s = 0.0  # of the debate at hand
         self.client = Session()  # Locust's own would time a stream only as far as its headers
         self.client.headers["Authorization"] = f"Bearer {os.environ.get('INNERPOND_API_KEY', 'none')}"
 
@@ -90,19 +109,25 @@ class Client(User):
             self.debate()
 
     def debate(self) -> None:
-        [kind] = random.choices(list(_MIX), list(_MIX.values()))
+        self.queued_s = 0.0
+        try:
+            mix = _mix(self.options)
+        except Failure as error:  # the web page can change it after it was checked
+            self._report("debate", "mix", time.perf_counter(), error)
+            return
+        [kind] = random.choices(list(mix), list(mix.values()))
         with self._timed(kind) as began:
             ask = getattr(self, kind)
             account = ask(began)
             if account:
                 samples["cost"].append(account["cost_usd"])
                 samples["degraded"].append(bool(account["degraded"]))
-                samples["seconds"].append(time.perf_counter() - began)
+                samples["seconds"].append(time.perf_counter() - began - self.queued_s)
 
-    def streamed(self, began: float) -> Any:
+    def streamed(self, began: float, file: dict[str, str] | None = None) -> Any:
         account = None
         waiting = {"reasoning_content": "first token", "content": "first answer token"}
-        with self._send("POST", "/v1/chat/completions", stream=True) as reply:
+        with self._send("POST", "/v1/chat/completions", json=self._body(True, file), stream=True) as reply:
             for chunk in _chunks(reply):
                 account = chunk.get("innerpond", account)
                 for field, text in chunk["choices"][0]["delta"].items():
@@ -111,29 +136,44 @@ class Client(User):
                     # An answer with no reasoning before it ends both waits.
                     ended = list(waiting) if field == "content" else [field]
                     for awaited in ended:
-                        name = waiting.pop(awaited)
+                        name = waiting.pop(awaited) + (" with a document" if file else "")
                         samples[name].append(self._report("wait", name, began))
         if account is None:
             raise Failure("the reply was cut off")
         return account
 
     def unstreamed(self, _: float) -> Any:
-        return self._send("POST", "/v1/chat/completions").json()["innerpond"]
+        return self._send("POST", "/v1/chat/completions", json=self._body()).json()["innerpond"]
 
     def background(self, _: float) -> Any:
-        started = self._send("POST", "/v1/debates").json()
-        path = f"/v1/debates/{started['id']}"
-        debate = self._send("GET", path).json()
-        while debate["status"] == "running":
-            time.sleep(0.5)
-            debate = self._send("GET", path).json()
-        if debate["status"] not in ("completed", "waiting"):
-            error = debate["error"] or {}
-            raise Failure(f"{debate['status']}: {error.get('code')}")
-        return debate
+        return self._outcome(self._send("POST", "/v1/debates", json=self._body()).json()["id"])
+
+    def queued(self, began: float) -> Any:
+        body = self._body()
+        body["innerpond"]["queue"] = True
+        debate_id = self._send("POST", "/v1/debates", json=body).json()["id"]
+        self._poll(debate_id, "queued")
+        self.queued_s = self._report("wait", "in the queue", began)
+        samples["in the queue"].append(self.queued_s)
+        return self._outcome(debate_id)
+
+    def uploaded(self, began: float) -> Any:
+        """Every debate reads the same upload, which the first one makes."""
+        with _uploading:
+            if self._url() not in _uploads:
+                form = {"purpose": "user_data", "expires_after[seconds]": _UPLOAD_KEPT_S}
+                upload = self._send("POST", "/v1/files", data=form, files={"file": ("notes.md", _document())})
+                _uploads[self._url()] = upload.json()["id"]
+                self._report("wait", "upload", began)
+        return self.streamed(began, {"file_id": _uploads[self._url()]})
+
+    def inline(self, began: float) -> Any:
+        """A new document each time, since the server extracts a known one only once."""
+        data = base64.b64encode(_document()).decode()
+        return self.streamed(began, {"filename": "notes.md", "file_data": data})
 
     def abandoned(self, _: float) -> None:
-        with self._send("POST", "/v1/chat/completions", stream=True) as reply:
+        with self._send("POST", "/v1/chat/completions", json=self._body(True), stream=True) as reply:
             patience = random.randint(1, 100)
             for _chunk in islice(_chunks(reply), patience):
                 pass
@@ -154,17 +194,35 @@ class Client(User):
         self.environment.runner.send_message(_TRACE_ENDED)
         time.sleep(3600)  # until the shape stops it
 
-    def _send(self, method: str, path: str, stream: bool = False) -> Response:
-        body = {
+    def _outcome(self, debate_id: str) -> Any:
+        debate = self._poll(debate_id, "running")
+        if debate["status"] not in ("completed", "waiting"):
+            error = debate["error"] or {}
+            raise Failure(f"{debate['status']}: {error.get('code')}")
+        return debate
+
+    def _poll(self, debate_id: str, status: str) -> Any:
+        """The debate, once it no longer has this status."""
+        while (debate := self._send("GET", f"/v1/debates/{debate_id}").json())["status"] == status:
+            time.sleep(_POLL_S)
+        return debate
+
+    def _body(self, stream: bool = False, file: dict[str, str] | None = None) -> dict[str, Any]:
+        content: Any = _question()
+        if file:
+            content = [{"type": "file", "file": file}, {"type": "text", "text": content}]
+        return {
             "model": self.options.model,
-            "messages": [{"role": "user", "content": _question()}],
+            "messages": [{"role": "user", "content": content}],
             "stream": stream,
             "innerpond": _terms(self.options),
         }
-        host = self.environment.host or ""
-        url = host.rstrip("/").removesuffix("/v1") + path
-        given = body if method == "POST" else None
-        reply = self.client.request(method, url, json=given, stream=stream, timeout=(10, 3600))
+
+    def _url(self) -> str:
+        return (self.environment.host or "").rstrip("/").removesuffix("/v1")
+
+    def _send(self, method: str, path: str, **request: Any) -> Response:
+        reply = self.client.request(method, self._url() + path, timeout=(10, 3600), **request)
         if not reply.ok:
             try:
                 cause = "{code}: {message}".format(**reply.json()["error"])
@@ -199,6 +257,18 @@ def _question() -> str:
     return random.choice(templates).format(n=random.randint(2, 400))
 
 
+def _document() -> bytes:
+    """Notes on the plans that the questions ask about, so that searches find something."""
+    sections = []
+    for number in range(1, _SECTIONS + 1):
+        sections.append(
+            f"## Note {number}\n\nTeam {random.randint(1, 40)} looked at whether to {random.choice(_PLANS)}. "
+            f"It would take {random.randint(2, 50)} weeks and cost ${random.randint(5, 900)},000. "
+            f"Of the customers who were asked, {random.randint(1, 99)}% said that they would notice."
+        )
+    return "\n\n".join(sections).encode()
+
+
 def _chunks(reply: Response) -> Iterator[dict[str, Any]]:
     for line in reply.iter_lines(chunk_size=1 << 16):
         if not line.startswith(b"data: {"):
@@ -214,6 +284,18 @@ def _terms(options: Any) -> Any:
         return json.loads(options.options)
     except ValueError as error:
         raise Failure(f"--options must be a JSON object: {error}") from None
+
+
+def _mix(options: Any) -> dict[str, int]:
+    mix = {}
+    for entry in options.mix.split(","):
+        kind, _, weight = entry.strip().partition("=")
+        if kind not in _MIX or not weight.isdecimal():
+            raise Failure(f"--mix must be like streamed=3,queued=1, with kinds from: {', '.join(_MIX)}")
+        mix[kind] = int(weight)
+    if not any(mix.values()):
+        raise Failure("--mix must be given a weight above 0")
+    return mix
 
 
 def _arrivals(options: Any) -> list[float]:
@@ -304,6 +386,7 @@ def prepare(environment: Environment, **_: object) -> None:
         return
     try:
         _terms(options)
+        _mix(options)
         if options.shape == "trace":
             _arrivals(options)
     except Failure as error:
@@ -352,6 +435,12 @@ def _findings(environment: Environment) -> list[dict[str, str]]:
         "p95 seconds": (p95("seconds"), options.max_seconds or math.inf),
         "first token p95 seconds": (p95("first token"), options.max_first_token_seconds or math.inf),
         "first answer token p95 seconds": (p95("first answer token"), math.inf),
+        "first token with a document p95 seconds": (p95("first token with a document"), math.inf),
+        "first answer token with a document p95 seconds": (
+            p95("first answer token with a document"),
+            math.inf,
+        ),
+        "in the queue p95 seconds": (p95("in the queue"), options.max_queue_seconds or math.inf),
         "mean cost in USD": (mean("cost"), options.max_mean_cost_usd or math.inf),
     }
     count = len(samples["cost"])
@@ -359,6 +448,9 @@ def _findings(environment: Environment) -> list[dict[str, str]]:
     for name, (found, most) in figures.items():
         verdict = f"MISSED (at most {most})" if found > most else ""
         rows.append({"measure": name, "found": f"{found:.4g}", "verdict": verdict})
+    rows.append(
+        {"measure": "debates that left the queue", "found": str(len(samples["in the queue"])), "verdict": ""}
+    )
     return rows
 
 

@@ -76,7 +76,13 @@ async def test_a_trace_starts_one_debate_for_each_arrival_with_any_number_of_wor
 
 
 @pytest.mark.parametrize(
-    "flags", [("--options", "{deadline_s: 5}"), ("--shape", "trace", "--trace", "a.csv")]
+    "flags",
+    [
+        ("--options", "{deadline_s: 5}"),
+        ("--shape", "trace", "--trace", "a.csv"),
+        ("--mix", "qeued=1"),
+        ("--mix", "queued=0"),
+    ],
 )
 async def test_a_bad_option_is_named_before_any_debate(served, flags):
     Path("a.csv").write_text("TIMESTAMP\n")
@@ -127,3 +133,27 @@ async def test_an_error_inside_a_200_is_a_failure(served):
     served.behave = lambda body: quick(failure="filtered" if is_report(body) else None)
     status, output = await locust(served, "--users", 12, "--spawn-rate", 12, "--run-time", 4)
     assert (status, "error inside a 200" in output) == (1, True)
+
+
+@pytest.mark.parametrize(("kind", "uploads"), [("uploaded", 1), ("inline", 0)])
+async def test_a_document_is_searched_and_is_uploaded_at_most_once(stack, kind, uploads):
+    served = await stack.serve(defaults={"panel": "decide"})
+    write_trace(3)
+    status, output = await locust(served, "--shape", "trace", "--trace", "trace.csv", "--mix", f"{kind}=1")
+    assert (status, "debates answered: 3" in output) == (0, True)
+    assert re.search(r"wait +first token with a document +3 ", output)
+    debates = [await served.settled(row.id) for row in served.rows()]
+    assert [debate["reading"]["method"] for debate in debates] == ["searched"] * 3
+    assert len((await served.call("GET", "/v1/files"))[1]["data"]) == uploads
+
+
+async def test_time_in_the_queue_is_reported_and_can_miss_its_objective(stack):
+    served = await stack.serve(defaults={"panel": "decide"})
+    write_trace(3)
+    flags = ("--shape", "trace", "--trace", "trace.csv", "--mix", "queued=1", "--max-queue-p95-s", 1e-9)
+    status, output = await locust(served, *flags)
+    assert (status, output.count("MISSED")) == (1, 1)
+    assert re.search(r"in the queue p95 seconds: \S+ MISSED", output)
+    assert all(line in output for line in ("debates answered: 3", "debates that left the queue: 3"))
+    for row in served.rows():
+        assert "debate.dequeued" in [event["type"] for event in await served.events(row.id)]

@@ -13,6 +13,7 @@ from benchmarks.routing.trial import NO_DEADLINE_S, POLICIES, ROUTER, WITH_DEADL
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.routing", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds llmperf/ and azure-trace/")
+    parser.add_argument("--panel", choices=("decide", "pond"), default="decide")
     parser.add_argument("--debates", type=int, default=1000)
     parser.add_argument("--stride", type=int, default=5, help="take every Nth arrival of the trace")
     parser.add_argument("--seed", type=int, default=0)
@@ -22,7 +23,7 @@ def main() -> None:
         parser.error(f"{flags.data} lacks llmperf/ or azure-trace/; docs/routing.md says where to get them")
     arrivals = scenarios.arrivals(flags.data, flags.debates, flags.stride)
     print(f"One decision among 20 endpoints: {decision_ms():.3f} ms (median)")
-    healthy = run_trial(Trial("healthy", ROUTER, flags.data, arrivals, flags.seed))
+    healthy = run_trial(Trial("healthy", ROUTER, flags.data, arrivals, flags.seed, flags.panel))
     deadline_s = 1.25 * healthy.percentile(50)
     span_s = arrivals[-1]
     print(f"{len(arrivals)} debates in {span_s:.0f} s. The deadline is {deadline_s:.1f} s.\n", flush=True)
@@ -30,7 +31,7 @@ def main() -> None:
     for scenario in scenarios.SCENARIOS:
         for policy in POLICIES:
             allowed_s = deadline_s if policy == WITH_DEADLINE else NO_DEADLINE_S
-            trials.append(Trial(scenario, policy, flags.data, arrivals, flags.seed, allowed_s))
+            trials.append(Trial(scenario, policy, flags.data, arrivals, flags.seed, flags.panel, allowed_s))
     with ProcessPoolExecutor() as pool:
         results = list(pool.map(run_trial, trials))
     print_table(results, deadline_s)
@@ -71,7 +72,8 @@ def plot(results: Sequence[Result], path: Path) -> None:
         axes.set_xlim(0, max(result.usd for result in shown) * 115)
         axes.set_ylim(0, max(result.percentile(95) for result in shown) * 1.9)
         axes.legend(fontsize=7, loc="upper left")
-    figure.suptitle("Cost against latency, in simulated time on recorded latencies")
+    panel = results[0].trial.panel
+    figure.suptitle(f"Cost against latency for the panel {panel}, in simulated time on recorded latencies")
     figure.savefig(path, dpi=90)
 
 

@@ -21,7 +21,8 @@ PRICES: dict[Tier, tuple[Decimal, Decimal]] = {
     "large": (Decimal("2.50"), Decimal(10)),
 }
 TURN_TOKENS = (100, 200)
-REPORT_TOKENS = (400, 600)
+REPORT_TOKENS = (400, 600)  # also of an answer, and of its draft
+_ASKS_FOR_A_REPORT = ("Write the report", "Write the reply to the user")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ _MEDIUM = [Member("fireworks_13b", "medium"), Member("fireworks_7b", "medium")]
 _LARGE = Member("anyscale_70b", "large")
 _OTHER_LARGE = Member("together_70b", "large")
 
+WITH_DOCUMENT = "document"
 SCENARIOS: dict[str, list[Member]] = {
     "healthy": [_LOCAL, *_MEDIUM, _LARGE, _OTHER_LARGE],
     "heavy tail": [_LOCAL, *_MEDIUM, _LARGE, Member("replicate_70b", "large")],
@@ -56,6 +58,7 @@ SCENARIOS: dict[str, list[Member]] = {
     "saturated engine": [replace(_LOCAL, slots=2), *_MEDIUM, _LARGE, _OTHER_LARGE],
     "outage": [_LOCAL, *_MEDIUM, _LARGE, replace(_OTHER_LARGE, outage=(0.3, 0.6))],
     "unequal prices": [_LOCAL, *_MEDIUM, _LARGE, replace(_OTHER_LARGE, markup=2)],
+    WITH_DOCUMENT: [_LOCAL, *_MEDIUM, _LARGE, _OTHER_LARGE],
 }
 
 
@@ -64,6 +67,14 @@ def arrivals(data: Path, count: int, stride: int) -> list[float]:
         times = [datetime.fromisoformat(row["TIMESTAMP"]) for row in csv.DictReader(file)]
     taken = times[::stride][:count]
     return [(time - times[0]).total_seconds() for time in taken]
+
+
+def reply_tokens(body: Body, rng: random.Random) -> int:
+    task = body["messages"][-1]["content"]
+    if any(words in task for words in _ASKS_FOR_A_REPORT):
+        return rng.randint(*REPORT_TOKENS)
+    # A rebuttal's limit is within this range, and running over it would count as degraded under any policy.
+    return min(rng.randint(*TURN_TOKENS), int(body["max_tokens"]))
 
 
 def playback(data: Path, fleet: Sequence[Member], span_s: float, seed: int) -> Callable[[Body], Behaviour]:
@@ -80,8 +91,6 @@ def playback(data: Path, fleet: Sequence[Member], span_s: float, seed: int) -> C
             return Behaviour(failure="429" if call["error_code"] == 429 else "500")
         # The recording's own per-token latency includes the first-token wait.
         speed = (call["number_output_tokens"] - 1) / (call["end_to_end_latency_s"] - call["ttft_s"])
-        is_report = "Write the report" in body["messages"][-1]["content"]
-        fewest, most = REPORT_TOKENS if is_report else TURN_TOKENS
-        return Behaviour(call["ttft_s"], speed, rng.randint(fewest, most))
+        return Behaviour(call["ttft_s"], speed, reply_tokens(body, rng))
 
     return behave

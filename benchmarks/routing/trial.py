@@ -4,11 +4,11 @@ import asyncio
 import random
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 
-from benchmarks import virtual
+from benchmarks import sample_document, virtual
 from benchmarks.routing import baselines, scenarios
 from innerpond.events import DebateCompleted
 from innerpond.model import TIERS, Terms
@@ -45,6 +45,7 @@ class Trial:
     data: Path
     arrivals: list[float]
     seed: int
+    panel: str
     deadline_s: float = NO_DEADLINE_S
 
 
@@ -74,7 +75,9 @@ def run_trial(trial: Trial) -> Result:
 
 async def _run(trial: Trial) -> Result:
     fleet = scenarios.SCENARIOS[trial.scenario]
-    panel = load_panels()["pond"]
+    panel = load_panels()[trial.panel]
+    shelf = sample_document.shelf() if trial.scenario == scenarios.WITH_DOCUMENT else None
+    request = replace(_QUESTION, files=shelf.attachments) if shelf else _QUESTION
     endpoints = {member.recording: member.endpoint() for member in fleet}
     behave = scenarios.playback(trial.data, fleet, trial.arrivals[-1], trial.seed)
     provider = SimulatedProvider(behave, trial.seed, keep=None)
@@ -85,7 +88,7 @@ async def _run(trial: Trial) -> Result:
     async def arrive(at: float) -> tuple[float, Transcript]:
         await asyncio.sleep(at)
         session = Session(router, Terms(Decimal(10), trial.deadline_s))
-        transcript = await virtual.debate(session, _QUESTION, panel)
+        transcript = await virtual.debate(session, request, panel, shelf)
         return asyncio.get_running_loop().time() - at, transcript
 
     outcomes = await asyncio.gather(*(arrive(at) for at in trial.arrivals))

@@ -49,6 +49,7 @@ test-slow: setup
 	@# Alone, since llama.cpp is many times slower when it shares its cores.
 	tests/offline $(BIN)/pytest tests/models
 
+# About 13 minutes on 2 cores. docs/performance.md lists the parts, and those that are opt-in.
 bench: setup
 	$(BIN)/python -m benchmarks.load $(ARGS)
 

@@ -1,15 +1,13 @@
 """The gateway on Ray Serve: alone, under load, overloaded, and against its peers."""
 
-import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from statistics import mean, median
-
-import numpy as np
+from statistics import median
 
 from benchmarks.load import peers, rig
-from benchmarks.load.results import Result, at_most
+from benchmarks.load.results import Result, at_most, on_a_cluster
+from benchmarks.load.waves import Wave, against_one_alone, describe_shares
 from innerpond.panels.library import load_panels
 from innerpond.planning.schedule import schedule
 
@@ -21,60 +19,19 @@ _STEPS = len(schedule(load_panels()["pond"]))
 CRITICAL_PATH_S = (_STEPS + 1) * _CALL_S
 
 
-@dataclass
-class Wave:
-    """Debates that were all started at once, and the CPU that they took."""
-
-    replies: list[rig.Streamed]
-    gateway_s: float
-    shares: tuple[float, float, float]  # of one core: the gateway, the provider and the load generator
-
-    @classmethod
-    def of(cls, gateway: rig.Server, upstream: rig.Server, clients: int) -> "Wave":
-        def clocks() -> tuple[float, ...]:
-            return gateway.cpu_s(), upstream.cpu_s(), time.process_time(), time.perf_counter()
-
-        before = clocks()
-        replies = rig.offer(gateway.url, "innerpond", clients)
-        gateway_s, provider_s, generator_s, wall_s = np.subtract(clocks(), before)
-        shares = (gateway_s / wall_s, provider_s / wall_s, generator_s / wall_s)
-        return cls(replies, gateway_s, shares)
-
-    @property
-    def answered(self) -> list[rig.Streamed]:
-        return [reply for reply in self.replies if reply.is_whole]
-
-    @property
-    def p95_s(self) -> float:
-        return float(np.percentile([reply.seconds for reply in self.answered], 95))
-
-    @property
-    def calls_per_debate(self) -> float:
-        return mean(len(reply.account["calls"]) for reply in self.answered)
-
-    @property
-    def tokens_per_debate(self) -> float:
-        totals: list[int] = []
-        for reply in self.answered:
-            totals.append(sum(call["completion_tokens"] for call in reply.account["calls"]))
-        return mean(totals)
-
-
 def measure(folder: Path, repeats: int, plot: Path) -> Iterator[Result]:
-    results, waves = _under_load(folder, repeats, rig.SERVE)
+    results, waves = _under_load(folder, repeats, rig.SERVE, "at-once")
     draw(waves, plot)
     yield from results
 
 
 def behind_proxy(folder: Path, repeats: int) -> Iterator[Result]:
-    results, _ = _under_load(folder, repeats, rig.BEHIND_PROXY)
-    for result in results:
-        name = result.measure[0].lower() + result.measure[1:]
-        yield replace(result, measure=f"On a cluster: {name}")
+    results, _ = _under_load(folder, repeats, rig.BEHIND_PROXY, "proxy")
+    yield from map(on_a_cluster, results)
 
 
 def _under_load(
-    folder: Path, repeats: int, command: Sequence[object]
+    folder: Path, repeats: int, command: Sequence[object], default_part: str
 ) -> tuple[list[Result], dict[str, list[Wave]]]:
     with rig.provider(folder) as upstream, rig.gateway(folder, upstream, command) as gateway:
         rig.offer(gateway.url, "tier/small", 8)
@@ -86,7 +43,7 @@ def _under_load(
         flooded = [Wave.of(gateway, upstream, OFFERED) for _ in range(repeats)]
         results = [
             *_alone(alone, providers_s),
-            _loaded(loaded, median(wave.p95_s for wave in alone)),
+            replace(against_one_alone(loaded, median(wave.p95_s for wave in alone)), part=default_part),
             _flooded(flooded, has_restarted=_replicas(gateway) != processes),
         ]
     return results, {"1": alone, str(CLIENTS): loaded, f"{OFFERED} offered": flooded}
@@ -121,18 +78,6 @@ def _alone(waves: Sequence[Wave], providers_s: float) -> Iterator[Result]:
     yield Result("First token, above the provider's own", "≤ 50 ms", f"{added_ms:.0f} ms", added_ms <= 50)
 
 
-def _loaded(waves: Sequence[Wave], alone_s: float) -> Result:
-    ratio = median(wave.p95_s for wave in waves) / alone_s
-    errors = sum(CLIENTS - len(wave.answered) for wave in waves)
-    return Result(
-        f"{CLIENTS} streamed debates at once, p95 against one alone",
-        "≤ 1.15×, no errors",
-        f"{ratio:.3f}×, {errors} errors",
-        ratio <= 1.15 and not errors,
-        _shares(waves),
-    )
-
-
 def _flooded(waves: Sequence[Wave], has_restarted: bool) -> Result:
     answered = median(len(wave.answered) for wave in waves)
     p95_s = median(wave.p95_s for wave in waves)
@@ -148,13 +93,8 @@ def _flooded(waves: Sequence[Wave], has_restarted: bool) -> Result:
         "≥ 250 answered, the rest a quick 429, no restart",
         f"{answered:.0f} answered, the last 429 after {slowest_s:.1f} s, {int(has_restarted)} restarts",
         answered >= 250 and not errors and not has_restarted,
-        f"{errors} errors; p95 {p95_s:.1f} s. {_shares(waves)}",
+        f"{errors} errors; p95 {p95_s:.1f} s. {describe_shares(waves)}",
     )
-
-
-def _shares(waves: Sequence[Wave]) -> str:
-    gateway, provider, generator = np.median([wave.shares for wave in waves], axis=0)
-    return f"Cores: gateway {gateway:.2f}, provider {provider:.2f}, load generator {generator:.2f}"
 
 
 def _replicas(gateway: rig.Server) -> set[int]:

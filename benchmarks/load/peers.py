@@ -1,20 +1,39 @@
-"""LiteLLM's proxy and AutoGen, each from its own package in its own environment, with telemetry off."""
+"""TensorZero, LiteLLM's proxy and AutoGen, each in an environment of its own, with telemetry off."""
 
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
 import platformdirs
+import psutil
 import yaml
 
 from benchmarks.load import rig
 
 _PACKAGES = {
+    "tensorzero": ["tensorzero==2026.6.0"],
     "litellm": ["litellm[proxy]==1.108.22"],
     "autogen": ["autogen-agentchat==0.7.5", "autogen-ext[openai]==0.7.5"],
 }
 _QUIET = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR"}
+TENSORZERO_MODEL = "tensorzero::model_name::large"
+_TENSORZERO_CONFIG = """\
+[gateway]
+disable_pseudonymous_usage_analytics = true
+observability.enabled = false
+
+[models.large]
+routing = ["simulated"]
+
+[models.large.providers.simulated]
+type = "openai"
+model_name = "large"
+api_base = "{url}/v1/"
+api_key_location = "none"
+"""
 
 
 def install(peer: str) -> Path:
@@ -26,6 +45,25 @@ def install(peer: str) -> Path:
         subprocess.run([uv, "pip", "install", "--quiet", "--python", folder, *_PACKAGES[peer]], check=True)
         done.touch()
     return folder / "bin"
+
+
+@contextmanager
+def tensorzero(folder: Path, upstream: rig.Server) -> Iterator[rig.Server]:
+    """It chooses its own port, on loopback."""
+    config = folder / "tensorzero.toml"
+    config.write_text(_TENSORZERO_CONFIG.format(url=upstream.url))
+    script = Path(__file__).with_name("tensorzero_gateway.py")
+    command = [str(install("tensorzero") / "python"), "-P", str(script), str(config)]
+    env = rig.environment(folder)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder, env=env) as process:
+        try:
+            assert process.stdout is not None
+            url = next((line.strip() for line in process.stdout if line.startswith("http://")), None)
+            if url is None:
+                raise RuntimeError("TensorZero did not start.")
+            yield rig.Server(url.rstrip("/").removesuffix("/v1"), psutil.Process(process.pid))
+        finally:
+            process.terminate()
 
 
 def litellm_s_per_token(folder: Path, upstream: rig.Server, clients: int, repeats: int) -> float:

@@ -1,6 +1,6 @@
 """What a benchmark found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -12,11 +12,13 @@ class Result:
     found: str
     is_met: bool | None  # None where there is no target
     detail: str = ""
-
-    def as_row(self) -> str:
-        verdict = " (**missed**)" if self.is_met is False else ""
-        return f"| {self.measure} | {self.target} | {self.found}{verdict} | {self.detail} |"
+    part: str = ""  # where an opt-in part also measures a row of the default run: that row's own part
 
 
 def at_most(measure: str, ratio: float, target: float, detail: str) -> Result:
     return Result(measure, f"≤ {target}×", f"{ratio:.3f}×", ratio <= target, detail)
+
+
+def on_a_cluster(result: Result) -> Result:
+    name = result.measure[0].lower() + result.measure[1:]
+    return replace(result, measure=f"On a cluster: {name}")

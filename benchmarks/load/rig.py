@@ -28,7 +28,7 @@ TOKENS = 150
 QUESTION = "Should we move the billing service to Postgres?"
 KEY = "sk-only-for-this-benchmark-on-loopback"
 _HEADERS = {"Authorization": f"Bearer {KEY}"}
-_PRICES = {"small": (0, 0), "medium": (0.15, 0.6), "large": (2.5, 10)}
+PRICES = {"small": (0, 0), "medium": (0.15, 0.6), "large": (2.5, 10)}
 
 
 @dataclass
@@ -110,16 +110,21 @@ def provider(
 
 @contextmanager
 def gateway(
-    folder: Path, upstream: Server, command: Sequence[object] = SERVE, slots: int = 1024, places: int = 256
+    folder: Path,
+    upstream: Server,
+    command: Sequence[object] = SERVE,
+    slots: int = 1024,
+    places: int = 256,
+    panel: str | None = "pond",
 ) -> Iterator[Server]:
-    """With the default settings but for the panel, so storage and metrics are on."""
+    """With the default settings, so storage and metrics are on. With no `panel`, the default is its own."""
     common = {"provider": "openai-compatible", "base_url": f"{upstream.url}/v1", "max_concurrency": slots}
     endpoints = {}
-    for tier, (usd_in, usd_out) in _PRICES.items():
+    for tier, (usd_in, usd_out) in PRICES.items():
         price = {"input": usd_in, "output": usd_out}
         endpoints[tier] = common | {"model": tier, "tier": tier, "price": price}
-    # The published figures are for `pond`, whichever panel the product has as its default.
-    config = {"endpoints": endpoints, "defaults": {"panel": "pond"}, "serve": {"max_debates": places}}
+    defaults = {"panel": panel} if panel else {}
+    config = {"endpoints": endpoints, "defaults": defaults, "serve": {"max_debates": places}}
     (folder / "innerpond.yaml").write_text(yaml.safe_dump(config))
     with running(command, "/readyz", folder, {"INNERPOND_API_KEY": KEY}) as server:
         yield server
@@ -134,6 +139,17 @@ class Streamed:
     seconds: float = 0.0
     is_whole: bool = False
     account: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_in_full(self) -> bool:
+        return self.is_whole and not self.account.get("degraded")
+
+
+def client() -> aiohttp.ClientSession:
+    connector = aiohttp.TCPConnector(limit=0)
+    return aiohttp.ClientSession(
+        connector=connector, timeout=aiohttp.ClientTimeout(total=900), headers=_HEADERS
+    )
 
 
 async def stream(http: aiohttp.ClientSession, url: str, model: str, question: str = QUESTION) -> Streamed:
@@ -167,14 +183,12 @@ def offer(url: str, model: str, clients: int, each: int = 1, question: str = QUE
     """All clients start at once, and each makes its requests one after another."""
 
     async def main() -> list[Streamed]:
-        connector = aiohttp.TCPConnector(limit=0)
-        timeout = aiohttp.ClientTimeout(total=900)
-        async with aiohttp.ClientSession(connector=connector, timeout=timeout, headers=_HEADERS) as http:
+        async with client() as http:
 
-            async def client() -> list[Streamed]:
+            async def ask() -> list[Streamed]:
                 return [await stream(http, url, model, question) for _ in range(each)]
 
-            by_client = await asyncio.gather(*(client() for _ in range(clients)))
+            by_client = await asyncio.gather(*(ask() for _ in range(clients)))
         return list(chain.from_iterable(by_client))
 
     return asyncio.run(main())

@@ -32,8 +32,7 @@ def usual_replies(_: Body) -> Behaviour:
 
 
 def long_replies(body: Body) -> Behaviour:
-    """At the usual speed so long a draft is cut as a straggler, whatever the cap."""
-    return Behaviour(rig.TTFT_S, 2 * rig.SPEED, round(0.6 * body["max_tokens"]))
+    return Behaviour(rig.TTFT_S, rig.SPEED, round(0.6 * body["max_tokens"]))
 
 
 @dataclass(frozen=True)

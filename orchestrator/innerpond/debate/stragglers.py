@@ -9,7 +9,7 @@ from innerpond.model import ModelError
 STRAGGLED = "straggled"
 # Of the time that all the others took. It allows for one that had to queue behind them.
 _GRACE = 1.25
-_DRAFT_LENGTH = 3  # in turns
+_DRAFT_LENGTH = 5  # in turns, as their token limits compare
 _LEAST_FINISHED = 2  # with fewer, there is no telling what is slow
 
 

@@ -6,6 +6,7 @@ import re
 import unicodedata
 import warnings
 
+from innerpond.auto import notation
 from innerpond.text import structured
 
 ASK = "\n\nEnd with the line: Answer: <short answer>"
@@ -18,10 +19,9 @@ _LABEL = re.compile(
     r"(?P<inner>[*_`]*)[:：](?P<outer>[*_`]+(?=\s))?",
     re.MULTILINE,
 )
-_BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})+)\}")
+_BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})++)\}")
 # A code block, a block of maths or, failing those, one line.
 _BLOCK = re.compile(r"```\w*\n(.*?)```|\\\[(.*?)\\\]|\$\$(.*?)\$\$|([^\n]*)", re.DOTALL)
-_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,2})(?:,\d{3})+|0|[1-9]\d*)(?:\.\d+)?")
 _SPACE_NOT_BETWEEN_DIGITS = re.compile(r"(?<!\d) | (?!\d)")
 _MAX_SHORT_REPLY_CHARS = 400
 _MAX_ENDING_CHARS = 32_000  # of a reply, in which its answer is looked for
@@ -76,22 +76,27 @@ def _after_marker(text: str) -> str:
 
 
 def normal_form(answer: str) -> str:
-    """Equal for answers that differ only in quoting, spacing, markup, number format or an opening capital.
+    """Equal for answers that differ only in quoting, spacing, markup, notation or an opening capital.
 
     It goes no further: a false difference costs one more call, but a false agreement is a wrong answer.
     """
     if len(answer) > _MAX_LITERAL_CHARS:  # normalising a long run of accents takes quadratic time
         return " ".join(answer.split())
-    answer = unicodedata.normalize("NFKC", answer).strip().removesuffix("。")
-    answer = _unquoted(answer)
-    number = answer.removeprefix("$").removesuffix(".")
-    if _NUMBER.fullmatch(number):
-        return _normal_number(number)
+    answer = unicodedata.normalize("NFKC", notation.with_scripts_marked(answer)).strip().removesuffix("。")
+    answer = notation.plain(_unquoted(answer))
+    quantity = notation.quantity(" ".join(answer.split()))
+    if quantity:
+        return quantity
     if answer.startswith(("[", "(", "{")) and len(answer) <= _MAX_LITERAL_CHARS:
         answer = _normal_literal(answer)
     answer = " ".join(answer.split())
     answer = _SPACE_NOT_BETWEEN_DIGITS.sub("", answer)  # 1 1/2 is not 11/2
     return answer[:1].lower() + answer[1:].removesuffix(".")
+
+
+def matches_label(form: str, label: str) -> bool:
+    """Whether an answer in normal form is the one that a task expects. Case is forgiven."""
+    return form.casefold() == normal_form(label).casefold()
 
 
 def _unquoted(answer: str) -> str:
@@ -100,13 +105,6 @@ def _unquoted(answer: str) -> str:
         if len(answer) >= 2 * len(mark) and answer.startswith(mark) and unpunctuated.endswith(mark):
             answer = unpunctuated[len(mark) : -len(mark)]
     return answer
-
-
-def _normal_number(number: str) -> str:
-    number = number.replace(",", "").removeprefix("+")
-    if "." in number:
-        return number.rstrip("0").rstrip(".")
-    return number
 
 
 def _normal_literal(answer: str) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from innerpond.auto.answers import normal_form, short_answer
+from innerpond.auto.answers import matches_label, normal_form, short_answer
 from innerpond.prompting import prompts
 from innerpond.request import Request
 from innerpond.text import structured
@@ -104,8 +104,7 @@ async def _grade(runner: Runner, task: Task, method: str, outcomes: dict[str, Ou
     answer = outcomes[method].text
     baseline = outcomes[BASELINE].text
     if task.answer:
-        is_right = _normal_answer(answer).casefold() == normal_form(task.answer).casefold()
-        return float(is_right)
+        return float(matches_label(_normal_answer(answer), task.answer))
     if not baseline:
         return None  # beating a failure says nothing
     if not answer:

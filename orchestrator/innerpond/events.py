@@ -68,6 +68,14 @@ class Process:
 
 
 @dataclass(frozen=True, slots=True)
+class Agreement:
+    """How many of the models that `auto` heard from gave the final answer."""
+
+    agreed: int
+    asked: int
+
+
+@dataclass(frozen=True, slots=True)
 class DebateStarted:
     """The first event: what was asked, on what terms, and of which panel."""
 
@@ -332,6 +340,8 @@ class DebateCompleted:
     process: Process | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     type: Literal["debate.completed"] = "debate.completed"
+    agreement: Agreement | None = None
+    confidence: float | None = None  # the share of such answers that were right in tuning
 
 
 @dataclass(frozen=True, slots=True)

@@ -118,6 +118,16 @@ class Call:
     model: str = ""  # the one to use, unless it is failing or the limits rule out its tier
     limits: CallLimits = NO_LIMITS
     stays_on_tier: bool = False  # better not made at all than on a dearer tier
+    endpoint: str = ""  # the only one that may take it
+
+
+@dataclass(frozen=True, slots=True)
+class EndpointStatus:
+    """An endpoint that a call may name, as it is now."""
+
+    model: str
+    tier: Tier
+    is_failing: bool  # in every copy
 
 
 @dataclass(frozen=True, slots=True)
@@ -273,6 +283,10 @@ class Model(Protocol):
     @property
     def models(self) -> Mapping[str, Tier]:
         """The different models that the debate may use, the best first."""
+
+    @property
+    def endpoints(self) -> Mapping[str, EndpointStatus]:
+        """Those that the debate may use, by name."""
 
     def quote(self, call: Call) -> Quote | None:
         """None if no endpoint could take the call at any price."""

@@ -117,7 +117,7 @@ class Forecaster:
             strike_count = strikes.get(state, 0) if strikes else 0
             if not least_rank <= state.rank <= most_rank or self._spare_tokens(measured, state) < 0:
                 continue
-            if state.record.is_drained:
+            if state.record.is_drained or (call.endpoint and call.endpoint != state.endpoint.name):
                 continue
             if strike_count >= MOST_STRIKES or (strike_count and health.is_open(now, state.load)):
                 continue

@@ -10,6 +10,7 @@ from types import MappingProxyType
 from innerpond.model import (
     Call,
     Charge,
+    EndpointStatus,
     Listener,
     Prefer,
     Purchase,
@@ -78,6 +79,16 @@ class Session:
         for state in sorted(self.forecaster.states, key=lambda state: (-state.rank, -state.usd_out)):
             models.setdefault(state.endpoint.model, state.endpoint.tier)
         return MappingProxyType(models)
+
+    @property
+    def endpoints(self) -> Mapping[str, EndpointStatus]:
+        states = self.forecaster.states
+        now = self._now()
+        working = {state.endpoint.name for state in states if not state.health.is_open(now, state.load)}
+        return {
+            endpoint.name: EndpointStatus(endpoint.model, endpoint.tier, endpoint.name not in working)
+            for endpoint in (state.endpoint for state in states)
+        }
 
     def context_window(self, tier: Tier | None = None) -> int:
         states = self.forecaster.states

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from innerpond.auto.cascade import AutoChoices
+from innerpond.auto.policy import Policy, load_policy
 from innerpond.events import DebateStarted
 from innerpond.model import TIERS, Terms, Tier
 from innerpond.panels.library import load_panels
@@ -25,8 +26,12 @@ def direct_tier(model: str) -> Tier:
     return DIRECT.get(model, "large")
 
 
+def policy_of(config: Config) -> Policy | None:
+    return load_policy(config.auto.policy) if config.auto.policy else None
+
+
 class Catalog:
-    """The model names of one configuration. It reads the panel files once, and never changes."""
+    """The model names of one configuration. It reads the panel and policy files once, and never changes."""
 
     def __init__(self, config: Config) -> None:
         self._defaults = config.defaults
@@ -43,6 +48,7 @@ class Catalog:
             fault = self._fault_in_tools(panel.tools or ())
             if fault:
                 raise ConfigError(f"`tools` of the panel `{panel.name}`: {fault}")
+        self.policy = policy_of(config)
         self.profile = COMPACT if _is_compact(config) else FULL
         self.models = ("innerpond", AUTO, *(f"innerpond/{name}" for name in self._panels), *DIRECT)
 
@@ -107,7 +113,7 @@ class Catalog:
         if start.model != AUTO:
             return direct_tier(start.model)
         panels = self.panels_for_auto(self._options_of(start))
-        return AutoChoices(panels, self.default, self.profile)
+        return AutoChoices(panels, self.default, self.profile, self.policy)
 
     def label(self, start: DebateStarted) -> str:
         """For metrics: always a name from the configuration."""

@@ -109,6 +109,12 @@ class Defaults(Document):
     tools: Annotated[tuple[Name, ...], BeforeValidator(as_list)] = Field((), repr=False)
 
 
+class AutoConfig(Document):
+    """How `innerpond/auto` answers a question that has a short answer."""
+
+    policy: Path | None = None  # as `innerpond tune` writes it
+
+
 class Limits(Document):
     """The most that a request may ask for. One that asks for more gets this much."""
 
@@ -136,6 +142,7 @@ class Config(Document):
     defaults: Defaults = Defaults()
     limits: Limits = Limits()
     panels: tuple[Path, ...] = ()
+    auto: AutoConfig = AutoConfig()
     serve: ServeConfig = ServeConfig()
     memory: MemoryConfig = MemoryConfig()
     cache: CacheConfig = CacheConfig()
@@ -222,6 +229,7 @@ def resolved(config: Config, folder: Path) -> Config:
             "tools": {name: _resolved_server(entry, folder) for name, entry in config.tools.items()},
             "store": _resolved_store(config.store, folder),
             "panels": tuple(_absolute(panel, folder) for panel in config.panels),
+            "auto": AutoConfig(policy=config.auto.policy and _absolute(config.auto.policy, folder)),
             "memory": _resolved_memory(config.memory, folder),
         }
     )

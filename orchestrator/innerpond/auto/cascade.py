@@ -4,13 +4,17 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from innerpond.auto import answers
+from innerpond.auto import answers, trials
+from innerpond.auto.policy import Policy
+from innerpond.auto.rule import agreement_on
 from innerpond.auto.small_talk import answer_small_talk, reason_by_words
 from innerpond.auto.triage import UNKNOWN, Triage, triage
+from innerpond.auto.trials import Trial
+from innerpond.auto.voting import Vote
 from innerpond.changes.change import is_too_long
 from innerpond.debate.loop import run_debate
-from innerpond.events import DebateCompleted, DebateWaiting, Mode, ModeChosen, TurnFinished, TurnLost
-from innerpond.model import NO_LIMITS, CallLimits, Message, ModelError, Tier, estimate_tokens
+from innerpond.events import DebateCompleted, DebateWaiting, Mode, ModeChosen
+from innerpond.model import NO_LIMITS, CallLimits, Model, ModelError, Tier, estimate_tokens
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import make_plan
 from innerpond.profiles import Profile
@@ -18,11 +22,9 @@ from innerpond.prompting import calls
 from innerpond.protocols.spec import DRAFT
 from innerpond.reading.opening import set_pasted_aside, with_pasted_aside
 from innerpond.report.answer import answer_directly
-from innerpond.report.answer_stream import AnswerStream
 from innerpond.review.loop import run_review
 from innerpond.runtime.affordability import has_room, least_usd, spendable_usd
 from innerpond.runtime.context import DebateContext
-from innerpond.text import json_validation
 
 _LONGEST_GREETING = 30  # tokens
 _LONGEST_REPLY = 1000  # tokens, of the coordinator's own
@@ -37,17 +39,7 @@ class AutoChoices:
     panels: Mapping[str, Panel]
     default: str
     profile: Profile
-
-
-@dataclass(frozen=True)
-class _TrialAnswer:
-    """One model's answer, and the form in which it is compared with the others."""
-
-    text: str = ""
-    normal_form: str | None = None  # of its short answer, if it has one
-
-    def agrees_with(self, other: "_TrialAnswer") -> bool:
-        return self.normal_form is not None and self.normal_form == other.normal_form
+    policy: Policy | None = None  # for questions with a short answer
 
 
 async def run_auto(context: DebateContext, choices: AutoChoices) -> Outcome:
@@ -55,8 +47,29 @@ async def run_auto(context: DebateContext, choices: AutoChoices) -> Outcome:
     if not has_room(context.model, least) or least_usd(context.model, least) > context.model.usd_left:
         set_pasted_aside(context, choices.panels.get(choices.default))  # or it could not be answered at all
     if context.transcript.concluded:  # just before an interruption
-        return await answer_directly(context, "large")
+        return await _with_agreement(context, await answer_directly(context, "large"))
     return await _Cascade(context, choices).run()
+
+
+async def _with_agreement(context: DebateContext, end: DebateCompleted, text: str = "") -> DebateCompleted:
+    """Counts the trial answers that match the final one. `text` is that, before its marker was dropped."""
+    transcript = context.transcript
+    endpoints = {receipt.turn: receipt.endpoint for receipt in transcript.receipts if receipt.status == "ok"}
+    votes = {}
+    for finished in transcript.finished:
+        turn = finished.turn.id
+        voter = turn if _may_sample_twice(context.model) else endpoints.get(turn, turn)
+        trial = await trials.read_trial(context.request, finished.text, finished.is_cut)
+        votes[voter] = trial.normal_form
+    if not any(finished.turn.stage == DRAFT for finished in transcript.finished):
+        return end
+    final = await trials.read_trial(context.request, text or end.answer, is_cut=False)
+    return replace(end, agreement=agreement_on(final.normal_form, votes))
+
+
+def _may_sample_twice(model: Model) -> bool:
+    """With a cheap tier missing, one endpoint's second sample is a second opinion."""
+    return not (model.has_tier("small") and model.has_tier("medium"))
 
 
 class _Cascade:
@@ -105,6 +118,9 @@ class _Cascade:
                 )
             case "check" | "reply" if request.files or request.tools:
                 return await self._direct("medium", found.reason)  # trial answers have neither
+            case "check" if self._choices.policy:
+                context.record(ModeChosen("direct", None, "The tuned policy chooses whom to ask."))
+                return await Vote(context, self._choices.policy, self._limits).run()
             case "check":
                 context.record(ModeChosen("direct", None, found.reason))
                 # Two replies to what may be a greeting always differ, and that is no reason to debate it.
@@ -113,7 +129,7 @@ class _Cascade:
             case "reply":
                 fits = estimate_tokens(found.reply) <= (request.max_tokens or _LONGEST_REPLY)
                 if found.reply and fits and not request.response_format:
-                    return self._adopt(found.reply, found.reason)
+                    return trials.adopt(context, found.reply, found.reason)
                 return await self._direct("small", found.reason)
             case "direct":
                 return await self._direct("medium", found.reason)
@@ -132,73 +148,52 @@ class _Cascade:
         are_independent = self._are_independent()
         if first.agrees_with(second) and are_independent:
             better = first if answers.is_broken_json(second.text) else second
-            return self._adopt(better.text, "Two independent answers agree.")
+            return await self._adopt(better.text, "Two independent answers agree.")
         why = "The first two answers are not both usable"
         if are_independent and None not in (first.normal_form, second.normal_form):
             why = "The first two answers differ"
         if second.text and self._lacks_time_for_large():
             context.degrade("The answer is a cheap model's, unconfirmed, to meet the deadline.")
-            return self._adopt(second.text, f"{why}, and there is no time to ask the large tier.")
+            return await self._adopt(second.text, f"{why}, and there is no time to ask the large tier.")
         if panel is None or not self._can_debate(panel):
-            return await self._direct("large", f"{why}, so the large tier answers.")
+            end = await self._direct("large", f"{why}, so the large tier answers.")
+            return await _with_agreement(context, end)
 
         third = await self._trial_answer("third", "large")
         if third.agrees_with(first) or third.agrees_with(second):
-            return self._adopt(third.text, f"{why}, and the large tier sides with one.")
+            return await self._adopt(third.text, f"{why}, and the large tier sides with one.")
         if self._can_debate(panel):
             return await self._debate(panel, "debate", f"{why}, and the large tier sides with neither.")
         if third.text:
-            return self._adopt(third.text, f"{why}, so the large tier answers.")
-        return await self._direct("large", f"{why}.")
+            return await self._adopt(third.text, f"{why}, so the large tier answers.")
+        return await _with_agreement(context, await self._direct("large", f"{why}."))
 
     def _are_independent(self) -> bool:
         """After a failover both cheap answers may have come from one model, although there are two."""
-        model = self._context.model
         endpoints = {
             receipt.endpoint
             for receipt in self._context.transcript.receipts
             if receipt.role in ("first", "second") and receipt.status == "ok"
         }
-        return len(endpoints) > 1 or not (model.has_tier("small") and model.has_tier("medium"))
+        return len(endpoints) > 1 or _may_sample_twice(self._context.model)
 
     def _lacks_time_for_large(self) -> bool:
         model = self._context.model
         quote = model.quote(calls.for_direct_answer(self._context.view(), "large"))
         return quote is not None and not quote.is_guess and quote.seconds > model.seconds_left
 
-    async def _trial_answer(self, role: str, tier: Tier) -> _TrialAnswer:
-        earlier = [finished for finished in self._context.transcript.finished if finished.turn.role == role]
-        finished = earlier[0] if earlier else await self._write_draft(role, tier)
-        if finished is None or finished.is_cut:
-            return _TrialAnswer()
-        short = answers.short_answer(finished.text)
-        form = self._context.request.response_format
-        if form:
-            if await json_validation.fault_in(finished.text, form, self._context.request.stop):
-                return _TrialAnswer()
-            short = short or " ".join(finished.text.split())
-        if not short:
-            return _TrialAnswer(finished.text)
-        return _TrialAnswer(finished.text, answers.normal_form(short))
-
-    async def _write_draft(self, role: str, tier: Tier) -> TurnFinished | None:
+    async def _trial_answer(self, role: str, tier: Tier) -> Trial:
         context = self._context
-        turn = context.open_turn(role, DRAFT, round=0)
-        call = calls.for_direct_answer(context.view(), tier)
-        call = replace(call, turn=turn.id, role=role, restartable=True, must_differ=True)
-        if role == "second":
-            call = replace(call, opposes=("first",))
-        if not call.response_format:
-            *earlier, question = call.messages
-            call = replace(call, messages=(*earlier, Message("user", (question.text + answers.ASK,))))
-        try:
-            reply = await context.call(call, self._limits)
-        except ModelError as error:
-            context.record(TurnLost(turn, str(error)))
-            return None
-        finished = TurnFinished(turn, reply.text.strip(), is_cut=reply.finish == "length")
-        context.record(finished)
-        return finished
+        finished = trials.earlier_draft(context, role)
+        if finished is None:
+            call = trials.trial_call(context, role, tier)
+            if role == "second":
+                call = replace(call, opposes=("first",))
+            try:
+                finished = await trials.write_draft(context, call, self._limits)
+            except ModelError:
+                return Trial()
+        return await trials.read_trial(context.request, finished.text, finished.is_cut)
 
     def _can_debate(self, panel: Panel) -> bool:
         """Whether the money and the time reach to at least the openings."""
@@ -227,8 +222,5 @@ class _Cascade:
         self._context.record(ModeChosen("direct", None, reason))
         return await answer_directly(self._context, tier)
 
-    def _adopt(self, text: str, reason: str) -> DebateCompleted:
-        self._context.record(ModeChosen("direct", None, reason))
-        stream = AnswerStream(self._context)
-        stream.write(text if self._context.request.response_format else answers.without_marker(text))
-        return DebateCompleted(stream.close(), report=None, stop_reason="direct", finish_reason="stop")
+    async def _adopt(self, text: str, reason: str) -> DebateCompleted:
+        return await _with_agreement(self._context, trials.adopt(self._context, text, reason), text)

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from innerpond.auto.policy import Policy
 from innerpond.model import Call, Terms, Tier, Usage
 from innerpond.panels.schema import Panel
 from innerpond.planning.schedule import schedule
@@ -51,6 +52,7 @@ async def _check(config: Config) -> bool:
         if offers:
             _show_tools(config, offers, console)
         _show_panel(service, console)
+        policy = service.catalog.policy
     console.print(f"This check cost ${sum(found.cost_usd for found in findings):.4f}.")
     for endpoint, found in zip(endpoints, findings, strict=True):
         for advice in found.advice:
@@ -58,9 +60,24 @@ async def _check(config: Config) -> bool:
         if found.problem:
             console.print(Text(printable(found.problem), "red"), soft_wrap=True)
     faults = [fault for offer in offers.values() for fault in offer.faults]
+    if policy:
+        console.print(f"`auto` follows {config.auto.policy}.", soft_wrap=True)
+        faults += _faults_in_policy(policy, endpoints)
     for fault in faults:
         console.print(Text(printable(fault), "red"), soft_wrap=True)
     return not (faults or any(found.problem for found in findings))
+
+
+def _faults_in_policy(policy: Policy, endpoints: Sequence[Endpoint]) -> list[str]:
+    """A server puts up with these, so that losing an endpoint never stops it."""
+    serves = {endpoint.name: endpoint.model for endpoint in endpoints}
+    faults = []
+    for name, model in policy.models.items():
+        if name not in serves:
+            faults.append(f"The policy names `{name}`, which is no enabled endpoint.")
+        elif serves[name] != model:
+            faults.append(f"The policy was tuned with `{name}` as {model}, and it is now {serves[name]}.")
+    return [f"{fault} Run `innerpond tune` again." for fault in faults]
 
 
 async def _ask_tool_servers(config: Config) -> dict[str, Offer]:

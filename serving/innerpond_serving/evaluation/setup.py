@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from innerpond.panels.library import load_panel, load_panels
 from innerpond.panels.schema import Panel
-from innerpond_serving.catalog import Catalog
+from innerpond_serving.catalog import Catalog, policy_of
 from innerpond_serving.config import Config
 from innerpond_serving.request import Options
 
@@ -69,4 +69,7 @@ def _digest(config: Config, panels: Iterable[Panel]) -> str:
     """Stored, so these reprs must not change."""
     models = [(entry.model, entry.tier, entry.price) for entry in config.enabled_endpoints.values()]
     setup = repr([models, [panel.version for panel in panels], config.defaults])
+    policy = policy_of(config)
+    if policy:
+        setup += policy.model_dump_json()
     return hashlib.sha256(setup.encode()).hexdigest()[:16]

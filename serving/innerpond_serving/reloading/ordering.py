@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from innerpond.panels.library import load_panels
+from innerpond_serving.catalog import policy_of
 from innerpond_serving.config import Config
 from innerpond_serving.request import digest
 from innerpond_serving.store import reloads
@@ -16,8 +17,12 @@ _POLL_S = 0.1
 
 
 def digest_of_files(config: Config) -> str:
-    """Of the configuration's file and its panel files. It reads the latter."""
-    return digest(config.source.digest, [panel.version for panel in load_panels(config.panels).values()])
+    """Of the configuration's file, and of the panel and policy files that it names. It reads those."""
+    versions = [panel.version for panel in load_panels(config.panels).values()]
+    policy = policy_of(config)
+    if policy:
+        versions.append(policy.model_dump_json())
+    return digest(config.source.digest, versions)
 
 
 async def order_reload(store: Store, files_digest: str) -> dict[str, Any]:

@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from innerpond import events
+from innerpond.auto.policy import Policy
 from innerpond.evidence.pasted import pasted_files
 from innerpond.panels.schema import Panel
 from innerpond.planning.schedule import schedule
 from innerpond.transcript import Transcript
+from innerpond_serving.catalog import AUTO
 from innerpond_serving.config import Config
 from innerpond_serving.request import RunRequest, digest
 from innerpond_serving.store import debates
@@ -38,7 +40,7 @@ class CacheResult:
 
 
 async def look_up(
-    store: Store, config: Config, run_request: RunRequest, start: events.DebateStarted
+    store: Store, config: Config, policy: Policy | None, run_request: RunRequest, start: events.DebateStarted
 ) -> CacheResult:
     if not (config.cache.ttl_s and config.retention.text and run_request.options.cache) or start.memory:
         return CacheResult()
@@ -64,6 +66,7 @@ async def look_up(
         start.max_rounds,
         start.style,
         config.enabled_endpoints,
+        *([policy] if policy and start.model == AUTO else []),
     )
     for log in await store.read(debates.cached_logs, "answer_key", answer_key, since):
         opening = _copy_of_answer(log)

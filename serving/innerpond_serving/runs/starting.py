@@ -162,8 +162,9 @@ class Starter:
 
     async def look_up(self, run_request: RunRequest, start: DebateStarted) -> cache.CacheResult:
         config = self._live.snapshot.config
+        policy = self._live.snapshot.catalog.policy
         advised = await advice.look_up(self._store, config, run_request.caller.tenant, start)
-        return advised or await cache.look_up(self._store, config, run_request, start)
+        return advised or await cache.look_up(self._store, config, policy, run_request, start)
 
     def claim(self, run_request: RunRequest, start: DebateStarted, trial: Session) -> quota.Claim:
         dearest = self._live.snapshot.catalog.panel_that_may_run(start)

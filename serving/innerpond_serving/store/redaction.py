@@ -16,7 +16,14 @@ def without_text(event: events.Event) -> events.Event | None:
         case events.CallFinished():
             return events.CallFinished(event.receipt, (), "")
         case events.DebateCompleted():
-            return events.DebateCompleted("", None, event.stop_reason, event.finish_reason)
+            return events.DebateCompleted(
+                "",
+                None,
+                event.stop_reason,
+                event.finish_reason,
+                agreement=event.agreement,
+                confidence=event.confidence,
+            )
         case events.DebateFailed():  # a provider's error may quote the prompt
             return events.DebateFailed("The cause was not stored.", event.code)
     return None

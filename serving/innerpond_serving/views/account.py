@@ -33,7 +33,12 @@ def account(transcript: Transcript) -> dict[str, Any]:
     end = transcript.end
     report = None
     process = None
+    agreement = None
+    confidence = None
     if isinstance(end, DebateCompleted):
+        confidence = end.confidence
+        if end.agreement:
+            agreement = asdict(end.agreement)
         if end.report:
             report = asdict(end.report)
         if end.process:
@@ -46,6 +51,8 @@ def account(transcript: Transcript) -> dict[str, Any]:
         "rounds": transcript.rounds,
         "stop_reason": _stop_reason(transcript),
         "degraded": transcript.degraded,
+        "agreement": agreement,
+        "confidence": confidence,
         "cost_usd": float(transcript.cost_usd),
         "max_cost_usd": float(transcript.terms.max_cost_usd),
         "all_large_cost_usd": float(sum(receipt.large_usd for receipt in transcript.receipts)),

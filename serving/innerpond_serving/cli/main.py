@@ -200,6 +200,31 @@ def evaluate(
 
 
 @app.command()
+def tune(
+    tasks: Annotated[Path, typer.Argument(help="A JSONL or CSV file of questions with short answers.")],
+    config: ConfigFlag = None,
+    out: Annotated[Path, typer.Option(help="The policy file. The plot and the answers go beside it.")] = Path(
+        "policy.yaml"
+    ),
+    margin: Annotated[
+        float, typer.Option(min=0, max=100, metavar="POINTS", help="The accuracy that you would give up.")
+    ] = 2,
+    max_cost: Annotated[float, typer.Option(min=0, metavar="USD", help="Over all runs in that folder.")] = 5,
+) -> None:
+    """Learn from your own tasks the cheapest way for auto to be right."""
+    from decimal import Decimal
+
+    from innerpond_serving.cli.flags import read_config
+    from innerpond_serving.cli.tune import run_tuning
+
+    cap = Decimal(str(max_cost))
+    if not cap.is_finite():
+        raise typer.BadParameter("--max-cost must be a number")
+    if not run_tuning(tasks, read_config(config), out, margin / 100, cap):
+        raise typer.Exit(1)
+
+
+@app.command()
 def simulate(
     port: Port = 9000,
     ttft: Annotated[float, typer.Option(min=0, help="Seconds to the first token.")] = 0.3,

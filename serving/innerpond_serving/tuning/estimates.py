@@ -1,0 +1,64 @@
+"""What each way of answering would do on new questions, with intervals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from innerpond_serving.evaluation.summary import paired_interval
+from innerpond_serving.tuning import search
+from innerpond_serving.tuning.sheet import Played, Sheet
+
+_FOLDS = 10
+_SHUFFLES = 5
+_OTHER_MARGINS = (0.0, 0.02, 0.05, 0.1)
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """One row of the table, and one point of the plot."""
+
+    name: str
+    margin: float | None  # None for an endpoint alone
+    accuracy: float
+    gain: float  # over the baseline, on the same questions
+    low: float  # the ends of the gain's 95% interval
+    high: float
+    usd: float  # for a question
+
+
+def estimates(sheet: Sheet, margin: float) -> list[Estimate]:
+    """Each endpoint alone, and then tuning at this margin and at some others."""
+    baseline = search.baseline(sheet, sheet.all_rows)
+    one_call = sheet.alone(baseline)
+    found = []
+    for name in sorted(sheet.endpoints, key=lambda name: -sheet.alone(name).usd.mean()):
+        played = sheet.alone(name)
+        found.append(_estimate(name, None, played.right, played.usd, one_call))
+    for other in sorted({margin, *_OTHER_MARGINS}):
+        right, usd = _cross_validated(sheet, other)
+        found.append(_estimate(f"margin {other * 100:g}", other, right, usd, one_call))
+    return found
+
+
+def _cross_validated(sheet: Sheet, margin: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each question's mean score and cost, under rules that the whole search chose without seeing it."""
+    right = np.zeros(len(sheet))
+    usd = np.zeros(len(sheet))
+    random = np.random.default_rng(0)
+    for _ in range(_SHUFFLES):
+        for held_out in np.array_split(random.permutation(sheet.all_rows), _FOLDS):
+            played = sheet.play(search.choose(sheet, np.setdiff1d(sheet.all_rows, held_out), margin))
+            right[held_out] += played.right[held_out]
+            usd[held_out] += played.usd[held_out]
+    return right / _SHUFFLES, usd / _SHUFFLES
+
+
+def _estimate(
+    name: str, margin: float | None, right: NDArray[np.float64], usd: NDArray[np.float64], one_call: Played
+) -> Estimate:
+    differences = right - one_call.right
+    low, high = (0.0, 0.0) if right is one_call.right else paired_interval(differences.tolist(), span=1)
+    return Estimate(
+        name, margin, float(right.mean()), float(differences.mean()), low, high, float(usd.mean())
+    )

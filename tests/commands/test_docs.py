@@ -11,6 +11,7 @@ from unittest.mock import patch
 import pytest
 
 from innerpond import Panel, load_panel
+from innerpond.auto.policy import load_policy
 from innerpond.panels.library import load_panels
 from innerpond.planning.schedule import schedule
 from innerpond.protocols.library import PROTOCOLS
@@ -110,12 +111,13 @@ def test_the_architecture_page_names_every_folder_and_only_files_that_exist():
 
 
 def test_yaml_examples(tmp_path):
-    for page in ("configuration", "evidence", "memory", "panels"):
+    for page in ("configuration", "evidence", "memory", "panels", "tuning"):
         (tmp_path / f"{page}.yaml").write_text(examples(f"docs/{page}.md", "yaml")[0])
     assert list(load_config("configuration.yaml").endpoints) == ["qwen", "quick"]
     assert load_config("memory.yaml").memory.embedder.base_url
     assert load_config("evidence.yaml").defaults.tools == ("search", "calculator")
     assert load_panel("panels.yaml").with_duty("argue") == ["builder", "buyer"]
+    assert load_policy(Path("tuning.yaml")).rule.decider == "large"
 
 
 def test_links_between_pages():

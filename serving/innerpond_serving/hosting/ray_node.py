@@ -25,6 +25,11 @@ _SETTINGS = {
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
     "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.5",  # at 0.1, the idle controller takes a twentieth of a core
+    # With one node and no dashboard, nothing reads these reports. The gateway's metrics are its own.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_raylet_report_resources_period_milliseconds": "1000",
+    "REPORTER_UPDATE_INTERVAL_MS": "60000",
 }
 
 

@@ -5,8 +5,8 @@ import asyncio
 import aiohttp
 
 _FEW_STREAMS = 16
-_READS_PER_S = 500  # of all streams together, until the pause is at its longest
-_LONGEST_PAUSE_S = 0.2
+_READS_PER_S = 400  # of all streams together, until the pause is at its longest
+_LONGEST_PAUSE_S = 0.25
 
 
 class ReadClock:

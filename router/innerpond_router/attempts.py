@@ -56,6 +56,7 @@ class AttemptTracker:
             cache = self._cache.plan(measured, state, candidate.thinking)
         reply_tokens = call.max_tokens + candidate.thinking.tokens
         pacing = Pacing(state, self.forecaster.tenant, measured.prompt_tokens, reply_tokens)
+        usual_tokens = self.forecaster.router.lengths.usual(call.role, call.max_tokens)
         attempt = Attempt(
             endpoint=state.endpoint,
             call=call,
@@ -65,6 +66,7 @@ class AttemptTracker:
             cache_marks=cache.marks,
             schema_in_prompt=cache.schema_in_prompt,
             earlier_tool_contexts=candidate.tool_contexts,
+            usual_tokens=usual_tokens + candidate.thinking.usual_tokens,
             affinity=self._affinity,
             on_rate_limits=pacing.hear,
         )

@@ -21,6 +21,7 @@ from innerpond.runtime.view import DebateView
 
 _FRESH = 0.8  # after a turn with so much that is new, the debate is unlikely to stop
 _FAR_FROM_FULL = 0.25
+_ROOM_FOR_A_TASK = 2000  # tokens, with its reply
 
 
 async def run_step(context: DebateContext, panel: Panel, plan: Plan, step: Step, unjudged_round: int) -> None:
@@ -32,9 +33,10 @@ async def run_step(context: DebateContext, panel: Panel, plan: Plan, step: Step,
             [replace(scheduled, role=await pick_speaker(context, panel, scheduled.role, limits))]
         )
     await choosing.for_speakers(context, panel, step.speakers, share)
+    may_need_room = not (panel.protocol.is_shuffled or _is_far_from_full(context.view(), tokens_to_come=0))
     for speaker in step.speakers:
         # A draft quotes no turns, and a summary of drafts is of no use to whoever must amend one.
-        if speaker.stage.reply_format != "answer" and not panel.protocol.is_shuffled:
+        if speaker.stage.reply_format != "answer" and may_need_room:
             await make_room(context, calls.for_turn(context.view(), panel, speaker, share), limits)
 
     # All are built from one view, so that parallel speakers cannot hear each other.
@@ -169,6 +171,8 @@ async def _summarise_ahead(context: DebateContext, panel: Panel, plan: Plan, tok
 
 def _is_far_from_full(view: DebateView, tokens_to_come: int) -> bool:
     """Then it is not worth building the next prompt to find out."""
-    tokens = context_window.size(view.spoken) + tokens_to_come
+    if view.evidence.files or view.evidence.sources:  # which may fill most of a prompt
+        return False
+    tokens = context_window.size(view.spoken) + tokens_to_come + _ROOM_FOR_A_TASK
     tightest = min(view.context_windows, key=view.context_windows.__getitem__)
     return tokens < context_window.room(view, tightest, "", 0) * _FAR_FROM_FULL

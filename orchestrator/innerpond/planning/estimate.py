@@ -74,7 +74,7 @@ class Estimator:
             seconds += max(quote.seconds for quote in quotes)
             added_tokens += sum(quote.tokens for quote in quotes)
 
-        report, answer = self.conclusion_quotes(shape)
+        report, answer = self._report_and_answer_quotes(shape)
         conclusion_usd = _reserved_usd(report, added_tokens) + answer.most_usd
         if reservations:  # turns may run only if the report would still be in time on a bad day
             seconds += report.slow_s + answer.slow_s
@@ -108,8 +108,7 @@ class Estimator:
             self._turn_quotes[key] = quote
         return self._turn_quotes[key]
 
-    def conclusion_quotes(self, shape: Shape) -> tuple[Quote, Quote]:
-        """For the report, and for the answer if that is drawn from it."""
+    def _report_and_answer_quotes(self, shape: Shape) -> tuple[Quote, Quote]:
         key = (shape.report_tier, shape.thrifty, shape.report_share)
         if key not in self._conclusion_quotes:
             report = calls.for_report(self._view, self._panel, calls.ReportTask(share=shape.report_share))

@@ -37,10 +37,11 @@ class Plan:
 
 def make_plan(model: Model, view: DebateView, panel: Panel, last: Plan | None = None) -> Plan:
     """Tiers that the `last` plan gave up are not taken back, or the plan would waver."""
-    planner = _Planner(model, view, panel)
     if last and _has_plenty(model, last):
-        return planner.keep_to(last)
-    return planner.plan(last.shape if last else Shape(panel.rounds))
+        steps = remaining(panel, view)
+        if steps and steps == last.shape.kept(steps, view):
+            return _kept_to(last, steps)
+    return _Planner(model, view, panel).plan(last.shape if last else Shape(panel.rounds))
 
 
 def full_usd(model: Model, view: DebateView, panel: Panel) -> float:
@@ -54,6 +55,13 @@ def _has_plenty(model: Model, last: Plan) -> bool:
     has_money = forecast.peak_usd * _PLENTY_OF_MONEY <= model.usd_left
     has_time = forecast.seconds * _PLENTY_OF_TIME <= model.seconds_left
     return has_money and has_time and last.short_of is None and not forecast.report.is_guess
+
+
+def _kept_to(last: Plan, steps: Sequence[Step]) -> Plan:
+    """The same plan, one step on. To price it again would take a prompt for every role."""
+    keep_usd = max(last.turn_limits.keep_usd, Decimal(last.estimate.peak_usd))
+    turn_limits = replace(last.turn_limits, keep_usd=keep_usd, steps_left=len(steps))
+    return replace(last, step=steps[0], skipped=(), turn_limits=turn_limits)
 
 
 class _Planner:
@@ -79,15 +87,6 @@ class _Planner:
             # Where both are short, the cap is to blame only if more time would have changed nothing.
             is_the_cap = is_over_budget and shape == self._first_that_fits(best, is_over_budget, math.inf)
             short_of = "budget" if is_the_cap else "deadline"
-        return self._plan_for(shape, estimate, short_of)
-
-    def keep_to(self, last: Plan) -> Plan:
-        """Prices only the conclusion again, which saves building a prompt for every role at every step."""
-        report, answer = self._estimator.conclusion_quotes(last.shape)
-        estimate = replace(last.estimate, report=report, answer=answer)
-        return self._plan_for(last.shape, estimate, short_of=None)
-
-    def _plan_for(self, shape: Shape, estimate: Estimate, short_of: Shortage | None) -> Plan:
         has_spare_money = short_of is None and 2 * estimate.peak_usd <= self._usd
         kept = shape.kept(self._steps, self._view)
         next_step = kept[0] if kept else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import cycle
 
 from innerpond.panels.schema import Panel
@@ -76,10 +77,25 @@ def schedule(
 
 
 def remaining(panel: Panel, view: DebateView) -> list[Step]:
-    steps = schedule(panel, options_of(view), list(view.models))[view.step + 1 :]
+    steps = _schedule_of(_Same(panel), options_of(view), tuple(view.models))[view.step + 1 :]
     if any(judged.stop for judged in view.judgements):
         return [step for step in steps if step.is_closing]
     return steps
+
+
+@dataclass(frozen=True, slots=True)
+class _Same:
+    """A panel as a cache's key. It has no hash of its own, but one debate keeps to one object."""
+
+    panel: Panel
+
+    def __hash__(self) -> int:
+        return id(self.panel)
+
+
+@lru_cache(maxsize=512)  # it is asked for several times at every step
+def _schedule_of(same: _Same, options: tuple[str, ...], models: tuple[str, ...]) -> list[Step]:
+    return schedule(same.panel, options, models)
 
 
 def unjudged_round(panel: Panel, view: DebateView) -> int:

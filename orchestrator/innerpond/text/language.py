@@ -1,6 +1,7 @@
 """Which language a question is in, as far as headings and prompts need to know."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 Language = Literal["en", "zh", "other"]
@@ -12,8 +13,13 @@ _ENGLISH = {"the", "should", "what", "which", "how", "why", "our", "does", "this
 
 
 def language_of(question: str) -> Language:
+    return _language_of(question[:1000])
+
+
+@lru_cache(maxsize=256)  # every prompt asks
+def _language_of(start: str) -> Language:
     # The first paragraph is the user's own; attached files and code come after it.
-    opening = question[:1000].strip().partition("\n\n")[0]
+    opening = start.strip().partition("\n\n")[0]
     if _is_chinese(opening):
         return "zh"
     words = {word.lower() for word in _WORD.findall(opening)}

@@ -1,6 +1,7 @@
 """One try at one endpoint. Filled in as the reply arrives, so that a cut call can still be charged."""
 
 import asyncio
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from innerpond_router.providers.tool_calls import ToolCallCollector
 from innerpond_router.providers.written_tool_calls import WrittenToolCalls
 
 _LONG_TOKEN_CHARS = 8
+_FEW_PIECES = 5  # which say nothing of a stream's speed
 _BEARABLE_LOSS = 0.25  # of a reply's tokens, to thinking that outgrew its room
 
 # What came with a model's tool calls and must go back with their results, such as a thought signature.
@@ -57,6 +59,7 @@ class Attempt:
     cache_marks: frozenset[int] | None = None
     schema_in_prompt: bool = False  # so that the prompt shares its cache with those that have no schema
     earlier_tool_contexts: Mapping[int, ToolContext] = field(default_factory=dict)  # by message index
+    usual_tokens: float = 0  # of such a reply, with its thinking
     affinity: SessionAffinity = field(default_factory=SessionAffinity)
     on_first_token: Callable[["Attempt"], None] = _ignore
     on_text: Callable[[str], None] = _ignore
@@ -136,6 +139,14 @@ class Attempt:
         if self._visible.pieces or self._tools:
             return self.thinking_tokens > self.thinking.tokens + self.call.max_tokens * _BEARABLE_LOSS
         return self.thought_apart or self.filter.thought or not self._generated
+
+    @property
+    def usual_seconds_left(self) -> float:
+        """Until it is of the usual length, at its speed so far. Negative once it is longer."""
+        pieces = len(self._generated)
+        if self.first_token_at is None or pieces < _FEW_PIECES:
+            return math.inf
+        return (self.usual_tokens - pieces) * (self.heard_at - self.first_token_at) / (pieces - 1)
 
     def set_usage(self, usage: Usage) -> None:
         self.tally.report(usage)

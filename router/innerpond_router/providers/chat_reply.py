@@ -45,10 +45,13 @@ def read(chunk: dict[str, Any], attempt: Attempt) -> None:
 
 def _read_choice(choice: dict[str, Any], attempt: Attempt) -> None:
     delta = choice.get("delta") or choice.get("message") or {}
+    content = delta.get("content")
+    if content and len(delta) == 1 and type(content) is str and not choice.get("finish_reason"):
+        attempt.add_text(content)  # nearly every chunk is just this
+        return
     thinking = delta.get("reasoning_content") or delta.get("reasoning") or delta.get("thinking")
     if thinking:
         attempt.add_thinking(_text(thinking))
-    content = delta.get("content")
     if isinstance(content, list):
         _read_parts(content, attempt)
     elif content:

@@ -139,7 +139,7 @@ async def _read_lines(
                 is_over = True
                 linger.reschedule(asyncio.get_running_loop().time() + _LINGER_S)
             elif attempt.first_token_at:
-                clock.pause(response)
+                clock.pause(response, attempt)
     body.end()
 
 

@@ -29,21 +29,21 @@ class TextCount:
     def __init__(self) -> None:
         self.pieces: list[str] = []
         self.size = 0  # in letters, or their worth
-        self._tokens = 0.0  # by the pieces: servers send at least one token in each
+        self.counted = 0.0  # by the pieces: servers send at least one token in each
 
     def add(self, text: str) -> None:
         self.size += len(text)
         if not text.isascii():
             self.size += 2 * _DENSE.subn("", text)[1]
         if len(text) > 1:
-            self._tokens += 1
+            self.counted += 1
         elif text:
             is_spelt_out = (text.isalpha() or text == " ") and self.pieces[-1:] != [text]
-            self._tokens += 0.25 if is_spelt_out else 1  # but some proxies send letter by letter
+            self.counted += 0.25 if is_spelt_out else 1  # but some proxies send letter by letter
         self.pieces.append(text)
 
     def tokens(self, chars_per_token: float) -> float:
-        return max(self._tokens, self.size / chars_per_token)
+        return max(self.counted, self.size / chars_per_token)
 
 
 class Tally:
@@ -65,7 +65,7 @@ class Tally:
 
     @property
     def has_overrun(self) -> bool:
-        return self.read.tokens(_CHARS_PER_TOKEN) > self._cut_at
+        return self.read.size > self._cut_at * _CHARS_PER_TOKEN or self.read.counted > self._cut_at
 
     @property
     def is_overstated(self) -> bool:

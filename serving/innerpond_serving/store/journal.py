@@ -15,6 +15,7 @@ from innerpond_serving.store.event_log import TimedEvent
 from innerpond_serving.store.redaction import without_text
 
 log = logging.getLogger("innerpond")
+_GATHERING_S = 0.03
 _FIRST_RETRY_S = 0.02
 _LONGEST_RETRY_S = 0.5
 
@@ -53,6 +54,7 @@ class Journal:
         """Lets any replica take the debate over. Until then, one that is found abandoned is only closed."""
         self._is_background_pending = True
         self._writer.wake(self)
+        self._writer.hurry()
 
     async def flush(self, seconds: float) -> bool:
         """Whether everything so far is stored within this time. The writing goes on regardless."""
@@ -60,6 +62,7 @@ class Journal:
         if self.has_pending:
             waiter = asyncio.get_running_loop().create_future()
             self._waiters.append((length, waiter))
+            self._writer.hurry()
             await asyncio.wait([waiter], timeout=seconds)
         return self.written >= length and not self.is_lost
 
@@ -115,13 +118,23 @@ class BatchWriter:
         self.write_s = 0.0  # that the latest write took, with its wait for the store
         self._store = store
         self._task: asyncio.Task[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     def wake(self, journal: Journal) -> None:
+        """What nobody waits for is held a moment, since the next call's record usually follows at once."""
         self.behind[journal.id] = journal
-        if self._task is None or self._task.done():
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_GATHERING_S, self.hurry)
+
+    def hurry(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if self.behind and (self._task is None or self._task.done()):
             self._task = asyncio.create_task(self._write_all())
 
     async def close(self, seconds: float) -> None:
+        self.hurry()
         if self._task:
             await asyncio.wait([self._task], timeout=seconds)
             self._task.cancel()

@@ -34,6 +34,8 @@ async def test_every_shipped_panel_answers(served):
         opening = (
             "## Recommendation" if panel.style == "report" else reply.innerpond["report"]["recommendation"]
         )
+        if panel.kind == "review":
+            opening = "## Verdict"
         assert opening
         assert reply.choices[0].message.content.startswith(opening)
         assert reply.innerpond["process"]["novelty_by_round"]

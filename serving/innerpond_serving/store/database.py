@@ -31,6 +31,7 @@ _TRIES = 3  # of a query whose connection is dropped
 _SCRUB_S = 20  # at the latest, for text that was overwritten, or that another process deleted
 _FULL_S = 5  # for which a write that found no room means that the disk is full
 _NO_OWN_TEXT = (replicas, queue, outbox)  # so deleting from them calls for no scrubbing
+_DELETIONS = "deletions"  # of the write that has the connection
 _POSTGRES_DISK_FULL = "53100"
 _MIGRATION_LOCK = 0x706F6E64
 _ALEMBIC = threading.Lock()  # it keeps the migration under way in globals
@@ -55,6 +56,7 @@ class Store:
 
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
+        sa.event.listen(engine, "before_execute", _note_deletion)
         self._is_sqlite = engine.dialect.name == "sqlite"
         self.written_at = -math.inf  # on the monotonic clock, as are the next three
         self._full_at = -math.inf
@@ -154,12 +156,8 @@ class Store:
     def _write(self, query: Callable[[sa.Connection], T], may_use_reserve: bool = False) -> T:
         deletions: list[bool] = []
 
-        def note(_: sa.Connection, statement: object, *__: object) -> None:
-            if isinstance(statement, sa.Delete) and statement.table not in _NO_OWN_TEXT:
-                deletions.append(True)
-
         def watched(connection: sa.Connection) -> T:
-            sa.event.listen(connection, "before_execute", note)
+            connection.info[_DELETIONS] = deletions
             return query(connection)
 
         try:
@@ -209,6 +207,11 @@ class Store:
 
 def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def _note_deletion(connection: sa.Connection, statement: object, *_: object) -> None:
+    if isinstance(statement, sa.Delete) and statement.table not in _NO_OWN_TEXT:
+        connection.info.get(_DELETIONS, []).append(True)
 
 
 @contextmanager

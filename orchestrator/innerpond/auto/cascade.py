@@ -54,6 +54,8 @@ async def run_auto(context: DebateContext, choices: AutoChoices) -> Outcome:
 async def _with_agreement(context: DebateContext, end: DebateCompleted, text: str = "") -> DebateCompleted:
     """Counts the trial answers that match the final one. `text` is that, before its marker was dropped."""
     transcript = context.transcript
+    if not any(finished.turn.stage == DRAFT for finished in transcript.finished):
+        return end
     endpoints = {receipt.turn: receipt.endpoint for receipt in transcript.receipts if receipt.status == "ok"}
     votes = {}
     for finished in transcript.finished:
@@ -61,8 +63,6 @@ async def _with_agreement(context: DebateContext, end: DebateCompleted, text: st
         voter = turn if _may_sample_twice(context.model) else endpoints.get(turn, turn)
         trial = await trials.read_trial(context.request, finished.text, finished.is_cut)
         votes[voter] = trial.normal_form
-    if not any(finished.turn.stage == DRAFT for finished in transcript.finished):
-        return end
     final = await trials.read_trial(context.request, text or end.answer, is_cut=False)
     return replace(end, agreement=agreement_on(final.normal_form, votes))
 

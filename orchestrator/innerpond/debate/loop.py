@@ -8,7 +8,7 @@ from innerpond.debate.tool_use import open_toolbox
 from innerpond.events import DebateCompleted, DebateWaiting, StopReason
 from innerpond.moderation import process, verdict
 from innerpond.panels.schema import Panel
-from innerpond.planning.plan import Plan
+from innerpond.planning.plan import PURPOSES, Plan
 from innerpond.planning.schedule import Step, unjudged_round
 from innerpond.prompting.speakers import Speaker
 from innerpond.reading.opening import open_for_debate, set_pasted_aside
@@ -16,8 +16,6 @@ from innerpond.report.dissent import frame_for
 from innerpond.report.prose import conclude_in_prose
 from innerpond.report.writer import conclude
 from innerpond.runtime.context import DebateContext
-
-_PURPOSES = {"budget": "to stay within the cost cap", "deadline": "to meet the deadline"}
 
 
 async def run_debate(context: DebateContext, panel: Panel) -> DebateCompleted | DebateWaiting:
@@ -97,7 +95,7 @@ def _note_degradation(context: DebateContext, panel: Panel, plan: Plan) -> None:
         return
     if plan.short_of == "budget" or plan.shape.thrifty:
         context.was_limited_by_cap = True
-    purpose = _PURPOSES[plan.short_of]
+    purpose = PURPOSES[plan.short_of]
     if plan.skipped:
         names = dict.fromkeys(_describe(step, speaker) for step in plan.skipped for speaker in step.speakers)
         context.degrade(f"Skipped {purpose}: {', '.join(names)}.")
@@ -109,7 +107,7 @@ def _note_short_turns(context: DebateContext, panel: Panel, plan: Plan, step: St
     was_spoken = any(finished.turn.step == step.number for finished in context.transcript.spoken)
     if was_spoken and plan.short_of and plan.shape.turn_share < 1:
         unmoderated = ", and moderated by rule alone," if panel.protocol.has_moderator else ""
-        context.degrade(f"Turns were shortened{unmoderated} {_PURPOSES[plan.short_of]}.")
+        context.degrade(f"Turns were shortened{unmoderated} {PURPOSES[plan.short_of]}.")
 
 
 def _describe(step: Step, speaker: Speaker) -> str:

@@ -15,6 +15,7 @@ from innerpond.runtime.view import DebateView
 from innerpond.transcript import is_scheduled
 
 Shortage = Literal["budget", "deadline"]
+PURPOSES = {"budget": "to stay within the cost cap", "deadline": "to meet the deadline"}
 _MONEY_MARGIN = 1.01  # for rounding, since estimates are floats
 _PLENTY_OF_MONEY = 3
 _PLENTY_OF_TIME = 3

@@ -13,6 +13,7 @@ from innerpond.events import DebateCompleted, ReviewPlanned, StopReason
 from innerpond.model import NO_LIMITS, Call, Message
 from innerpond.moderation import process
 from innerpond.panels.schema import Panel
+from innerpond.planning.plan import PURPOSES
 from innerpond.prompting.calls import MODERATOR_TURN
 from innerpond.prompting.reviewing import ReviewCalls, Reviewer, reviewers_of
 from innerpond.protocols.review import CHALLENGE, SECOND_LOOK
@@ -25,8 +26,6 @@ from innerpond.review.turns import ReviewTurns
 from innerpond.review.verdict import report_of
 from innerpond.runtime.context import DebateContext
 from innerpond.text.language import language_of
-
-_PURPOSES = {"budget": "to stay within the cost cap", "deadline": "to meet the deadline"}
 
 
 async def run_review(context: DebateContext, panel: Panel) -> DebateCompleted:
@@ -62,7 +61,7 @@ async def _new_plan(context: DebateContext, panel: Panel, change: Change) -> Rev
     if plan.short_of == "budget":
         context.was_limited_by_cap = True
     if plan.short_of and plan.is_combined:
-        context.degrade(f"One reviewer took every role, {_PURPOSES[plan.short_of]}.")
+        context.degrade(f"One reviewer took every role, {PURPOSES[plan.short_of]}.")
     return plan
 
 

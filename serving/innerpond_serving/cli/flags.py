@@ -1,6 +1,7 @@
-"""The `--config` flag, which several commands share."""
+"""The flags that several commands share."""
 
 import sys
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,6 +24,13 @@ def read_config(path: Path | None) -> "Config":
         if found:
             print(f"Using {found}", file=sys.stderr)
     return load_config(path)
+
+
+def read_cap(max_cost: float) -> Decimal:
+    cap = Decimal(str(max_cost))
+    if not cap.is_finite():
+        raise typer.BadParameter("--max-cost must be a number")
+    return cap
 
 
 def open_store(path: Path | None) -> "Store":

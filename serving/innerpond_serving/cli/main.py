@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from innerpond_serving.cli import backup, changes, debates, endpoints, keys, memory, tenants, usage
-from innerpond_serving.cli.flags import ConfigFlag
+from innerpond_serving.cli.flags import ConfigFlag, read_cap
 from innerpond_serving.cli.remote import UrlFlag, check_one_place
 
 app = typer.Typer(
@@ -187,14 +187,10 @@ def evaluate(
     limit: Annotated[int | None, typer.Option(min=1, help="Run only the first tasks.")] = None,
 ) -> None:
     """Compare one large call, a vote, a debate and auto on your own tasks."""
-    from decimal import Decimal
-
     from innerpond_serving.cli.evaluate import run_evaluation
     from innerpond_serving.cli.flags import read_config
 
-    cap = Decimal(str(max_cost))
-    if not cap.is_finite():
-        raise typer.BadParameter("--max-cost must be a number")
+    cap = read_cap(max_cost)
     if not run_evaluation(tasks, read_config(config), out=out, cap=cap, rounds=rounds, limit=limit):
         raise typer.Exit(1)
 
@@ -212,14 +208,10 @@ def tune(
     max_cost: Annotated[float, typer.Option(min=0, metavar="USD", help="Over all runs in that folder.")] = 5,
 ) -> None:
     """Learn from your own tasks the cheapest way for auto to be right."""
-    from decimal import Decimal
-
     from innerpond_serving.cli.flags import read_config
     from innerpond_serving.cli.tune import run_tuning
 
-    cap = Decimal(str(max_cost))
-    if not cap.is_finite():
-        raise typer.BadParameter("--max-cost must be a number")
+    cap = read_cap(max_cost)
     if not run_tuning(tasks, read_config(config), out, margin / 100, cap):
         raise typer.Exit(1)
 

@@ -7,9 +7,8 @@ from dataclasses import asdict, dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from innerpond.validation import ConfigError
+from innerpond_serving.evaluation.folder import hold_folder
 
 VERSION = 1
 
@@ -82,15 +81,5 @@ def _read_whole_lines(path: Path) -> tuple[list[str], bool]:
 
 @contextmanager
 def open_ledger(folder: Path, setups: Sequence[str]) -> Iterator[Ledger]:
-    lock = FileLock(folder / ".lock", timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise ConfigError(f"Another evaluation is using {folder}.") from None
-    except OSError as error:
-        raise ConfigError(f"Cannot write to {folder}: {error.strerror}.") from None
-    try:
+    with hold_folder(folder, "evaluation"):
         yield Ledger(folder / "results.jsonl", setups)
-    finally:
-        lock.release()

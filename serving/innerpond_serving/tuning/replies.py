@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from innerpond.model import Usage
 from innerpond.validation import ConfigError
+from innerpond_serving.evaluation.folder import hold_folder, unwritable
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,16 +69,9 @@ class Replies:
 
 @contextmanager
 def open_replies(folder: Path) -> Iterator[Replies]:
-    lock = FileLock(folder / ".lock", timeout=0)
-    try:
+    with hold_folder(folder, "`innerpond tune`"):
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
             replies = Replies(folder / "replies.jsonl")
-        except Timeout:
-            raise ConfigError(f"Another `innerpond tune` is using {folder}.") from None
         except OSError as error:
-            raise ConfigError(f"Cannot write to {folder}: {error.strerror}.") from None
+            raise unwritable(folder, error) from None
         yield replies
-    finally:
-        lock.release()

@@ -1,15 +1,17 @@
 """Each provider's ways, against a local server that behaves that way."""
 
 import json
+import os
 import time
 from email.utils import formatdate
 from itertools import chain, repeat
+from unittest.mock import patch
 
 import pytest
 from aiohttp import web
 
 from innerpond_router.endpoints.presets import Preset
-from innerpond_router.providers import faults
+from innerpond_router.providers import faults, rate_headers
 from tests.debate.test_draft import MARKDOWN, REPORT, without_carried
 from tests.harness import is_report, prompt
 from tests.routing.vendor import DONE, delta, error, front, says, usage
@@ -304,6 +306,31 @@ def test_retry_after_may_be_a_date():
     headers = {"retry-after": formatdate(time.time() + 90, usegmt=True)}
     assert 60 < faults.from_status(Preset(), 429, b"", headers).retry_after_s <= 90
     assert faults.from_status(Preset(), 429, b"", {"retry-after": "soon"}).retry_after_s is None
+
+
+def test_a_retry_after_date_that_is_out_of_range_is_ignored():
+    headers = {"retry-after": f"Thu, 31 Dec {'9' * 20} 00:00:00 GMT"}
+    fault = faults.from_status(Preset(), 429, b"", headers)
+    assert (fault.kind, fault.retry_after_s) == ("rate_limited", None)
+
+
+def test_a_date_with_no_zone_is_in_utc_wherever_the_server_is():
+    in_90_s = time.time() + 90
+    reset = {
+        "anthropic-ratelimit-requests-remaining": "0",
+        "anthropic-ratelimit-requests-reset": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(in_90_s)),
+        "date": time.asctime(time.gmtime()),
+    }
+    retry = {"retry-after": time.asctime(time.gmtime(in_90_s))}
+    try:
+        with patch.dict(os.environ, TZ="EST5"):
+            time.tzset()
+            fault = faults.from_status(Preset(), 429, b"", retry)
+            readings = rate_headers.read(reset)
+    finally:
+        time.tzset()
+    assert 60 < fault.retry_after_s <= 90
+    assert [60 < reading.reset_s <= 91 for reading in readings] == [True]
 
 
 @pytest.mark.parametrize(

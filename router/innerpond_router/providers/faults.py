@@ -5,12 +5,12 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
 import orjson
 
 from innerpond_router.endpoints.presets import Preset
+from innerpond_router.providers.http_dates import parse_http_date
 
 FaultKind = Literal[
     "unreachable",  # no connection was made
@@ -196,7 +196,7 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
             seconds = float(headers[name]) / per_second
             if math.isfinite(seconds):
                 return max(0, seconds)
-    with suppress(KeyError, ValueError):
-        retry_at = parsedate_to_datetime(headers["retry-after"])
-        return max(0, retry_at.timestamp() - time.time())
-    return None
+    retry_at = parse_http_date(headers.get("retry-after", ""))
+    if retry_at is None:
+        return None
+    return max(0, retry_at - time.time())

@@ -5,8 +5,9 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from email.utils import parsedate_to_datetime
 from typing import Literal
+
+from innerpond_router.providers.http_dates import parse_http_date
 
 Measure = Literal["requests", "tokens", "input-tokens", "output-tokens"]
 
@@ -79,8 +80,7 @@ def _seconds(text: str, date: str) -> float | None:
 
 def _providers_time(date: str) -> float:
     """Our own clock is finer, so it is used as far as it agrees with the provider's."""
-    try:
-        stated = parsedate_to_datetime(date).timestamp()
-    except (ValueError, OverflowError):
+    stated = parse_http_date(date)
+    if stated is None:
         return time.time()
     return min(max(time.time(), stated), stated + 1)

@@ -16,7 +16,7 @@ from innerpond_router.endpoints.presets import PRESETS
 from innerpond_router.providers import anthropic, chat_reply, faults, responses
 from innerpond_router.providers.attempt import Attempt, Thinking
 from innerpond_router.providers.faults import Fault
-from innerpond_router.providers.stream import Body
+from innerpond_router.providers.stream import BodyParser
 from tests.routing import test_anthropic
 from tests.routing.vendor import delta, usage
 
@@ -102,7 +102,7 @@ def check_case(seed):
     )
     thinking = Thinking(tokens=rng.choice([0, 100]), expects_lone_close=rng.random() < 0.2)
     attempt = Attempt(Endpoint("e", "small", "m", "", preset=preset), call, 100, thinking, billed="yes")
-    body = Body(attempt, read)
+    body = BodyParser(attempt, read)
     try:
         for line in some_lines(rng, seeds):
             body.add(line)

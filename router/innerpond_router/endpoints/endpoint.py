@@ -71,6 +71,7 @@ class Endpoint:
         return tiers.rates.get(price_tier, Decimal(1))
 
     def describe(self, fault: Exception) -> str:
+        """Says that this endpoint failed and why, with its secrets masked."""
         detail = str(fault)
         for secret in (self.api_key, *self.secrets):
             if len(secret) >= _LEAST_SECRET_CHARS:

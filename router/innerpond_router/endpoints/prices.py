@@ -119,6 +119,7 @@ def listed_rates(provider_id: str, model: str, tiers: PriceTiers) -> dict[str, D
     standard = cost(tiers.standard)
     rates = dict(tiers.rates)
     for tier in tiers.rates:
-        if cost(tier) != standard:
-            rates[tier] = cost(tier) / standard
+        tier_cost = cost(tier)
+        if tier_cost != standard:  # otherwise the list has no price of its own for the tier
+            rates[tier] = tier_cost / standard
     return rates

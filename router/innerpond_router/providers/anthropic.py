@@ -9,7 +9,7 @@ import orjson
 from innerpond.model import Message, Tools, Usage
 from innerpond_router.providers import request
 from innerpond_router.providers.attempt import Attempt, ToolContext
-from innerpond_router.providers.chat_reply import few
+from innerpond_router.providers.chat_reply import bounded
 from innerpond_router.providers.faults import Fault, FaultKind, from_error
 
 PATH = "/messages"
@@ -22,17 +22,7 @@ _FAULT_OF_STOP_REASON: dict[str, FaultKind] = {"refusal": "filtered", "schema_en
 
 def body(attempt: Attempt) -> dict[str, Any]:
     prompt = request.prompt_of(attempt, has_json_mode=False)
-    messages: list[dict[str, Any]] = []
-    before = None
-    for message, context in zip(prompt.messages, prompt.tool_contexts, strict=True):
-        if "thinking_blocks" in context and before and before.role == "user" and len(before.parts) > 1:
-            # Thinking is bound to what came before it, so that is sent in the blocks that it first had.
-            messages[-1]["content"] = _blocks(before, frozenset())
-        if message.role != "system":
-            messages.append(_message(message, context, attempt))
-        before = message
-    if prompt.messages[-1].role == "user":
-        messages[-1]["content"] = _blocks(prompt.messages[-1], request.cache_marks(attempt) or frozenset())
+    messages = _messages(prompt, attempt)
     fields: dict[str, Any] = {
         "model": attempt.endpoint.model,
         "max_tokens": request.token_limit(attempt),
@@ -54,6 +44,22 @@ def body(attempt: Attempt) -> dict[str, Any]:
         form = {"type": "json_schema", "schema": prompt.response_format["json_schema"]["schema"]}
         fields = request.merged(fields, {"output_config": {"format": form}})
     return request.finished(fields, attempt)
+
+
+def _messages(prompt: request.Prompt, attempt: Attempt) -> list[dict[str, Any]]:
+    """All but the system message, which has a field of its own."""
+    messages: list[dict[str, Any]] = []
+    before = None
+    for message, context in zip(prompt.messages, prompt.tool_contexts, strict=True):
+        if "thinking_blocks" in context and before and before.role == "user" and len(before.parts) > 1:
+            # Thinking is bound to what came before it, so that is sent in the blocks that it first had.
+            messages[-1]["content"] = _blocks(before, frozenset())
+        if message.role != "system":
+            messages.append(_message(message, context, attempt))
+        before = message
+    if prompt.messages[-1].role == "user":
+        messages[-1]["content"] = _blocks(prompt.messages[-1], request.cache_marks(attempt) or frozenset())
+    return messages
 
 
 def _blocks(message: Message, marks: frozenset[int]) -> list[dict[str, Any]]:
@@ -139,7 +145,7 @@ def read(event: dict[str, Any], attempt: Attempt) -> None:
 
 def _read_whole(message: Mapping[str, Any], attempt: Attempt) -> None:
     attempt.came_whole = True
-    for index, block in enumerate(few(message["content"])):
+    for index, block in enumerate(bounded(message["content"])):
         _read_block(block, index, attempt)
         if block.get("input"):
             _read_delta({"partial_json": orjson.dumps(block["input"]).decode()}, index, attempt)

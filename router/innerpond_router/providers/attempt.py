@@ -43,7 +43,7 @@ class Thinking:
     tokens: int = 0  # allowed on top of the call's own cap
     usual_tokens: float = 0
     can_grow: bool = False  # another attempt could be allowed more
-    expects_lone_close: bool = False
+    expects_lone_close: bool = False  # the chat template opens the block, so only `</think>` will come
 
 
 @dataclass(eq=False)
@@ -66,6 +66,7 @@ class Attempt:
     on_restart: Callable[[], None] = _ignore
     on_rate_limits: Callable[[Sequence[Reading]], None] = _ignore
 
+    # The rest is filled in as it is sent and answered.
     billed: Literal["no", "maybe", "yes"] = "no"
     cost_usd: Decimal | None = None  # where the provider states it
     price_tier: str = ""  # likewise
@@ -90,8 +91,10 @@ class Attempt:
         self._now = asyncio.get_running_loop().time
         prompt = [part for message in self.call.messages for part in message.parts]
         is_raw = self.endpoint.preset.is_raw
-        self.filter = ThinkingFilter(self.thinking.expects_lone_close, prompt, self.call.continues, is_raw)
-        self.tally = Tally(self.call.max_tokens + self.thinking.tokens, self.most_prompt_tokens)
+        self.filter = ThinkingFilter(
+            self.thinking.expects_lone_close, prompt, keeps_space=self.call.continues, is_raw=is_raw
+        )
+        self.tally = Tally(self.token_limit, self.most_prompt_tokens)
         self._generated = self.tally.read.pieces
         self._thoughts: list[str] = []
         self._visible = TextCount()  # the reply's text
@@ -103,12 +106,22 @@ class Attempt:
             self._written_tools = WrittenToolCalls(self.call.tools)
 
     @property
+    def token_limit(self) -> int:
+        """For the reply and its thinking together."""
+        return self.call.max_tokens + self.thinking.tokens
+
+    @property
     def text(self) -> str:
         return "".join(self._visible.pieces)
 
     @property
     def thoughts(self) -> str:
         return "".join(self._thoughts)
+
+    @property
+    def showed_thinking(self) -> bool:
+        """Whether any thinking was streamed, in a field of its own or between tags."""
+        return self.thought_apart or self.filter.thought
 
     @property
     def usage(self) -> Usage | None:
@@ -125,9 +138,9 @@ class Attempt:
 
     @property
     def thinking_tokens(self) -> int:
-        """Those that it spent, by the provider's count or else by an estimate."""
+        """The tokens that it spent on thinking, by the provider's count or else by an estimate."""
         usage = self.best_usage()
-        if usage.reasoning_tokens or not (self.thought_apart or self.filter.thought):
+        if usage.reasoning_tokens or not self.showed_thinking:
             return usage.reasoning_tokens
         return max(0, usage.completion_tokens - estimate_tokens(self.text))
 
@@ -138,11 +151,11 @@ class Attempt:
             return False
         if self._visible.pieces or self._tools:
             return self.thinking_tokens > self.thinking.tokens + self.call.max_tokens * _BEARABLE_LOSS
-        return self.thought_apart or self.filter.thought or not self._generated
+        return self.showed_thinking or not self._generated
 
     @property
     def usual_seconds_left(self) -> float:
-        """Until it is of the usual length, at its speed so far. Negative once it is longer."""
+        """The time until the reply is of the usual length, at its speed so far. Negative after that."""
         pieces = len(self._generated)
         if self.first_token_at is None or pieces < _FEW_PIECES:
             return math.inf
@@ -178,8 +191,8 @@ class Attempt:
     def note_done(self) -> None:
         """The server says that the reply is over. Some never give a reason."""
         if self.finish is None and self._generated:
-            limit = self.call.max_tokens + self.thinking.tokens
-            self.finish = "length" if self.usage and self.usage.completion_tokens >= limit else "stop"
+            is_at_limit = self.usage is not None and self.usage.completion_tokens >= self.token_limit
+            self.finish = "length" if is_at_limit else "stop"
 
     def must_hang_up(self) -> bool:
         """True once the provider is writing past its limit. The reply then stands as one that reached it."""
@@ -201,7 +214,7 @@ class Attempt:
             raise self.fault
         if self.finish is None:
             raise Fault("cut", "the reply ended before it was finished")
-        self._take_what_is_held()
+        self._flush()
         self.tell()
         if self._overran:
             self.finish = "length"
@@ -226,7 +239,8 @@ class Attempt:
         least_tokens = self.call.max_tokens if self.endpoint.preset.bills_cancelled and is_unfinished else 0
         return self.tally.estimate(prompt_tokens(self.call.messages), least_tokens)
 
-    def _take_what_is_held(self) -> None:
+    def _flush(self) -> None:
+        """Takes the text and the tool calls that were held back until the end of the reply."""
         if self.usage and 0 < self.usage.reasoning_tokens < self.usage.completion_tokens:
             self.filter.expect_lone_close = False  # the provider counted part of it as reply
         text = self.filter.flush(ran_out=self.finish == "length")
@@ -237,17 +251,14 @@ class Attempt:
             if written:
                 self.tool_context["as_written"] = self._written_tools.written
             for name, arguments in written:
-                self._tools.add(object(), "", name, arguments)
+                self._tools.add(index=object(), id="", name=name, arguments=arguments)
         self._add_visible(text)
         if self.call.tools:
             self.tool_calls = self._tools.finish(self.call.tools)
 
         # Under a schema, a server may take the whole reply for thinking that never closed.
-        if (
-            self.call.response_format
-            and self.finish == "stop"
-            and not (self._visible.pieces or self.tool_calls)
-        ):
+        is_empty = not (self._visible.pieces or self.tool_calls)
+        if is_empty and self.call.response_format and self.finish == "stop":
             with suppress(ValueError):
                 if isinstance(orjson.loads(self.thoughts), dict):
                     self._add_visible(self.thoughts)

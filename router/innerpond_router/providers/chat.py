@@ -127,11 +127,12 @@ def _message(message: Message, context: ToolContext, attempt: Attempt) -> dict[s
 
     calls = [as_tool_call(call) for call in message.tool_calls]
     fields["tool_calls"] = calls
-    has_asked = wants_back is None and not attempt.options.use("bare_tool_calls")
-    if wants_back == "reasoning_content" or has_asked:
+    # An unknown server that has refused bare calls is sent all that any server wants back.
+    wants_all = wants_back is None and not attempt.options.use("bare_tool_calls")
+    if wants_back == "reasoning_content" or wants_all:
         fields["reasoning_content"] = context.get("reasoning_content", "")
     if "reasoning_details" in context:
         fields["reasoning_details"] = context["reasoning_details"]
-    if "extra_content" in context or wants_back == "thought_signature" or has_asked:
+    if "extra_content" in context or wants_back == "thought_signature" or wants_all:
         calls[0]["extra_content"] = context.get("extra_content", _NO_SIGNATURE)
     return fields

@@ -9,6 +9,7 @@ from innerpond.model import Usage
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.faults import Fault, from_error
 
+# Finish reasons, as servers spell them. All but those at the limit are matched by their start.
 _AT_LIMIT = ("length", "model_length", "max_tokens", "max_output_tokens")
 _FILTERED = ("content_filter", "safety", "prohibited_content", "recitation", "sensitive", "refusal")
 _GAVE_UP = (
@@ -22,7 +23,8 @@ _GAVE_UP = (
 )
 _WHOLE = ("stop", "eos", "end", "tool", "function_call", "complete", "finish", "normal")
 _MOST_ITEMS = 128
-_NOT_YET = ("null", "none")
+_NOT_YET = ("null", "none")  # finish reasons that some servers send in mid-reply
+_REFUSED = "it refused, or its content filter stopped the reply"
 
 
 def read(chunk: dict[str, Any], attempt: Attempt) -> None:
@@ -61,14 +63,14 @@ def _read_choice(choice: dict[str, Any], attempt: Attempt) -> None:
 
     reason = choice.get("finish_reason")
     if delta.get("refusal"):
-        attempt.fault = Fault("filtered", "it refused, or its content filter stopped the reply")
+        attempt.fault = Fault("filtered", _REFUSED)
     if reason and str(reason).lower() not in _NOT_YET:
         _read_finish_reason(str(reason).lower(), attempt)
 
 
 def _read_finish_reason(reason: str, attempt: Attempt) -> None:
     if reason.startswith(_FILTERED):
-        attempt.fault = Fault("filtered", "it refused, or its content filter stopped the reply")
+        attempt.fault = Fault("filtered", _REFUSED)
     elif reason.startswith(_GAVE_UP):
         attempt.fault = Fault("cut", f"it gave up in mid-reply ({reason[:40]})")
     elif not reason.startswith(_WHOLE + _AT_LIMIT):
@@ -80,7 +82,7 @@ def _read_finish_reason(reason: str, attempt: Attempt) -> None:
 
 
 def _read_parts(parts: list[Any], attempt: Attempt) -> None:
-    for part in few(parts):
+    for part in bounded(parts):
         if isinstance(part, str):
             attempt.add_text(part)
         elif part.get("type") in ("thinking", "reasoning"):
@@ -95,7 +97,7 @@ def _read_tool_calls(delta: dict[str, Any], attempt: Attempt) -> None:
     pieces = delta.get("tool_calls") or []
     if delta.get("function_call"):  # the form from before parallel calls
         pieces = [{"function": delta["function_call"]}]
-    for position, piece in enumerate(few(pieces)):
+    for position, piece in enumerate(bounded(pieces)):
         function = piece.get("function") or {}
         arguments = function.get("arguments") or ""
         if not isinstance(arguments, str):
@@ -110,8 +112,8 @@ def _read_tool_calls(delta: dict[str, Any], attempt: Attempt) -> None:
         )
 
 
-def few(items: list[Any]) -> list[Any]:
-    """A chunk is read in one go, so its lists must be short."""
+def bounded(items: list[Any]) -> list[Any]:
+    """Refuses a long list, since a chunk is read in one go and would hold up the event loop."""
     if len(items) > _MOST_ITEMS:
         raise ValueError("too many items")
     return items
@@ -121,7 +123,7 @@ def _text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, list):
-        return "".join(_text(part.get("text") or "") for part in few(value))
+        return "".join(_text(part.get("text") or "") for part in bounded(value))
     raise TypeError("expected text")
 
 
@@ -145,7 +147,7 @@ def _usd(value: Any) -> Decimal | None:
 
 
 def usage_of(usage: dict[str, Any], timings: dict[str, Any]) -> Usage:
-    """By the names of chat completions, or of Responses."""
+    """Reads a usage object with the field names of chat completions, or those of Responses."""
     prompt_details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
     prompt = _count(usage.get("prompt_tokens") or usage.get("input_tokens"))
     # OpenAI, DeepSeek, Moonshot and llama.cpp each report cache reads in a place of their own.

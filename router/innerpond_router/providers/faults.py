@@ -71,7 +71,7 @@ class Fault(Exception):
 
     @property
     def summary(self) -> str:
-        """Has none of the provider's own words, which may quote a prompt or a key."""
+        """The fault without the provider's own words, which may quote a prompt or a key."""
         if self.kind == "unreachable":
             return str(self)
         what = self.kind.replace("_", " ")
@@ -91,7 +91,8 @@ def from_error(
     fields = error if isinstance(error, dict) else {"message": error}
     if status is None:
         status = _implied_status(fields)
-    reason = " ".join(_reason(error)[: 10 * _MOST_REASON_CHARS].split())[:_MOST_REASON_CHARS]
+    words = _reason(error)[: 10 * _MOST_REASON_CHARS].split()
+    reason = " ".join(words)[:_MOST_REASON_CHARS]
     kind = _kind(preset, status, error, reason, has_retry_after=retry_after is not None)
     if kind == "rate_limited" and retry_after is None:
         retry_after = _delay_in(str(error).lower())
@@ -119,10 +120,13 @@ def _reason(error: Any, depth: int = 0) -> str:
     if isinstance(error, list):
         return "; ".join(_reason(item, depth + 1) for item in error[:10])
     if not isinstance(error, dict):
-        return re.sub(r"<[^<>]{0,200}>", " ", error) if str(error).lstrip().startswith("<") else str(error)
+        return _without_html(str(error))
 
     inner = [error[key] for key in ("message", "msg", "detail", "error", "errors") if error.get(key)]
-    reason = _reason(inner[0], depth + 1) if inner else str(error.get("code") or error.get("type") or error)
+    if inner:
+        reason = _reason(inner[0], depth + 1)
+    else:
+        reason = str(error.get("code") or error.get("type") or error)
     place = error.get("loc") or error.get("param")
     if isinstance(place, list):
         place = ".".join(map(str, place))
@@ -132,6 +136,12 @@ def _reason(error: Any, depth: int = 0) -> str:
     if isinstance(metadata, dict) and metadata.get("raw"):  # OpenRouter's, from the provider behind it
         reason += f": {_reason(_parsed(str(metadata['raw']).encode()), depth + 1)}"
     return reason
+
+
+def _without_html(text: str) -> str:
+    if text.lstrip().startswith("<"):
+        return re.sub(r"<[^<>]{0,200}>", " ", text)
+    return text
 
 
 def _parsed(body: bytes) -> Any:

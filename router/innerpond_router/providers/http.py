@@ -97,7 +97,7 @@ class HttpTransport:
 
 
 async def _note_sent(_: aiohttp.ClientSession, trace: Any, __: object) -> None:
-    """Until then it was only connecting, and can have cost nothing."""
+    """Once its headers are sent, an attempt may be billed. Until then it was only connecting."""
     trace.trace_request_ctx.billed = "yes"
 
 
@@ -121,6 +121,7 @@ def _connector(endpoint: Endpoint) -> aiohttp.BaseConnector:
 
 
 def proxy_for(address: str, is_local: bool) -> str | None:
+    """The proxy that the environment names for this address. A local endpoint never goes through one."""
     url = urlsplit(address)
     host = url.hostname or ""
     if is_local or host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host):
@@ -143,7 +144,7 @@ def _headers(endpoint: Endpoint, protocol: _Protocol) -> dict[str, str]:
 
 
 def _proxy_name(endpoint: Endpoint) -> str:
-    """Without its password, and with the variable that sets it."""
+    """Names the proxy and the variable that sets it, but not its password."""
     proxy = proxy_for(endpoint.base_url, endpoint.local) or ""
     address = proxy.partition("://")[2].rpartition("@")[2].rstrip("/")
     return f"the proxy {address} in {urlsplit(endpoint.base_url).scheme.upper()}_PROXY"

@@ -32,10 +32,11 @@ class Blame(IntEnum):
 class Option:
     """How to know one option in a refusal, and what becomes of a request without it."""
 
-    mention: str  # a pattern
+    mention: str  # a pattern that matches a refusal of it
     blame: Blame
     without_it: str  # for `innerpond check`
-    is_ours: bool = False  # it goes when a refusal mentions nothing, since the caller loses nothing by it
+    # We added it, and the caller did not ask for it. So it is dropped when a refusal mentions no option.
+    is_ours: bool = False
 
 
 _UNKNOWN = "(unsupported|unknown|unrecognized) (param|field|name|request arg)"
@@ -127,14 +128,14 @@ class Options:
         self.used: list[str] = []
 
     def use(self, name: str) -> bool:
-        """False if the request must do without it."""
+        """Notes that the request has this option, or returns False if it must do without it."""
         if name in self.waived:
             return False
         self.used.append(name)
         return True
 
     def blamed_by(self, refusal: str) -> frozenset[str]:
-        """Those that were used and that the provider's message points at."""
+        """The options that were used and that the provider's message points at."""
         text = _LIST_OF_KNOWN_FIELDS.sub("", refusal.lower())
         mentioned = [name for name in self.used if re.search(option(name).mention, text)]
         if not mentioned:
@@ -148,7 +149,12 @@ class Options:
 
 
 def option(name: str) -> Option:
-    return OPTIONS[name.partition("=")[0]]
+    return OPTIONS[base_name(name)]
+
+
+def base_name(name: str) -> str:
+    """The option's key in `OPTIONS`: `thinking` for `thinking=low`."""
+    return name.partition("=")[0]
 
 
 def of_thinking_mode(mode_name: str) -> str:

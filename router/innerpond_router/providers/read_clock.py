@@ -13,7 +13,10 @@ _LONGEST_PAUSE_S = 0.35
 
 
 class ReadClock:
-    """Resumes all paused streams at once, but for those about to end, which a debate is waiting for."""
+    """Pauses streams, and resumes them all on one tick.
+
+    A stream that is about to end is resumed sooner, since its debate is waiting for it.
+    """
 
     def __init__(self) -> None:
         self.streams = 0

@@ -51,13 +51,14 @@ def prompt_of(attempt: Attempt, has_json_mode: bool = True) -> Prompt:
 
 
 def sampling_of(attempt: Attempt, unsupported: frozenset[str] = frozenset()) -> dict[str, Any]:
+    """The sampling fields to send. Those of the caller's that cannot go are listed in `attempt.unapplied`."""
     endpoint = attempt.endpoint
     call = attempt.call
     preset = endpoint.preset
     omits = preset.omits | endpoint.omit | unsupported
     never_thinks = endpoint.reasoning_tokens == 0
     if never_thinks:  # then it is an older model, and those take a temperature
-        omits = omits - {"temperature"} | endpoint.omit
+        omits = (omits - {"temperature"}) | endpoint.omit
     may_think = attempt.thinking.tokens > 0 or (preset.thinks == "yes" and attempt.thinking.effort != "none")
     if may_think:
         omits |= preset.omits_while_thinking
@@ -86,10 +87,10 @@ def thinking_fields(attempt: Attempt) -> Mapping[str, Any]:
 
 
 def token_limit(attempt: Attempt) -> int:
-    """For the reply and its thinking together."""
+    """The limit to send. Room for thinking is noted as an option, since an endpoint may refuse so much."""
     if attempt.thinking.tokens:
         attempt.options.use("thinking_room")
-    return attempt.call.max_tokens + attempt.thinking.tokens
+    return attempt.token_limit
 
 
 def cache_marks(attempt: Attempt) -> frozenset[int] | None:
@@ -109,6 +110,7 @@ def finished(fields: Mapping[str, Any], attempt: Attempt) -> dict[str, Any]:
 
 
 def merged(fields: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
+    """A deep merge, in which `more` wins."""
     result = dict(fields)
     for name, value in more.items():
         if isinstance(value, Mapping) and isinstance(result.get(name), Mapping):
@@ -119,7 +121,10 @@ def merged(fields: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _with_system_message(attempt: Attempt) -> tuple[Message, ...]:
-    """Where it joins the user's, it leaves a message with no parts, so that the others keep their indexes."""
+    """Joins the system message to the next one, for an endpoint that refuses the system role.
+
+    A message with no parts is left in its place, so that the others keep their indexes.
+    """
     messages = attempt.call.messages
     if messages[0].role != "system" or attempt.options.use("system_role"):
         return messages
@@ -129,7 +134,10 @@ def _with_system_message(attempt: Attempt) -> tuple[Message, ...]:
 
 
 def _with_written_calls(messages: tuple[Message, ...], attempt: Attempt) -> list[Message]:
-    """A server that cannot read a model's calls may not show them to it either, and it would call again."""
+    """Tool calls that the model wrote as text go back as text, and so do their results.
+
+    A server that cannot parse such calls may not show them to the model either, which would then call again.
+    """
     result: list[Message] = []
     first_result = None  # the index of the message that gathers the results of written calls
     for index, message in enumerate(messages):
@@ -157,7 +165,8 @@ def _with_tool_ids(message: Message, attempt: Attempt) -> Message:
 
     if message.tool_call_id:
         return replace(message, tool_call_id=short(message.tool_call_id))
-    return replace(message, tool_calls=tuple(replace(call, id=short(call.id)) for call in message.tool_calls))
+    calls = tuple(replace(call, id=short(call.id)) for call in message.tool_calls)
+    return replace(message, tool_calls=calls)
 
 
 def _tools(attempt: Attempt) -> tuple[Tools | None, str]:
@@ -182,14 +191,16 @@ def _response_format(attempt: Attempt, has_json_mode: bool) -> tuple[Mapping[str
     wanted = call.response_format
     if wanted is None:
         return None, ""
-    preset = attempt.endpoint.preset
+    endpoint = attempt.endpoint
+    preset = endpoint.preset
     use = attempt.options.use
-    can_send = "response_format" not in attempt.endpoint.omit and not attempt.schema_in_prompt
+    can_send = "response_format" not in endpoint.omit and not attempt.schema_in_prompt
+    takes_json_mode = can_send and has_json_mode
     takes_schemas = can_send and preset.schemas != "json_object"
 
     if wanted["type"] == "json_object":
         words = "\nReply with one JSON object and nothing else."
-        if not (can_send and has_json_mode):
+        if not takes_json_mode:
             return None, words
         if takes_schemas and not use("json_object"):
             return _ANY_OBJECT, words
@@ -204,7 +215,7 @@ def _response_format(attempt: Attempt, has_json_mode: bool) -> tuple[Mapping[str
             return {**wanted, "json_schema": json_schema}, ""
         return wanted, ""
     words = f"\nReply only with JSON that follows this schema: {json.dumps(schema, ensure_ascii=False)}"
-    if can_send and has_json_mode and (call.is_callers_format or use("own_json_object")):
+    if takes_json_mode and (call.is_callers_format or use("own_json_object")):
         return _JSON_OBJECT, words
     return None, words
 

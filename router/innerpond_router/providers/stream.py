@@ -16,9 +16,6 @@ from innerpond_router.providers.read_clock import ReadClock
 Reader = Callable[[dict[str, Any], Attempt], None]
 
 _LINGER_S = 0.3  # how long a server may hold the connection open after its last chunk
-# Limits on a line or an unstreamed reply, and on a whole stream: so many bytes, and so many for each token.
-_MOST_LINE_BYTES = (256 << 10, 16)
-_MOST_STREAM_BYTES = (2 << 20, 1024)
 _MOST_CONTAINERS = 50_000  # in one line; parsing costs more for each of them than for its bytes
 _LINES_AT_ONCE = 200  # before other work gets a turn
 _NOT_A_REPLY = "it sent something that is not a reply, so check `base_url`"
@@ -28,7 +25,7 @@ async def read_reply(
     response: aiohttp.ClientResponse, attempt: Attempt, read: Reader, clock: ReadClock
 ) -> None:
     try:
-        await _read_lines(response, Body(attempt, read), attempt, clock)
+        await _read_lines(response, BodyParser(attempt, read), attempt, clock)
     except (aiohttp.ClientError, TimeoutError):
         return  # `Attempt.end` knows whether the reply was whole
     except Fault as fault:
@@ -43,9 +40,13 @@ async def read_reply(
         attempt.tell()
 
 
-def _most_bytes(limit: tuple[int, int], attempt: Attempt) -> int:
-    fixed, per_token = limit
-    return fixed + per_token * (attempt.call.max_tokens + attempt.thinking.tokens)
+def _most_line_bytes(attempt: Attempt) -> int:
+    """The limit on one line, and on a reply that is not streamed."""
+    return (256 << 10) + 16 * attempt.token_limit
+
+
+def _most_stream_bytes(attempt: Attempt) -> int:
+    return (2 << 20) + 1024 * attempt.token_limit
 
 
 def _parsed(data: bytes | bytearray) -> Any:
@@ -54,7 +55,7 @@ def _parsed(data: bytes | bytearray) -> Any:
     return orjson.loads(data)
 
 
-class Body:
+class BodyParser:
     """Takes lines of server-sent events, of one JSON object each, or of one JSON document."""
 
     def __init__(self, attempt: Attempt, read: Reader) -> None:
@@ -103,7 +104,7 @@ class Body:
 
     def _add_to_document(self, line: bytes) -> None:
         self._document += line + b"\n"
-        if len(self._document) > _most_bytes(_MOST_LINE_BYTES, self._attempt):
+        if len(self._document) > _most_line_bytes(self._attempt):
             raise Fault("server_error", _NOT_A_REPLY)
 
     def _read_chunk(self, chunk: Any) -> None:
@@ -117,15 +118,15 @@ class Body:
 
 
 async def _read_lines(
-    response: aiohttp.ClientResponse, body: Body, attempt: Attempt, clock: ReadClock
+    response: aiohttp.ClientResponse, parser: BodyParser, attempt: Attempt, clock: ReadClock
 ) -> None:
-    most_bytes = _most_bytes(_MOST_STREAM_BYTES, attempt)
+    most_bytes = _most_stream_bytes(attempt)
     is_over = False
     async with asyncio.timeout(None) as linger:
-        async for lines in _lines(response, _most_bytes(_MOST_LINE_BYTES, attempt)):
+        async for lines in _lines(response, _most_line_bytes(attempt)):
             for line in lines:
                 if line:
-                    body.add(line)
+                    parser.add(line)
             attempt.tell()
 
             if attempt.must_hang_up():
@@ -135,12 +136,12 @@ async def _read_lines(
 
             if is_over:
                 continue
-            if body.is_done or attempt.is_complete:
+            if parser.is_done or attempt.is_complete:
                 is_over = True
                 linger.reschedule(asyncio.get_running_loop().time() + _LINGER_S)
             elif attempt.first_token_at:
                 clock.pause(response, attempt)
-    body.end()
+    parser.end()
 
 
 async def _lines(response: aiohttp.ClientResponse, most_bytes: int) -> AsyncIterator[list[bytes]]:

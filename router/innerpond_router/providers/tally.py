@@ -5,10 +5,12 @@ from dataclasses import replace
 
 from innerpond.model import Usage
 
-# A reply that passes its limit by the first of these is cut off. The second is reserved, since our count is
-# rough and more is on the way when we hang up.
-_CUT_AT = (1.1, 8)
-_RESERVED = (1.25, 32)
+# A reply is cut off once it is this far past its limit.
+_CUT_FACTOR = 1.1
+_CUT_EXTRA_TOKENS = 8
+# More than that is reserved, since our count is rough and more is on the way when we hang up.
+_RESERVED_FACTOR = 1.25
+_RESERVED_EXTRA_TOKENS = 32
 _CHARS_PER_TOKEN = 5
 _CHARS_PER_SHORT_TOKEN = 3.6  # for an estimate, which had better be high
 _MOST_CHARS_PER_TOKEN = 16
@@ -19,8 +21,7 @@ _DENSE = re.compile("[\u3040-\u9fff\uac00-\ud7af]")  # one of these is worth abo
 
 def most_completion_tokens(limit: int) -> int:
     """What is reserved for a call with this token limit."""
-    share, extra = _RESERVED
-    return int(limit * share) + extra
+    return int(limit * _RESERVED_FACTOR) + _RESERVED_EXTRA_TOKENS
 
 
 class TextCount:
@@ -53,13 +54,12 @@ class Tally:
         self.read = TextCount()  # text, thinking and tool calls
         self.reported: Usage | None = None
         self._limit = limit
-        share, extra = _CUT_AT
-        self._cut_at = limit * share + extra
+        self._cut_at = limit * _CUT_FACTOR + _CUT_EXTRA_TOKENS
         self._most_prompt_tokens = most_prompt_tokens
         self._counted_pieces = 0  # when the report came
 
     def report(self, usage: Usage) -> None:
-        """It is taken to count all that has come so far."""
+        """Takes the provider's count, as one that covers all that has been read so far."""
         self.reported = usage
         self._counted_pieces = len(self.read.pieces)
 

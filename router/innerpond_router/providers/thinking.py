@@ -128,7 +128,7 @@ class ThinkingFilter:
 
 
 def _unmentioned_tags(prompt: Sequence[str]) -> Mapping[str, str]:
-    """A caller may ask for a reply that begins with any of them, but `<think>` is the models' own."""
+    """The tags that mark thinking. One that the prompt mentions may be asked for, unless it is `<think>`."""
     prompt = [part for part in prompt if "<" in part or "[THINK]" in part]
     return {
         opening: closing

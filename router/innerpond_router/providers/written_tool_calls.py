@@ -62,7 +62,8 @@ class WrittenToolCalls:
         calls = []
         for _ in range(MOST_CALLS):
             value, end = json.JSONDecoder().raw_decode(text)
-            calls += [_from_json(item) for item in (value if isinstance(value, list) else [value])]
+            items = value if isinstance(value, list) else [value]
+            calls += [_from_json(item) for item in items]
             text = text[end:].lstrip()
             if not text:
                 return calls

@@ -29,9 +29,8 @@ class Behaviour:
     tokens: int = 150
     failure: Failure | None = None
     text: str | None = None  # in place of filler
-    tool_calls: tuple[
-        tuple[str, str], ...
-    ] = ()  # each a name and its JSON arguments, made if tools are offered
+    # Each is a name and its JSON arguments. They are made only if tools are offered.
+    tool_calls: tuple[tuple[str, str], ...] = ()
     # Hidden thinking uses up the request's token limit before any text. It is never streamed, takes no
     # time beyond `ttft_s`, and is billed even if the caller hangs up.
     thinking_tokens: int = 0

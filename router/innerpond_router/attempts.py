@@ -68,31 +68,40 @@ class AttemptTracker:
             earlier_tool_contexts=candidate.tool_contexts,
             usual_tokens=usual_tokens + candidate.thinking.usual_tokens,
             affinity=self._affinity,
-            on_rate_limits=pacing.hear,
+            on_rate_limits=pacing.note_headers,
         )
         state.add_load(self.forecaster.tenant, 1)
         self.forecaster.models[call.side or call.role] = state.endpoint.model
-        self.forecaster.homes[state.endpoint.name] = state
+        self.forecaster.last_copies[state.endpoint.name] = state
         reusable_tokens = min(measured.shared_tokens, self.forecaster.warm_tokens.get(state, 0))
-        return OpenAttempt(attempt, decision, measured, reservation, reusable_tokens, cache, pacing)
+        return OpenAttempt(
+            attempt=attempt,
+            decision=decision,
+            measured=measured,
+            reservation=reservation,
+            reusable_tokens=reusable_tokens,
+            cache=cache,
+            pacing=pacing,
+        )
 
     def note_first_token(self, opened: OpenAttempt) -> None:
         """The endpoint has read the prompt, so later calls can find it in its cache."""
         self._cache.settle(opened.cache, was_read=True)
         self.forecaster.warm_tokens[opened.state] = opened.measured.shared_tokens
-        self.forecaster.homes[opened.state.endpoint.name] = opened.state
+        self.forecaster.last_copies[opened.state.endpoint.name] = opened.state
 
     def close(self, opened: OpenAttempt, status: str) -> Receipt:
+        attempt = opened.attempt
         opened.state.add_load(self.forecaster.tenant, -1)
         self._cache.settle(opened.cache, was_read=False)
-        if opened.attempt.price_tier:
-            opened.state.note_price_tier(opened.attempt.price_tier)
+        if attempt.price_tier:
+            opened.state.note_price_tier(attempt.price_tier)
         charge = self._charge(opened, status)
-        was_sent = opened.attempt.sent_at is not None and status != "unreachable"
-        opened.pacing.close(charge.usage.prompt_tokens + charge.usage.completion_tokens if was_sent else None)
-        return self.meter.settle(
-            opened.reservation, charge, opened.attempt.text, opened.attempt.finish or "stop"
-        )
+        used_tokens = None
+        if attempt.sent_at is not None and status != "unreachable":
+            used_tokens = charge.usage.prompt_tokens + charge.usage.completion_tokens
+        opened.pacing.close(used_tokens)
+        return self.meter.settle(opened.reservation, charge, attempt.text, attempt.finish or "stop")
 
     def _charge(self, opened: OpenAttempt, status: str) -> Charge:
         attempt = opened.attempt

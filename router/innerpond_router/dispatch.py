@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from dataclasses import replace
 
-from innerpond.model import TIERS, Listener, ModelError, Receipt, Reply
+from innerpond.model import Listener, ModelError, Receipt, Reply
 from innerpond_router import failure, feedback, fleets, hedging, shortfalls
 from innerpond_router.attempts import AttemptTracker, OpenAttempt
 from innerpond_router.forecast import MOST_STRIKES, MeasuredCall
@@ -40,10 +40,10 @@ class Dispatch:
         self._ends_at = ends_at
         self._now = asyncio.get_running_loop().time
         self._live: dict[Sending, OpenAttempt] = {}
-        self._strikes: Counter[EndpointState] = Counter()
+        self._strikes: Counter[EndpointState] = Counter()  # this call's failures on each endpoint
         self._faults: dict[EndpointState, Fault] = {}
         self._retries: dict[EndpointState, Retries] = {}
-        self._refuser: EndpointState | None = None  # to be asked again, for less
+        self._refuser: EndpointState | None = None  # it rejected the request, and is to be asked for less
         self._attempts = 0
         self._hedge_at = math.inf
 
@@ -68,15 +68,18 @@ class Dispatch:
                 self._close(task, "cancelled")
 
     def _decide(self) -> Decision | None:
+        """Where the next attempt should go. None if no endpoint, money or attempt is left."""
         if self._attempts >= _MOST_ATTEMPTS:
             return None
         seconds = self._ends_at - self._now()
         usd = self._tracker.meter.available(self._call.limits.keep_usd)
         # An endpoint that is still silent is a worse bet than one that failed once.
         strikes = self._strikes + Counter({opened.state: 2 for opened in self._live.values()})
-        able = self._forecaster.candidates(self._measured, self._now(), seconds, strikes, self._retries, usd)
-        affordable = [candidate for candidate in able if candidate.most_usd <= usd]
-        if len(affordable) < len(able):
+        candidates = self._forecaster.candidates(
+            self._measured, self._now(), seconds=seconds, strikes=strikes, retries=self._retries, usd=usd
+        )
+        affordable = [candidate for candidate in candidates if candidate.most_usd <= usd]
+        if len(affordable) < len(candidates):
             self._tracker.was_limited_by_cap = True
         if not affordable:
             return None
@@ -88,7 +91,7 @@ class Dispatch:
         need = self._forecaster.need(self._call, seconds)
         if strikes:
             need = replace(need, may_explore=False)
-        choices = fleets.one_of_each(affordable, self._forecaster.homes, strikes)
+        choices = fleets.one_of_each(affordable, self._forecaster.last_copies, strikes)
         return self._router.policy(need, choices, self._router.rng)
 
     def _launch_next(self) -> None:
@@ -111,7 +114,7 @@ class Dispatch:
         self._live[task] = opened
         opened.state.record.unsent.add(task)
         now = self._now()
-        self._hedge_at = now + opened.cache.wait_s + hedging.patience_s(decision, self._ends_at - now)
+        self._hedge_at = now + opened.cache.wait_s + hedging.delay_s(decision, self._ends_at - now)
 
     async def _send(self, opened: OpenAttempt) -> None:
         state = opened.state
@@ -154,6 +157,7 @@ class Dispatch:
         return reply
 
     def _conclude(self, task: Sending) -> Reply | None:
+        """Closes an attempt whose task has ended, and returns its reply if it gave one."""
         opened = self._live[task]
         if task.cancelled():  # its endpoint was drained while it waited
             self._close(task, "cancelled")
@@ -165,17 +169,13 @@ class Dispatch:
             self._fail(task, fault)
             return None
         self._close_and_learn(task, "ok", fault=None)
-        attempt = opened.attempt
-        endpoint = attempt.endpoint
-        call = self._call
-        if opened.state.rank < min(TIERS.index(call.tier), self._forecaster.nearest(call.tier)):
-            note = f"The role {call.role} ran on the {endpoint.tier} tier, below {call.tier}."
-            self._listener.degraded(note)
-        for note in shortfalls.of(opened):
+        for note in shortfalls.of(opened, self._forecaster):
             self._listener.degraded(note)
         for state, cause in self._out_of_use().items():
             if state is not opened.state:
                 self._listener.degraded(f"Not in use: {state.endpoint.describe(cause)}.")
+        attempt = opened.attempt
+        endpoint = attempt.endpoint
         return Reply(attempt.text, attempt.finish or "stop", endpoint.name, endpoint.tier, attempt.tool_calls)
 
     def _fail(self, task: Sending, fault: Fault) -> None:
@@ -213,15 +213,10 @@ class Dispatch:
     def _drop(self, task: Sending, status: str) -> None:
         """Ends an attempt that has not failed. It is held against the endpoint only if it was overdue."""
         opened = self._live[task]
-        attempt = opened.attempt
-        candidate = opened.decision.candidate
-        if attempt.first_token_at is not None:
+        if opened.attempt.first_token_at is not None:
             receipt = self._close(task, status)
             feedback.learn_latency(opened, receipt.usage, None, self._now())
-        elif (
-            attempt.sent_at is not None
-            and self._now() - attempt.sent_at >= candidate.tail_s + candidate.silence_s
-        ):
+        elif hedging.is_overdue(opened, self._now()):
             self._strikes[opened.state] += 1
             self._close_and_learn(task, status, Fault("stalled", "no first token came"))
         else:
@@ -238,11 +233,13 @@ class Dispatch:
         return self._tracker.close(opened, status)
 
     def _close_and_learn(self, task: Sending, status: str, fault: Fault | None) -> bool:
+        """True if the fault was ours, as `feedback.learn` says."""
         opened = self._live[task]
         receipt = self._close(task, status)
         return feedback.learn(self._forecaster, opened, receipt.usage, fault, self._now())
 
     def _pause_allowed_s(self, opened: OpenAttempt) -> float:
+        """How long the attempt may be silent in mid-reply before it counts as stalled."""
         pause_s = opened.state.latency.longest_pause_s()
         if len(self._forecaster.states) == 1:  # there is nowhere else to go
             pause_s *= 5
@@ -281,8 +278,7 @@ class Dispatch:
         unwritten = hedging.unwritten(opened, usual_tokens, now)
         if unwritten is None:
             return False
-        share, needed_s = unwritten
-        if now + needed_s <= self._ends_at:
+        if now + unwritten.seconds <= self._ends_at:
             return False
         decision = self._decide()
         if decision is None:
@@ -290,7 +286,7 @@ class Dispatch:
         other = decision.candidate
         if other.state is opened.state or not other.state.latency.knows_speed:
             return False
-        return hedging.takeover_s(other, share) < min(needed_s * 0.9, self._ends_at - now)
+        return hedging.takeover_s(other, unwritten.share) < min(unwritten.seconds * 0.9, self._ends_at - now)
 
     def _hedge(self, first: OpenAttempt) -> None:
         self._hedge_at = math.inf
@@ -308,14 +304,16 @@ class Dispatch:
         self._launch(replace(decision, reason=f"{late}, so this is a hedge.", choice="hedge"))
 
     def _out_of_use(self) -> dict[EndpointState, Fault]:
-        """What only the operator can mend."""
+        """The endpoints with faults that only the operator can mend."""
         denials = {state: fault for state, fault in self._faults.items() if fault.kind == "denied"}
         return denials | failure.lockouts(self._forecaster, self._now())
 
     def _failure(self) -> ModelError:
         now = self._now()
-        able = self._forecaster.candidates(self._measured, now, self._ends_at - now, self._strikes)
-        could_go_on = bool(able) and self._attempts < _MOST_ATTEMPTS
+        candidates = self._forecaster.candidates(
+            self._measured, now, seconds=self._ends_at - now, strikes=self._strikes
+        )
+        could_go_on = bool(candidates) and self._attempts < _MOST_ATTEMPTS
         return failure.explain(
             self._forecaster, self._measured, self._faults, now, self._ends_at, could_go_on
         )

@@ -12,6 +12,7 @@ ALL_DRAINED = "Every endpoint that this request may use is drained. An administr
 
 
 def lockouts(forecaster: Forecaster, now: float) -> dict[EndpointState, Fault]:
+    """The endpoints that are left alone for a bad key or an empty account."""
     found = {}
     for state in forecaster.states:
         if state.health.lockout and now < state.health.locked_until:
@@ -27,7 +28,10 @@ def explain(
     ends_at: float,
     could_go_on: bool,
 ) -> ModelError:
-    """With the cause for each endpoint. `could_go_on` says that one was left to try, at a price."""
+    """The call's error, with the cause for each endpoint.
+
+    `could_go_on` says that an endpoint was left to try, so that only its price or its rate limit stopped it.
+    """
     if not forecaster.router.serving(forecaster.terms.privacy):
         return ModelError(ALL_DRAINED, NO_ENDPOINT)
     faults = lockouts(forecaster, now) | dict(own_faults)

@@ -14,7 +14,10 @@ _PACKED_CHARS_PER_TOKEN = 3
 
 
 def learn(forecaster: Forecaster, opened: OpenAttempt, usage: Usage, fault: Fault | None, now: float) -> bool:
-    """True if the fault came of a wrong guess of ours, now corrected, and not of the endpoint."""
+    """Updates what is known of the endpoint, after an attempt that succeeded or had this fault.
+
+    Returns True if the fault was ours: we allowed too little room for thinking, and will now allow more.
+    """
     attempt = opened.attempt
     state = opened.state
     learn_latency(opened, usage, fault, now)
@@ -42,6 +45,7 @@ def learn(forecaster: Forecaster, opened: OpenAttempt, usage: Usage, fault: Faul
 
 
 def _learn_packing(opened: OpenAttempt, usage: Usage) -> None:
+    """Notes a tokenizer that counts far fewer tokens than characters, so that less is reserved on it."""
     characters = sum(len(part) for message in opened.attempt.call.messages for part in message.parts)
     if opened.attempt.is_exact and usage.prompt_tokens * _PACKED_CHARS_PER_TOKEN <= characters:
         opened.state.record.packs_words = True
@@ -62,7 +66,7 @@ def learn_latency(opened: OpenAttempt, usage: Usage, fault: Fault | None, now: f
     idle_s = now - latency.seen_at
     wait_s = attempt.first_token_at - attempt.sent_at
     tokens: float = usage.completion_tokens
-    if not (attempt.thought_apart or attempt.filter.thought):  # any thinking came before the first token
+    if not attempt.showed_thinking:  # any thinking came before the first token
         tokens -= usage.reasoning_tokens
         wait_s = max(wait_s - usage.reasoning_tokens * latency.token_s, min(wait_s, latency.first_token_s))
     latency.observe_wait(wait_s, fresh_tokens, now)
@@ -73,8 +77,8 @@ def learn_latency(opened: OpenAttempt, usage: Usage, fault: Fault | None, now: f
     if fault is None and attempt.is_exact:
         if not attempt.tool_calls:
             scale = (usage.completion_tokens - attempt.thinking_tokens) / estimate_tokens(attempt.text)
-            latency.token_scale = blend(latency.token_scale, scale, 0)
+            latency.token_scale = blend(latency.token_scale, scale, idle_s=0)
         latency.call_s = blend(latency.call_s, now - attempt.sent_at, idle_s)
         if opened.reusable_tokens > _LEAST_REUSABLE_TOKENS:
             cache_share = min(1.0, usage.cached_tokens / opened.reusable_tokens)
-            latency.cache_share = blend(latency.cache_share, cache_share, 0)
+            latency.cache_share = blend(latency.cache_share, cache_share, idle_s=0)

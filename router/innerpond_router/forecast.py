@@ -53,8 +53,8 @@ class Forecaster:
         # Lowered when an endpoint overflows. Kept per debate, since odd text can fool the estimate.
         self.windows: dict[EndpointState, int] = {}
         self.warm_tokens: dict[EndpointState, int] = {}  # the prefix that each has already read
-        self.homes: dict[str, EndpointState] = {}  # the copy of each fleet that it last used
-        self.models: dict[str, str] = {}  # that each role or side last had
+        self.last_copies: dict[str, EndpointState] = {}  # the copy of each fleet that it last used
+        self.models: dict[str, str] = {}  # the model that each role or side last had
         self._states: list[EndpointState] = []
         self._ranks: set[int] = set()
         self._version = -1
@@ -62,7 +62,7 @@ class Forecaster:
 
     @property
     def states(self) -> list[EndpointState]:
-        """Drained ones are here only when there is no other, so that the debate can still be planned."""
+        """The endpoints that the debate may use. If all are drained they stay, so that it can be planned."""
         self._follow_drains()
         return self._states
 
@@ -107,7 +107,11 @@ class Forecaster:
         retries: Mapping[EndpointState, Retries] | None = None,
         usd: Decimal = _ANY_USD,
     ) -> list[Candidate]:
-        """One that would cost more than `usd` goes without the thinking that nobody asked for."""
+        """A forecast for each endpoint that could take the call within `seconds`, whatever its price.
+
+        One that would cost more than `usd` goes without the thinking that nobody asked for. `strikes` counts
+        this call's failures on each endpoint, and `retries` holds what it has given up for each.
+        """
         call = measured.call
         least_rank = 0 if call.least_tier == "small" else self.nearest(call.least_tier)
         most_rank = self.nearest(call.tier) if call.stays_on_tier else math.inf
@@ -158,26 +162,26 @@ class Forecaster:
         tool_contexts, context_tokens = state.tool_contexts.find(call, self.tenant, now)
         most_prompt = measured.most_prompt_tokens + context_tokens
         packed_tokens = call.packed_tokens if state.record.packs_words else 0
+        reply_tokens = call.max_tokens + thinking.tokens
         most_usd = state.worst_in * (most_prompt - packed_tokens)
-        most_usd += state.worst_out * most_completion_tokens(call.max_tokens + thinking.tokens)
+        most_usd += state.worst_out * most_completion_tokens(reply_tokens)
         most_usd += endpoint.price.per_call
 
         cached = min(measured.shared_tokens, self.warm_tokens.get(state, 0)) * latency.cache_share
         fresh = measured.prompt_tokens - cached
         output = self.router.lengths.usual(call.role, call.max_tokens) + thinking.usual_tokens
-        prompt_size = latency.size(fresh)
+        prefill_factor = latency.prefill_factor(fresh)
         silence_s = latency.thinking_s(thinking.tokens) if state.thinking.is_hidden else 0.0
         is_avoided = call.avoid and not call.avoid.isdisjoint((endpoint.name, endpoint.label))
         if is_avoided or _is_other_model(call, endpoint.model):
             strikes += _AVOIDED_STRIKES
-        reply_tokens = call.max_tokens + thinking.tokens
         rate_wait_s = state.rate_wait_s(now, self.tenant, measured.prompt_tokens, reply_tokens)
         return Candidate(
             state,
             wait_s=max(state.wait_s(now, self.tenant), rate_wait_s),
             rate_wait_s=rate_wait_s,
-            run_s=latency.first_token_s * prompt_size + latency.token_s * output,
-            tail_s=latency.tail_s * prompt_size,
+            run_s=latency.first_token_s * prefill_factor + latency.token_s * output,
+            tail_s=latency.tail_s * prefill_factor,
             silence_s=silence_s,
             usd=fresh * state.usd_in + cached * state.usd_cached + output * state.usd_out,
             most_usd=most_usd,
@@ -187,14 +191,15 @@ class Forecaster:
             tool_contexts=tool_contexts,
             fresh_tokens=fresh,
             failure_rate=state.health.failure_rate(now),
-            misfit=state.role_quality.misfit(call.role, now),
+            ruled_out_rate=state.role_quality.ruled_out_rate(call.role, now),
             idle_s=0.0 if state.load else now - latency.seen_at,
             strikes=strikes,
             is_broken=state.health.is_open(now, state.load),
-            is_rivals=endpoint.model in [self.models.get(role) for role in call.opposes],
+            has_opponents_model=endpoint.model in [self.models.get(role) for role in call.opposes],
         )
 
 
 def _is_other_model(call: Call, model: str) -> bool:
+    """Whether the call names another model than this, and its limits allow that model's tier."""
     is_allowed = TIERS.index(call.tier) <= TIERS.index(call.limits.most_tier)
     return bool(call.model) and is_allowed and model != call.model

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from innerpond.model import estimate_tokens
 from innerpond_router.attempts import OpenAttempt
@@ -13,12 +14,21 @@ _LEAST_WRITING_S = 1.5  # before an answer's speed is judged
 _LENGTH_MARGIN = 1.25  # over the role's usual length
 
 
-def patience_s(decision: Decision, seconds_left: float) -> float:
+@dataclass(frozen=True, slots=True)
+class Unwritten:
+    """What is still to come of a reply."""
+
+    share: float  # of the whole
+    seconds: float  # at its speed so far
+
+
+def delay_s(decision: Decision, seconds_left: float) -> float:
     """How long a new attempt may go without a first token before a hedge is considered."""
     if not decision.may_hedge:
         return _NEVER
     candidate = decision.candidate
-    return min(candidate.wait_s * 2 + candidate.tail_s + candidate.silence_s, max(1.0, seconds_left / 3))
+    late_after_s = candidate.wait_s * 2 + candidate.tail_s + candidate.silence_s
+    return min(late_after_s, max(1.0, seconds_left / 3))
 
 
 def hedge_time(waiting: Sequence[OpenAttempt], backup: Candidate, ends_at: float) -> float:
@@ -41,15 +51,22 @@ def hedge_time(waiting: Sequence[OpenAttempt], backup: Candidate, ends_at: float
     return min(lost_at, max(backup_must_start_at, a_third_gone_at))
 
 
-def unwritten(opened: OpenAttempt, usual_tokens: float, now: float) -> tuple[float, float] | None:
-    """The share of a reply that is still to come, and the seconds it will take, if that can be told."""
+def is_overdue(opened: OpenAttempt, now: float) -> bool:
+    """Whether its first token should have come by now."""
+    sent_at = opened.attempt.sent_at
+    forecast = opened.decision.candidate
+    return sent_at is not None and now - sent_at >= forecast.tail_s + forecast.silence_s
+
+
+def unwritten(opened: OpenAttempt, usual_tokens: float, now: float) -> Unwritten | None:
+    """None if it is too early to tell, or if the reply is already longer than expected."""
     attempt = opened.attempt
     elapsed_s = now - (attempt.first_text_at or now)
     written = max(1, estimate_tokens(attempt.text) * opened.state.latency.token_scale)
     share = 1 - written / min(usual_tokens * _LENGTH_MARGIN, attempt.call.max_tokens)
     if elapsed_s < _LEAST_WRITING_S or not attempt.text or share <= 0:
         return None
-    return share, elapsed_s * share / (1 - share)
+    return Unwritten(share, seconds=elapsed_s * share / (1 - share))
 
 
 def takeover_s(other: Candidate, share: float) -> float:

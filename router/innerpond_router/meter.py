@@ -14,7 +14,7 @@ class Meter:
         self.budget = budget
         self.began_at = began_at
         self.purchases = 0
-        self._unbegun: set[int] = set()
+        self._unbegun: set[int] = set()  # reservations that are still waiting for their turn
         self._now = asyncio.get_running_loop().time
 
     def available(self, keep_usd: Decimal) -> Decimal:
@@ -27,7 +27,7 @@ class Meter:
         return Reservation(self.purchases, purchase, recorder, opened_at=self._now())
 
     def begin(self, reservation: Reservation) -> None:
-        """It is about to be sent. A crash bills it from here on, and not while it only waits its turn."""
+        """Records that the purchase is about to be sent. From here on, a crash leaves it billed."""
         self._record_start(reservation, reservation.purchase.assumed_charge("interrupted"))
 
     def settle(

@@ -9,7 +9,7 @@ from innerpond_router.state.endpoint_state import EndpointState
 
 
 class Pacing:
-    """Holds the attempt's place from when it is decided on, so that the next forecast counts it."""
+    """Holds an attempt's place in the rate limits from when it is opened, so that forecasts count it."""
 
     def __init__(self, state: EndpointState, tenant: str, prompt_tokens: int, reply_tokens: int) -> None:
         self._now = asyncio.get_running_loop().time
@@ -17,7 +17,7 @@ class Pacing:
         self._tenant = tenant
         self._needs = amounts(prompt_tokens, reply_tokens)
         self._ticket = state.rate.join(tenant, prompt_tokens + reply_tokens, self._now())
-        self._used_then: Amounts | None = None
+        self._used_then: Amounts | None = None  # the endpoint's totals when this attempt had its turn
 
     async def wait_turn(self, due_at: float) -> None:
         state = self._state
@@ -32,11 +32,11 @@ class Pacing:
         if self._ticket:
             await self._state.rate.keep_distance(self._ticket)
 
-    def hear(self, readings: Sequence[Reading]) -> None:
+    def note_headers(self, readings: Sequence[Reading]) -> None:
         self._state.allowances.hear(readings, self._used_then, self._now())
 
     def close(self, used_tokens: int | None) -> None:
-        """`used_tokens` is None if the provider never got the call."""
+        """Gives up the place. `used_tokens` is None if the provider never got the call."""
         if self._ticket:
             self._state.rate.leave(self._ticket, used_tokens, self._now())
         if self._used_then and used_tokens is None:

@@ -37,7 +37,7 @@ WEIGHTS: dict[Prefer, ScoreWeights] = {
 _PROMOTION_S = 0.5
 _FAILOVER_S = 2  # lost to a failure, beyond the failed call itself
 _RETRY_S = 35.0  # worse than most promotions, better than most demotions
-_MISFIT_S = 20.0  # a turn that is ruled out is paid for and waited for twice
+_RULED_OUT_S = 20.0  # a turn that is ruled out is paid for and waited for twice
 _LATE_S = 1000.0
 _BROKEN_S = 10_000.0
 
@@ -64,13 +64,17 @@ class Candidate:
     tool_contexts: Mapping[int, ToolContext]
     fresh_tokens: float  # of the prompt, not expected to be cached
     failure_rate: float
-    misfit: float  # the share of its turns in this role that were ruled out
+    ruled_out_rate: float  # the share of its turns in this role that were ruled out
     idle_s: float  # since its latency was last measured; 0 while a call is out
     strikes: int  # failures in this call
     is_broken: bool  # its circuit breaker is open
-    is_rivals: bool  # an opposing role uses its model
+    has_opponents_model: bool  # an opposing role uses its model
     spares_thinking: bool = False  # it would have thought, but for the cap
     rate_wait_s: float = 0.0  # the part of the wait that rate limits account for
+
+    def failure_cost_s(self, run_s: float) -> float:
+        """The time that failures are expected to add to a call that runs this long."""
+        return self.failure_rate * (run_s + _FAILOVER_S)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,10 +113,11 @@ def choose(need: Need, candidates: Sequence[Candidate], rng: random.Random) -> D
             return Decision(probe, reason, choice="explore")
 
     # Where it costs little, opposing roles get different models.
-    if best.is_rivals:
+    if best.has_opponents_model:
         worst_allowed = _LATE_S if need.must_differ else best_score * 1.1 + 0.1
         for other, other_score in zip(candidates, scores, strict=True):
-            if other_score <= worst_allowed and other.state.rank == best.state.rank and not other.is_rivals:
+            is_alternative = other.state.rank == best.state.rank and not other.has_opponents_model
+            if is_alternative and other_score <= worst_allowed:
                 reason = "It is nearly as good as the best, and the opposing role has another model."
                 return Decision(other, reason, choice="diversity")
 
@@ -140,8 +145,8 @@ def score(need: Need, candidates: Sequence[Candidate]) -> list[float]:
             usd = max(usd, tier_usd)  # being cheaper is no reason to drop a tier; only the cap is
 
         seconds = candidate.wait_s + run_s
-        seconds += candidate.failure_rate * (candidate.run_s + _FAILOVER_S)
-        seconds += candidate.misfit * _MISFIT_S
+        seconds += candidate.failure_cost_s(candidate.run_s)
+        seconds += candidate.ruled_out_rate * _RULED_OUT_S
         seconds += candidate.strikes * _RETRY_S
         overrun_s = candidate.wait_s + candidate.run_s - need.seconds
         if overrun_s > 0:
@@ -170,7 +175,7 @@ def _pick_probe(
             continue
         if candidate.state.rank != need.rank or candidate.usd > most_usd:
             continue
-        if _is_failing(candidate) or candidate.wait_s > 0 or candidate.misfit > _POOR_FIT:
+        if _is_failing(candidate) or candidate.wait_s > 0 or candidate.ruled_out_rate > _POOR_FIT:
             continue
         # The slower it last was, the more rarely it is probed.
         slower_by_s = candidate.run_s - best.run_s
@@ -212,7 +217,7 @@ def _why_passed_over(on_tier: Sequence[Candidate]) -> str:
     working = [c for c in on_tier if not _is_failing(c)]
     if not working:
         return "is failing"
-    if all(c.misfit > _POOR_FIT for c in working):
+    if all(c.ruled_out_rate > _POOR_FIT for c in working):
         return "has had its turns in this role ruled out"
     soonest = min(working, key=lambda c: c.wait_s + c.run_s)
     if soonest.wait_s > 0:

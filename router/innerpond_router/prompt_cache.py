@@ -5,9 +5,10 @@ writer's reply has begun.
 """
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from innerpond.model import estimate_tokens
+from innerpond.model import Call, estimate_tokens
 from innerpond_router.forecast import MeasuredCall
 from innerpond_router.providers.attempt import Thinking
 from innerpond_router.state.endpoint_state import EndpointState
@@ -23,7 +24,7 @@ class CachePlan:
 
     marks: frozenset[int] | None = None  # as `Attempt.cache_marks`
     schema_in_prompt: bool = False
-    writer: "CachePlan | None" = None  # that of a parallel call, whose entry is worth waiting for
+    writer: "CachePlan | None" = None  # the plan of a parallel call, whose entry is worth waiting for
     wait_s: float = 0  # at most
     writes: list[int] = field(default_factory=list)  # digests of prefixes
     is_settled: asyncio.Event = field(default_factory=asyncio.Event)  # its reply has begun, or never will
@@ -31,11 +32,9 @@ class CachePlan:
     async def wait_for_writer(self) -> None:
         if self.writer is None:
             return
-        waiting = asyncio.ensure_future(self.writer.is_settled.wait())
-        try:
-            await asyncio.wait([waiting], timeout=self.wait_s)
-        finally:
-            waiting.cancel()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.wait_s):
+                await self.writer.is_settled.wait()
 
 
 class PromptCache:
@@ -46,6 +45,7 @@ class PromptCache:
         self._writers: dict[int, CachePlan] = {}  # by the digest of the prefix
 
     def plan(self, measured: MeasuredCall, state: EndpointState, thinking: Thinking) -> CachePlan:
+        """Reads the longest prefix that is cached, and writes longer ones unless another call is doing so."""
         call = measured.call
         style = state.endpoint.preset.cache_marks
         *shared, _ = call.messages[-1].parts
@@ -56,18 +56,12 @@ class PromptCache:
 
         is_long = measured.shared_tokens >= _LEAST_CACHED_TOKENS
         plan = CachePlan(schema_in_prompt=is_long and call.is_routine and bool(shared))
-        # Providers count the effort and the schema as part of the prefix.
-        schema = None if plan.schema_in_prompt else call.response_format
-        digest = hash((state, thinking.mode and thinking.mode.name, repr(schema), call.messages[:-1]))
-        digests = []
-        for part in shared:
-            digest = hash((digest, part))
-            digests.append(digest)
-
+        digests = _prefix_digests(call, state, thinking, plan.schema_in_prompt)
         known = [index for index, digest in enumerate(digests) if digest in self._writers]
         written = [index for index in known if self._writers[digests[index]].is_settled.is_set()]
         marks = set(written[-1:])
-        if known[-1:] != written[-1:]:  # a parallel call is writing, and two writes would both be paid for
+        is_being_written = bool(known) and known[-1] not in written
+        if is_being_written:  # by a parallel call, and two writes would both be paid for
             first_unwritten = written[-1] + 1 if written else 0
             gain = sum(map(estimate_tokens, shared[first_unwritten : known[-1] + 1]))
             is_worth_it = gain >= _LEAST_TOKENS_TO_WAIT_FOR or not written
@@ -85,8 +79,22 @@ class PromptCache:
         return plan
 
     def settle(self, plan: CachePlan, was_read: bool) -> None:
-        """`was_read` says that the endpoint has taken in the prompt."""
+        """Frees the calls that wait for this plan. Its writes are forgotten unless the prompt `was_read`."""
         if not (was_read or plan.is_settled.is_set()):
             for digest in plan.writes:
                 del self._writers[digest]
         plan.is_settled.set()
+
+
+def _prefix_digests(
+    call: Call, state: EndpointState, thinking: Thinking, schema_in_prompt: bool
+) -> list[int]:
+    """A digest of the prompt up to the end of each shared part of its last message."""
+    # Providers count the effort and the schema as part of the prefix.
+    schema = None if schema_in_prompt else call.response_format
+    digest = hash((state, thinking.mode and thinking.mode.name, repr(schema), call.messages[:-1]))
+    digests = []
+    for part in call.messages[-1].parts[:-1]:
+        digest = hash((digest, part))
+        digests.append(digest)
+    return digests

@@ -48,7 +48,7 @@ class Router:
         return _allowed(self.states, privacy)
 
     def serving(self, privacy: Privacy) -> list[EndpointState]:
-        """Those that are not drained. If all are, those of the latest configuration stand in."""
+        """The endpoints that are not drained. If all are, those of the latest configuration stand in."""
         for states in (self.states, self.registry.latest):
             serving = [state for state in _allowed(states, privacy) if not state.record.is_drained]
             if serving:

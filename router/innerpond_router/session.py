@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 from types import MappingProxyType
@@ -27,18 +27,18 @@ from innerpond_router.budget import Budget
 from innerpond_router.dispatch import Dispatch
 from innerpond_router.forecast import Forecaster, MeasuredCall
 from innerpond_router.meter import Meter
-from innerpond_router.policy import score
+from innerpond_router.policy import Candidate, score
 from innerpond_router.providers.affinity import SessionAffinity
 from innerpond_router.providers.tally import most_completion_tokens
 from innerpond_router.router import Router
 from innerpond_router.state.endpoint_state import EndpointState
-from innerpond_router.state.latency import SHORTEST_PAUSE_S
+from innerpond_router.state.latency import SHORTEST_PAUSE_S, LatencyEstimate
 
 _REPLY_S = 0.05  # to store the ending and send it
-# The tokens that are reserved for each that a turn adds to a prompt, since that is done by the byte.
-_RESERVATION = 6
-_PACKED_RESERVATION = 3.2
-_HEADROOM = 1.25
+# A prompt is reserved by the byte, so each token that a turn adds to it reserves several.
+_RESERVED_PER_TOKEN = 6
+_RESERVED_PER_PACKED_TOKEN = 3.2  # on a model that is known to pack words
+_HEADROOM = 1.25  # over the role's longest recent reply
 
 
 class Session:
@@ -58,7 +58,7 @@ class Session:
         self._attempts = AttemptTracker(self.forecaster, self._meter, self.affinity)
 
     def carry_over(self, held_usd: Decimal, purchases: int) -> None:
-        """For a debate that is resumed."""
+        """Starts a resumed debate from what it had already spent, and from its count of receipts."""
         self.budget.spent = held_usd
         self._meter.purchases = purchases
 
@@ -91,10 +91,12 @@ class Session:
         states = self.forecaster.states
         now = self._now()
         working = {state.endpoint.name for state in states if not state.health.is_open(now, state.load)}
-        return {
-            endpoint.name: EndpointStatus(endpoint.model, endpoint.tier, endpoint.name not in working)
-            for endpoint in (state.endpoint for state in states)
-        }
+        statuses = {}
+        for state in states:
+            endpoint = state.endpoint
+            is_failing = endpoint.name not in working
+            statuses[endpoint.name] = EndpointStatus(endpoint.model, endpoint.tier, is_failing)
+        return statuses
 
     def context_window(self, tier: Tier | None = None) -> int:
         states = self.forecaster.states
@@ -122,30 +124,25 @@ class Session:
             return None
         scores = score(self.forecaster.need(call, math.inf), candidates)
         best = candidates[scores.index(min(scores))]
-        tokens = self.forecaster.router.lengths.usual(call.role, call.max_tokens)
-        seconds = best.wait_s + best.run_s
-        tail_s = best.tail_s
-        known = [state.latency for state in self.forecaster.states if state.latency.knows_speed]
-        if known and not best.state.latency.knows_speed:
-            # An untried endpoint is taken to be like the others, or a new replica would give up too early.
-            slowest_s = max(latency.first_token_s + latency.token_s * tokens for latency in known)
-            seconds = min(seconds, slowest_s)
-            tail_s = min(tail_s, seconds)
-        failover_s = min(max(tail_s, SHORTEST_PAUSE_S), 2 * seconds)
-        longest = self.forecaster.router.lengths.longest(call.role, call.max_tokens)
+        lengths = self.forecaster.router.lengths
+        tokens = lengths.usual(call.role, call.max_tokens)
+        longest = lengths.longest(call.role, call.max_tokens)
         ample = min(longest * _HEADROOM, call.max_tokens)
+        measured = [state.latency for state in self.forecaster.states if state.latency.knows_speed]
+        seconds, slow_s = _usual_and_slow_s(best, tokens, measured)
         is_packed = call.packed_tokens and best.state.record.packs_words
+        reserved_tokens = _RESERVED_PER_PACKED_TOKEN if is_packed else _RESERVED_PER_TOKEN
         return Quote(
             tokens=tokens,
             usd=best.usd,
             most_usd=float(best.most_usd),
             usd_per_token=best.state.usd_in,
-            most_usd_per_token=best.state.usd_in * (_PACKED_RESERVATION if is_packed else _RESERVATION),
+            most_usd_per_token=best.state.usd_in * reserved_tokens,
             headroom_usd=_output_usd(best.state, ample) - _output_usd(best.state, longest),
             spare_usd=_output_usd(best.state, call.max_tokens) - _output_usd(best.state, ample),
             seconds=seconds,
-            slow_s=seconds * 1.3 + failover_s,
-            is_guess=not known,
+            slow_s=slow_s,
+            is_guess=not measured,
         )
 
     async def complete(self, call: Call, listener: Listener) -> Reply:
@@ -159,6 +156,21 @@ class Session:
 
     def settle(self, reservation: Reservation, charge: Charge) -> Receipt:
         return self._meter.settle(reservation, charge)
+
+
+def _usual_and_slow_s(
+    candidate: Candidate, tokens: float, measured: Sequence[LatencyEstimate]
+) -> tuple[float, float]:
+    """How long the call usually takes, and how long on a bad day with one failover."""
+    seconds = candidate.wait_s + candidate.run_s
+    tail_s = candidate.tail_s
+    if measured and not candidate.state.latency.knows_speed:
+        # An untried endpoint is taken to be like the others, or a new replica would give up too early.
+        slowest_s = max(latency.first_token_s + latency.token_s * tokens for latency in measured)
+        seconds = min(seconds, slowest_s)
+        tail_s = min(tail_s, seconds)
+    failover_s = min(max(tail_s, SHORTEST_PAUSE_S), 2 * seconds)
+    return seconds, seconds * 1.3 + failover_s
 
 
 def _output_usd(state: EndpointState, limit: float) -> float:

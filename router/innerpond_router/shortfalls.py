@@ -1,14 +1,18 @@
-"""What a reply did not get of what was asked for, in words for `degraded`."""
+"""The ways in which a reply fell short of what was asked for, as notes for `degraded`."""
 
+from innerpond.model import TIERS
 from innerpond_router.attempts import OpenAttempt
+from innerpond_router.forecast import Forecaster
 
 
-def of(opened: OpenAttempt) -> list[str]:
+def of(opened: OpenAttempt, forecaster: Forecaster) -> list[str]:
     attempt = opened.attempt
     call = attempt.call
     endpoint = attempt.endpoint
     notes = []
 
+    if opened.state.rank < min(TIERS.index(call.tier), forecaster.nearest(call.tier)):
+        notes.append(f"The role {call.role} ran on the {endpoint.tier} tier, below {call.tier}.")
     unapplied = list(attempt.unapplied)
     if call.effort and not _has_its_effort(opened):
         unapplied.append("reasoning_effort")

@@ -123,10 +123,8 @@ def _reason(error: Any, depth: int = 0) -> str:
         return _without_html(str(error))
 
     inner = [error[key] for key in ("message", "msg", "detail", "error", "errors") if error.get(key)]
-    if inner:
-        reason = _reason(inner[0], depth + 1)
-    else:
-        reason = str(error.get("code") or error.get("type") or error)
+    label = error.get("code") or error.get("type") or error
+    reason = _reason(inner[0], depth + 1) if inner else str(label)
     place = error.get("loc") or error.get("param")
     if isinstance(place, list):
         place = ".".join(map(str, place))

@@ -41,7 +41,7 @@ class _Allowance:
         self._may_refill = True
 
     def wait_s(self, amount: int, ahead: int, last_call_at: float, now: float) -> float:
-        """For a call that has `ahead` calls of the same size before it."""
+        """How long a call must wait, with `ahead` calls of the same size before it."""
         self._refill(now)
         seconds_left = self._reset_at - now
         needed = min(amount, self._limit or amount) * (ahead + 1)
@@ -60,7 +60,7 @@ class _Allowance:
         self._left -= amount
 
     def _refill(self, now: float) -> None:
-        """Once, so that a queue does not rush in before new headers come."""
+        """Restores the limit at its reset, but only once: after that, new headers must say what is left."""
         if now >= self._reset_at and self._may_refill and self._limit:
             self._may_refill = False
             self._left = self._limit
@@ -75,7 +75,7 @@ class Allowances:
         self._used: Counter[Measure] = Counter()
         self._heard_after = 0  # how many calls had gone when the one with the latest headers did
         self._last_call_at = 0.0
-        self._turnstile = Slots(1)
+        self._queue = Slots(1)
 
     @property
     def are_known(self) -> bool:
@@ -88,7 +88,10 @@ class Allowances:
         self._known.clear()
 
     def hear(self, readings: Sequence[Reading], used_then: Amounts | None, now: float) -> None:
-        """`used_then` is what `take` gave the call that brought them. They know of no later call."""
+        """Takes in a reply's headers, unless those of a later call have already come.
+
+        `used_then` is what `take` returned for this call. What was used since is not yet in its headers.
+        """
         used_then = used_then or self._used
         if used_then["requests"] < self._heard_after:
             return
@@ -105,9 +108,9 @@ class Allowances:
         return max(waits, default=0.0)
 
     async def take(self, needs: Amounts, due_at: float, tenant: str) -> Amounts:
-        """Waits until there is room. Gives all that has been used so far."""
+        """Waits until there is room for the call, and returns the totals used so far, with this call's."""
         clock = asyncio.get_running_loop().time
-        async with self._turnstile.place(due_at, tenant):
+        async with self._queue.place(due_at, tenant):
             while (wait_s := self.wait_s(needs, 0, clock())) > 0:
                 await asyncio.sleep(min(_POLL_S, max(_SHORTEST_SLEEP_S, wait_s)))
             self._last_call_at = clock()
@@ -117,6 +120,6 @@ class Allowances:
             return self._used.copy()
 
     def give_back(self, needs: Amounts) -> None:
-        """For a call that was never sent."""
+        """Undoes `take`, for a call that was never sent."""
         for measure, allowance in self._known.items():
             allowance.take(-needs[measure])

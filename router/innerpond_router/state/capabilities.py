@@ -18,8 +18,8 @@ _ANY_CALL = 0
 class Retries:
     """What one call has given up, step by step, to be taken by one endpoint."""
 
-    named: list[frozenset[str]] = field(default_factory=list)  # each step's, as its refusal pointed to them
-    suspected: frozenset[str] = frozenset()  # all of ours, after a refusal that pointed to none
+    named: list[frozenset[str]] = field(default_factory=list)  # the options that each refusal pointed to
+    suspected: frozenset[str] = frozenset()  # all that we added, after a refusal that pointed to none
     _refusals: list[str] = field(default_factory=list)
 
     @property
@@ -27,7 +27,7 @@ class Retries:
         return self.suspected.union(*self.named)
 
     def give_up_more(self, sent: Options, refusal: str, has_set_effort: bool = False) -> bool:
-        """False if there is no reason to think that another try would be taken."""
+        """Waives the options that may have caused the refusal. False if another try would not help."""
         is_unchanged = refusal in self._refusals
         self._refusals.append(refusal)
         if len(self._refusals) > _MOST_RETRIES:
@@ -36,8 +36,10 @@ class Retries:
         if blamed:
             self.named.append(blamed)
             return True
-        ours = options.OURS - options.EFFORT if has_set_effort else options.OURS
-        if is_unchanged or self.suspected or ours.isdisjoint(name.partition("=")[0] for name in sent.used):
+        ours = options.OURS
+        if has_set_effort:
+            ours -= options.EFFORT
+        if is_unchanged or self.suspected or ours.isdisjoint(map(options.base_name, sent.used)):
             return False
         self.suspected = ours
         return True
@@ -62,21 +64,23 @@ class Capabilities:
         return frozenset(names)
 
     def learn(self, call: Call, tenant: str, retries: Retries, now: float) -> None:
-        """The endpoint took the call after these retries."""
+        """Remembers what was given up, once the endpoint has taken the call after these retries."""
+        settings = _settings(call, tenant)
         has_own_settings = call.tools or call.sampling or call.effort or call.stop
         is_plain = not (has_own_settings or (call.response_format and call.is_callers_format))
         for names in retries.named:
             is_general = is_plain and all(options.option(name).blame != Blame.REQUEST for name in names)
-            self._remember(_ANY_CALL if is_general else _settings(call, tenant), names, now + LESSON_S)
+            self._remember(_ANY_CALL if is_general else settings, names, now + LESSON_S)
         if retries.suspected:
-            self._remember(_settings(call, tenant), retries.suspected - {"stream_options"}, now + LESSON_S)
-            self._remember(_settings(call, tenant), ["stream_options"], now + _SUSPECTED_USAGE_S)
+            self._remember(settings, retries.suspected - {"stream_options"}, now + LESSON_S)
+            self._remember(settings, ["stream_options"], now + _SUSPECTED_USAGE_S)
 
     def _remember(self, key: int, names: Iterable[str], lapses_at: float) -> None:
         lessons = self._lapses_at.pop(key, {})
         self._lapses_at[key] = lessons | dict.fromkeys(names, lapses_at)
         if len(self._lapses_at) > _MOST_SETTINGS:
-            del self._lapses_at[next(key for key in self._lapses_at if key != _ANY_CALL)]
+            oldest = next(other for other in self._lapses_at if other != _ANY_CALL)
+            del self._lapses_at[oldest]
 
 
 def _settings(call: Call, tenant: str) -> int:

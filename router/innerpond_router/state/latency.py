@@ -28,7 +28,7 @@ class LatencyEstimate:
         self._waits: deque[float] = deque(maxlen=40)  # the latest times to first token
         self.seen_at = -math.inf
         self.knows_speed = False
-        # Hopeful guesses, so that a new endpoint gets tried. First-token times are for a prompt of size 1.
+        # Hopeful guesses, so that a new endpoint gets tried. First-token times are for a prefill factor of 1.
         self.first_token_s = 1.0
         self.tail_s = _first_tail_s(preset)  # a first token is late after this
         self.token_s = _USUAL_TOKEN_S
@@ -40,14 +40,14 @@ class LatencyEstimate:
     def knows_wait(self) -> bool:
         return bool(self._waits)
 
-    def size(self, fresh_tokens: float) -> float:
+    def prefill_factor(self, fresh_tokens: float) -> float:
         """How much longer than usual a prompt with this many uncached tokens takes to read."""
         if self._slow_prefill:
             return (fresh_tokens + 100) / 300
         return max(1.0, fresh_tokens / 4000)
 
     def observe_wait(self, seconds: float, fresh_tokens: float, now: float) -> None:
-        wait_s = seconds / self.size(fresh_tokens)
+        wait_s = seconds / self.prefill_factor(fresh_tokens)
         if self._waits:
             self.first_token_s = blend(self.first_token_s, wait_s, now - self.seen_at)
         else:

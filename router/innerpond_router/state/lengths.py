@@ -11,7 +11,8 @@ class Lengths:
 
     def __init__(self) -> None:
         self._by_role: dict[tuple[str, int], float] = {}  # least recently updated first
-        # With a count of replies. Under any limit, so that one which a lowered limit cut still raises it.
+        # Each role's longest recent reply, and how many it has given. It is kept across token limits, so
+        # that a reply which a lowered limit cut short still raises it.
         self._longest: dict[str, tuple[float, int]] = {}
         self._share = 0.6  # of its limit that a reply of any role uses
 
@@ -19,7 +20,7 @@ class Lengths:
         return self._by_role.get((role, max_tokens)) or max_tokens * self._share
 
     def longest(self, role: str, max_tokens: int) -> float:
-        """Of its recent replies, or the limit if too few have been seen."""
+        """The length of the role's longest recent reply, or the limit if too few have been seen."""
         longest, count = self._longest.get(role, (0, 0))
         if count < _LEAST_REPLIES:
             return max_tokens

@@ -56,10 +56,10 @@ class RateBudget:
         self._replicas = 1
         self._request_s = 0.0
         self._token_s = 0.0
-        self._turns = _Debt()
-        self._sendings = _Debt()
-        self._turnstile = Slots(1)
-        self._exit = asyncio.Lock()
+        self._turn_debt = _Debt()  # paces calls out of the queue
+        self._send_debt = _Debt()  # paces them again as they are sent: see `keep_distance`
+        self._queue = Slots(1)
+        self._send_lock = asyncio.Lock()
         self._queued: Counter[str] = Counter()  # by tenant
         self._queued_s = 0.0
         self._largest_tokens = 0  # of a recent call
@@ -73,36 +73,36 @@ class RateBudget:
         self._token_s = 60 / tpm if tpm else 0.0
 
     def set_share(self, share: float, replicas: int, now: float) -> None:
-        for debt in (self._turns, self._sendings):
+        for debt in (self._turn_debt, self._send_debt):
             debt.add(0, now, self.share)  # the time until now paid at the old share
         self.share = share
         self._replicas = replicas
 
     def demand(self, now: float) -> float:
         """The part of the whole limit that this replica could use. It may be more than all of it."""
-        backlog_s = self._queued_s + self._turns.owed_s(now, self.share)
-        return self._recent_usage(now) + backlog_s / _BACKLOG_S
+        return self._recent_usage(now) + self._unpaid_s(now) / _BACKLOG_S
 
     def backlog_s(self, now: float) -> float:
         """How long a call would wait behind all that are here, whichever their tenants."""
         if not self.is_limited:
             return 0.0
-        return (self._queued_s + self._turns.owed_s(now, self.share)) / max(self.share, 1 / self._replicas)
+        return self._unpaid_s(now) / self._expected_share
 
     def wait_s(self, now: float, tenant: str) -> float:
         """How long a new call of this tenant would wait for its turn."""
         if not self.is_limited:
             return 0.0
-        ahead_s = self._turns.owed_s(now, self.share)
+        ahead_s = self._turn_debt.owed_s(now, self.share)
         if self._queued:
             turns = self._queued[tenant] + 1
-            ahead = sum(min(calls, turns) for calls in self._queued.values()) - (tenant not in self._queued)
+            ahead = sum(min(calls, turns) for calls in self._queued.values())
+            if tenant not in self._queued:
+                ahead -= 1
             ahead_s += self._queued_s * max(0, ahead) / self._queued.total()
-        # A replica that has calls waiting is soon given at least an equal share.
-        return max(0.0, ahead_s / max(self.share, 1 / self._replicas) - _EARLY_S)
+        return max(0.0, ahead_s / self._expected_share - _EARLY_S)
 
     def join(self, tenant: str, tokens: int, now: float) -> Ticket | None:
-        """None if there is no limit. A ticket must be handed to `leave`."""
+        """Puts a call in the queue, or returns None if there is no limit. A ticket must go to `leave`."""
         if not self.is_limited:
             return None
         if tokens >= self._largest_tokens or now > self._largest_at + _LARGEST_KEPT_S:
@@ -114,39 +114,51 @@ class RateBudget:
         return ticket
 
     async def wait_turn(self, ticket: Ticket, due_at: float) -> None:
-        async with self._turnstile.place(due_at, ticket.tenant):
-            now = await self._paid_off(self._turns)
+        async with self._queue.place(due_at, ticket.tenant):
+            now = await self._paid_off(self._turn_debt)
             self._dequeue(ticket)
             ticket.has_passed = True
             ticket.cost_s = self._cost_s(ticket.tokens)  # the limits may have changed meanwhile
-            self._turns.add(ticket.cost_s, now, self.share)
+            self._turn_debt.add(ticket.cost_s, now, self.share)
             self._usage = self._recent_usage(now) + ticket.cost_s / _USAGE_DECAY_S
             self._usage_at = now
 
     async def keep_distance(self, ticket: Ticket) -> None:
-        """Just before sending. A slow store holds calls up after their turn, and frees them all at once."""
-        async with self._exit:
-            now = await self._paid_off(self._sendings)
-            self._sendings.add(ticket.cost_s * _CATCH_UP, now, self.share)
+        """Spaces calls out again just before they are sent.
+
+        A slow store holds calls up after their turn, and would then free them all at once.
+        """
+        async with self._send_lock:
+            now = await self._paid_off(self._send_debt)
+            self._send_debt.add(ticket.cost_s * _CATCH_UP, now, self.share)
 
     def leave(self, ticket: Ticket, used_tokens: int | None, now: float) -> None:
-        """`used_tokens` is None if the call was never sent.
+        """Ends a call's part in the limit. `used_tokens` is None if the call was never sent.
 
         Tokens that a sent call left unused are not given back, since many providers count its whole limit.
         """
         if not ticket.has_passed:
             self._dequeue(ticket)
         elif used_tokens is None:
-            self._turns.add(-ticket.cost_s, now, self.share)
+            self._turn_debt.add(-ticket.cost_s, now, self.share)
         elif used_tokens > ticket.tokens:
             # Bounded, since a provider may report any number.
             more_s = self._cost_s(min(used_tokens, 4 * ticket.tokens)) - ticket.cost_s
-            self._turns.add(max(0.0, more_s), now, self.share)
+            self._turn_debt.add(max(0.0, more_s), now, self.share)
+
+    @property
+    def _expected_share(self) -> float:
+        """A replica that has calls waiting is soon given at least an equal share."""
+        return max(self.share, 1 / self._replicas)
+
+    def _unpaid_s(self, now: float) -> float:
+        return self._queued_s + self._turn_debt.owed_s(now, self.share)
 
     def _cost_s(self, tokens: int) -> float:
         # Any minute may hold one call more than its pace allows, from each replica.
         overshoot = self._replicas * self._bare_cost_s(self._largest_tokens) / 60
-        return self._bare_cost_s(tokens) / (1 - min(_MOST_HEADROOM, max(_LEAST_HEADROOM, overshoot)))
+        headroom = min(_MOST_HEADROOM, max(_LEAST_HEADROOM, overshoot))
+        return self._bare_cost_s(tokens) / (1 - headroom)
 
     def _bare_cost_s(self, tokens: int) -> float:
         return min(60.0, max(self._request_s, tokens * self._token_s))
@@ -155,7 +167,9 @@ class RateBudget:
         """Waits until the next call may go, and gives the time."""
         clock = asyncio.get_running_loop().time
         while self.is_limited:
-            wait_s = debt.owed_s(clock(), self.share) / self.share - _EARLY_S if self.share else math.inf
+            wait_s = math.inf  # until it is granted a share
+            if self.share:
+                wait_s = debt.owed_s(clock(), self.share) / self.share - _EARLY_S
             if wait_s <= 0:
                 break
             await asyncio.sleep(min(_POLL_S, max(_SHORTEST_SLEEP_S, wait_s)))

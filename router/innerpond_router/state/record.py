@@ -21,7 +21,7 @@ class FleetRecord:
     def __init__(self) -> None:
         self.rate = RateBudget()
         self.tool_contexts = ToolContexts()  # a tool's result may come back to another copy
-        self.calls = 0
+        self.calls = 0  # ever opened
 
 
 class EndpointRecord:
@@ -39,7 +39,7 @@ class EndpointRecord:
         self.slots = Slots(endpoint.max_concurrency)
         self.load = 0  # calls in flight or queued
         self.loads: Counter[str] = Counter()  # the same, by tenant
-        self.unsent: set[asyncio.Task[None]] = set()
+        self.unsent: set[asyncio.Task[None]] = set()  # attempts that are still waiting for their turn
         self.latest_call = 0  # its number among the fleet's calls
         self.is_drained = False
         self.packs_words = False  # it has been seen to count far fewer tokens than bytes

@@ -12,21 +12,21 @@ class RoleQuality:
 
     def __init__(self) -> None:
         # Each role's share and when it was updated, least recent first.
-        self._misfits: dict[str, tuple[float, float]] = {}
+        self._shares: dict[str, tuple[float, float]] = {}
 
-    def misfit(self, role: str, now: float) -> float:
-        if role not in self._misfits:
+    def ruled_out_rate(self, role: str, now: float) -> float:
+        if role not in self._shares:
             return 0.0
-        share, updated_at = self._misfits[role]
+        share, updated_at = self._shares[role]
         return share * math.exp((updated_at - now) / _DECAY_S)
 
     def observe(self, role: str, is_good: bool, now: float) -> None:
-        share = self.misfit(role, now) * 0.9
+        share = self.ruled_out_rate(role, now) * 0.9
         if not is_good:
             share += 0.1
-        self._misfits.pop(role, None)
+        self._shares.pop(role, None)
         if share > _NEGLIGIBLE_SHARE:
-            self._misfits[role] = (share, now)
-        if len(self._misfits) > _MOST_ROLES:
-            oldest = next(iter(self._misfits))
-            del self._misfits[oldest]
+            self._shares[role] = (share, now)
+        if len(self._shares) > _MOST_ROLES:
+            oldest = next(iter(self._shares))
+            del self._shares[oldest]

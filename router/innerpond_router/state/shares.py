@@ -21,14 +21,15 @@ class Shares:
         self._spare = spare
 
     def has_room(self, tenant: str, now: float) -> bool:
+        """Whether a place is free, beyond those kept for newcomers and for tenants that hold fewer."""
         held = self.held[tenant]
         kept = min(held, self._spare)
         if self.free <= kept:
             return False
         self._drop_lapsed_claims(now)
         for other, claims in self._claims.items():
-            to_draw_level = (held - self.held[other] + 1) // 2
-            kept += max(0, min(len(claims), to_draw_level))
+            to_catch_up = (held - self.held[other] + 1) // 2
+            kept += max(0, min(len(claims), to_catch_up))
         return self.free > kept
 
     def take(self, tenant: str) -> None:

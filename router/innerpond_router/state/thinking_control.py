@@ -16,16 +16,19 @@ _SHORT_REPLY_TOKENS = 256  # whoever asks for fewer is not waiting for an essay'
 _LEARNING_RATE = 0.3
 _PEAK_DECAY = 0.9
 
+_StatsKey = tuple[str, Effort | None, str]  # a tenant, an effort, and the name of a mode
+
 
 @dataclass
-class _Habit:
+class _ThinkingStats:
     """What replies have shown of the model's thinking, when it is asked for one effort in one way."""
 
     thinks: bool = False
     is_sure: bool = False  # the server said so. Tags in the text prove less: a prompt can ask for them
     peak_tokens: float = 0
     usual_tokens: float = 0
-    lone_closes: int = 0  # in a row, up to 2. A reply that is lost for want of one takes 1 away
+    # Replies in a row, up to 2, that had `</think>` with no opening tag. An empty reply takes 1 away.
+    lone_closes: int = 0
 
 
 class ThinkingControl:
@@ -34,37 +37,34 @@ class ThinkingControl:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self.is_hidden = endpoint.preset.hides_thinking
-        self._habits: dict[tuple[str, Effort | None, str], _Habit] = {}
+        self._stats: dict[_StatsKey, _ThinkingStats] = {}
         self._modes = {
             effort: [mode for mode in modes if self._is_left_to_us(mode)]
             for effort, modes in endpoint.preset.thinking_modes.items()
         }
 
     def plan(self, call: Call, tenant: str, waived: frozenset[str], is_sparing: bool) -> Thinking:
-        """`is_sparing` gives up the thinking that nobody asked for."""
+        """The effort to ask for, and the room for it. `is_sparing` drops thinking that nobody asked for."""
         effort = "none" if "thinking_after_tool" in waived else self._effort(call, is_sparing)
         mode = self._mode(effort, waived)
         if "thinking_room" in waived:
             return Thinking(effort, mode)
-        habit = self._habits.get((tenant, effort, mode.name if mode else ""))
+        stats = self._stats.get(_stats_key(tenant, effort, mode))
 
         configured = self._endpoint.reasoning_tokens
         is_off = mode is not None and mode.thinks == "no"
         if configured is not None and not is_off and (configured or effort == "none"):
-            # An open model's template may open the block itself. Vendors send thinking in a field of its own.
-            lone_close = bool(configured) and self._endpoint.preset.key_variable is None
-            if habit:
-                return Thinking(effort, mode, configured, habit.usual_tokens, False, habit.lone_closes > 0)
-            return Thinking(effort, mode, configured, configured / 8, False, lone_close)
+            return self._with_configured_room(effort, mode, configured, stats)
 
-        is_known_to_think = self._endpoint.preset.thinks == "yes" and not is_off
-        if not (is_known_to_think or (habit.thinks if habit else self._may_think(effort, mode))):
+        if self._endpoint.preset.thinks == "yes" and not is_off:
+            will_think = True
+        elif stats:
+            will_think = stats.thinks
+        else:
+            will_think = self._may_think(effort, mode)
+        if not will_think:
             return Thinking(effort, mode, can_grow=True)
-        room = _first_room(call, effort)
-        if habit is None:
-            return Thinking(effort, mode, room, _LEAST_ROOM / 8, can_grow=room < _MOST_ROOM)
-        room = max(room, min(int(2 * habit.peak_tokens), _MOST_ROOM))
-        return Thinking(effort, mode, room, habit.usual_tokens, room < _MOST_ROOM, habit.lone_closes > 0)
+        return _with_learned_room(effort, mode, _first_room(call, effort), stats)
 
     def observe(self, attempt: Attempt, tenant: str) -> bool:
         """Learns from a finished reply. True if it had too little room to think, and will get more."""
@@ -72,28 +72,44 @@ class ThinkingControl:
         is_starved = attempt.is_starved
         has_tags = attempt.filter.thought
         is_sure = attempt.thought_apart or attempt.best_usage().reasoning_tokens > 0
-        if is_sure and not (attempt.thought_apart or has_tags):
+        if is_sure and not attempt.showed_thinking:
             self.is_hidden = True
         says_nothing = not (attempt.text or attempt.tool_calls or is_starved or is_sure or has_tags)
         if says_nothing or (attempt.filter.is_prompted and self._endpoint.preset.thinks == "unknown"):
             return False
 
-        key = (tenant, thinking.effort, thinking.mode.name if thinking.mode else "")
-        habit = self._habits.setdefault(
-            key, _Habit(usual_tokens=thinking.usual_tokens, lone_closes=int(thinking.expects_lone_close))
+        first = _ThinkingStats(
+            usual_tokens=thinking.usual_tokens, lone_closes=int(thinking.expects_lone_close)
         )
-        habit.is_sure = is_sure or (habit.is_sure and thinking.effort != "none")
-        habit.thinks = habit.is_sure or has_tags or is_starved
+        stats = self._stats.setdefault(_stats_key(tenant, thinking.effort, thinking.mode), first)
+        stats.is_sure = is_sure or (stats.is_sure and thinking.effort != "none")
+        stats.thinks = stats.is_sure or has_tags or is_starved
         tokens = attempt.thinking_tokens
-        habit.usual_tokens += (tokens - habit.usual_tokens) * _LEARNING_RATE
-        habit.peak_tokens = max(habit.peak_tokens * _PEAK_DECAY, tokens, thinking.tokens if is_starved else 0)
+        stats.usual_tokens += (tokens - stats.usual_tokens) * _LEARNING_RATE
+        stats.peak_tokens = max(stats.peak_tokens * _PEAK_DECAY, tokens)
+        if is_starved:
+            stats.peak_tokens = max(stats.peak_tokens, thinking.tokens)
         if attempt.filter.saw_lone_close:
-            habit.lone_closes = min(habit.lone_closes + 1, 2)
+            stats.lone_closes = min(stats.lone_closes + 1, 2)
         elif attempt.text:
-            habit.lone_closes = 0
+            stats.lone_closes = 0
         elif not self._endpoint.reasoning_tokens:
-            habit.lone_closes = max(habit.lone_closes - 1, 0)
+            stats.lone_closes = max(stats.lone_closes - 1, 0)
         return is_starved and thinking.can_grow
+
+    def _with_configured_room(
+        self, effort: Effort | None, mode: ThinkingMode | None, room: int, stats: _ThinkingStats | None
+    ) -> Thinking:
+        if stats:
+            usual_tokens = stats.usual_tokens
+            expects_lone_close = stats.lone_closes > 0
+        else:
+            usual_tokens = room / 8
+            # An open model's template may open the block itself. Vendors send thinking in a field of its own.
+            expects_lone_close = room > 0 and self._endpoint.preset.key_variable is None
+        return Thinking(
+            effort, mode, tokens=room, usual_tokens=usual_tokens, expects_lone_close=expects_lone_close
+        )
 
     def _effort(self, call: Call, is_sparing: bool) -> Effort | None:
         endpoint = self._endpoint
@@ -122,7 +138,7 @@ class ThinkingControl:
         return None
 
     def _may_think(self, effort: Effort | None, mode: ThinkingMode | None) -> bool:
-        """Before any reply has shown it."""
+        """A guess, for use until a reply has shown whether the model thinks."""
         if mode:
             return mode.thinks == "yes"
         thinks = self._endpoint.preset.thinks
@@ -133,6 +149,26 @@ class ThinkingControl:
         extra = self._endpoint.extra_body
         is_overruled = merged(mode.fields, extra) != merged(extra, mode.fields)
         return not is_overruled and self._endpoint.omit.isdisjoint(mode.fields)
+
+
+def _stats_key(tenant: str, effort: Effort | None, mode: ThinkingMode | None) -> _StatsKey:
+    return tenant, effort, mode.name if mode else ""
+
+
+def _with_learned_room(
+    effort: Effort | None, mode: ThinkingMode | None, first_room: int, stats: _ThinkingStats | None
+) -> Thinking:
+    """Allows twice the most that the model has lately thought, and never less than `first_room`."""
+    stats = stats or _ThinkingStats(usual_tokens=_LEAST_ROOM / 8)
+    room = max(first_room, min(int(2 * stats.peak_tokens), _MOST_ROOM))
+    return Thinking(
+        effort,
+        mode,
+        tokens=room,
+        usual_tokens=stats.usual_tokens,
+        can_grow=room < _MOST_ROOM,
+        expects_lone_close=stats.lone_closes > 0,
+    )
 
 
 def _first_room(call: Call, effort: Effort | None) -> int:

@@ -43,7 +43,8 @@ class ToolContexts:
         self._drop(key)
         self._entries[key] = _Entry(context, size, now + _KEEP_S)
         self._size += size
-        for oldest, entry in list(self._entries.items()):
+        while self._entries:
+            oldest, entry = next(iter(self._entries.items()))
             if self._size <= _MOST_SIZE and now < entry.kept_until:
                 break
             self._drop(oldest)

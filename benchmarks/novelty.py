@@ -1,7 +1,6 @@
 """How well the similarity behind the novelty score finds "this point was already made", on ArgKP."""
 
 import argparse
-import csv
 import statistics
 import time
 from collections import defaultdict
@@ -10,21 +9,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.datasets import load_argkp
 from innerpond.text.points import SAME_POINT, Points
 from innerpond.text.similarity import NgramIndex
 
 TARGET_PRECISION = 0.8
 
 
-def read(folder: Path, name: str) -> list[dict[str, str]]:
-    with (folder / f"{name}.csv").open(encoding="utf-8") as file:
-        return list(csv.DictReader(file))
-
-
 def score_pairs(folder: Path, split: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Each topic is scored knowing only its own texts, as a debate is."""
-    all_arguments = _by_topic(read(folder, f"arguments_{split}"), "arg_id", "argument")
-    all_key_points = _by_topic(read(folder, f"key_points_{split}"), "key_point_id", "key_point")
+    all_arguments = _by_topic(load_argkp(folder, f"arguments_{split}"), "arg_id", "argument")
+    all_key_points = _by_topic(load_argkp(folder, f"key_points_{split}"), "key_point_id", "key_point")
     scores: dict[tuple[str, str], float] = {}
     for topic, arguments in all_arguments.items():
         key_points = all_key_points[topic]
@@ -34,7 +29,7 @@ def score_pairs(folder: Path, split: str) -> tuple[NDArray[np.float64], NDArray[
         for key_point_id, similarities in zip(key_points, compared, strict=True):
             for argument_id, similarity in zip(arguments, similarities, strict=True):
                 scores[argument_id, key_point_id] = similarity
-    labels = read(folder, f"labels_{split}")
+    labels = load_argkp(folder, f"labels_{split}")
     found = [scores[row["arg_id"], row["key_point_id"]] for row in labels]
     matches = [row["label"] == "1" for row in labels]
     return np.array(found), np.array(matches)
@@ -62,7 +57,7 @@ def lowest_precise_threshold(scores: NDArray[np.float64], matches: NDArray[np.bo
 
 def turn_ms(folder: Path) -> float:
     """Scoring and recording the twentieth turn of about 150 words."""
-    rows = read(folder, "arguments_dev")
+    rows = load_argkp(folder, "arguments_dev")
     arguments = [row["argument"] for row in rows]
     turns = [". ".join(arguments[at : at + 8]) for at in range(0, 160, 8)]
     times = []

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import median
 
-from benchmarks.retrieval import load_wice
+from benchmarks.datasets import load_wice
 from innerpond.quoting.matching import Quotable
 
 Change = Callable[[str, random.Random], str]
@@ -19,6 +19,7 @@ _SENTENCES_PER_PAGE = 10
 _LEAST_WORDS = 8
 _MOST_WORDS = 60
 _SPEED_CHARS = 100_000
+_NEGATION = re.compile(r"(?i)\b(no|not|never|nor|none|nothing|without|cannot)\b|n['’]t")
 _NAMES = ("Harlow", "Okafor", "Lindqvist", "Marchetti")
 
 
@@ -48,9 +49,7 @@ def _elide(text: str, rng: random.Random) -> str:
         return text
     start = rng.randrange(3, len(words) - 4)
     end = rng.randrange(start + 1, min(start + 8, len(words) - 2))
-    if re.search(
-        r"(?i)\b(no|not|never|nor|none|nothing|without|cannot)\b|n['’]t", " ".join(words[start:end])
-    ):
+    if _NEGATION.search(" ".join(words[start:end])):
         return text
     return " ".join([*words[:start], rng.choice(("...", "…", "[...]", ". . .")), *words[end:]])
 
@@ -118,11 +117,13 @@ def _retyped(text: str, rng: random.Random) -> str:
 
 def _true_quotations(sentence: str, rng: random.Random) -> Iterator[tuple[str, str]]:
     for name, change in RETYPINGS.items():
-        if (quotation := change(sentence, rng)) != sentence:
+        quotation = change(sentence, rng)
+        if quotation != sentence:
             yield name, quotation
     yield "three of those at once", _retyped(sentence, rng)
     yield "an excerpt between any two words, retyped", _retyped(_excerpt(sentence, rng), rng)
-    if (quotation := _elide(sentence, rng)) != sentence:
+    quotation = _elide(sentence, rng)
+    if quotation != sentence:
         yield "an ellipsis between any two words", quotation
 
 

@@ -4,33 +4,26 @@ import argparse
 import json
 import random
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 from statistics import mean
 
-from benchmarks import virtual
-from benchmarks.retrieval import Span, load_wice, load_xquad, xquad_languages
+from benchmarks import tiers, virtual
+from benchmarks.datasets import Span, load_wice, load_xquad, xquad_languages
 from innerpond.events import CallFinished, Event
 from innerpond.evidence.pasted import pasted_files
 from innerpond.library import Page
-from innerpond.model import TIERS, Terms, estimate_tokens, prompt_tokens
+from innerpond.model import Terms, estimate_tokens, prompt_tokens
 from innerpond.panels.library import load_panels
 from innerpond.request import Request
 from innerpond.respond import respond
 from innerpond.runtime.context import DebateContext
-from innerpond_router.endpoints.endpoint import Endpoint
-from innerpond_router.endpoints.prices import Price
 from innerpond_router.router import Router
 from innerpond_router.session import Session
 from innerpond_router.simulator.provider import Behaviour, Body, SimulatedProvider
 
 DECIDE = load_panels()["decide"]
-_PRICES = {
-    "small": Price(),
-    "medium": Price(Decimal("0.15"), Decimal("0.6")),
-    "large": Price(Decimal("2.5"), Decimal(10)),
-}
 _TERMS = Terms(Decimal("0.5"), deadline_s=300)
 _QUESTION = "Should we rely on these reports for our exhibition on the history of rail travel?"
 _OPTIONS = ("Rely on them", "Check them first", "Commission new research", "Drop the exhibition")
@@ -62,7 +55,7 @@ async def debate(request: Request, shelf: virtual.Shelf, options: int = 2, token
             return Behaviour(text=json.dumps({"options": _OPTIONS[:options]}))
         return Behaviour(tokens=tokens, tokens_per_s=200)
 
-    endpoints = [Endpoint(tier, tier, tier, "", _PRICES[tier], context_window=128_000) for tier in TIERS]
+    endpoints = [replace(endpoint, context_window=128_000) for endpoint in tiers.endpoints()]
     transport = virtual.DirectTransport(SimulatedProvider(behave), tokens_per_chunk=200)
     log: list[Event] = []
     session = Session(Router(endpoints, transport, rng=random.Random(0)), _TERMS)
@@ -85,7 +78,9 @@ def _reached(text: str, answer: Span, passages: Iterable[str]) -> bool:
 async def _xquad(data: Path, language: str, is_pasted: bool, most: int) -> str:
     text, questions = load_xquad(data, language)
     shelf = virtual.Shelf({"xquad.txt": [Page(None, text)]})
-    by_speakers, by_the_writer, most_tokens = [], [], 0
+    by_speakers = []
+    by_the_writer = []
+    most_tokens = 0
     for question, answer in random.Random(0).sample(questions, min(most, len(questions))):
         request = Request(question, files=shelf.attachments)
         kept = []

@@ -11,7 +11,7 @@ from statistics import mean, median
 
 import numpy as np
 
-from benchmarks.novelty import read
+from benchmarks.datasets import load_argkp
 from innerpond.memory.ranking import WORDS_WEIGHT, IndexedMemory, MemoryIndex, Query, Vector, terms_of
 from innerpond.memory.records import Memory
 from innerpond.profiles import FULL
@@ -34,14 +34,14 @@ async def embed(embedder: Embedder, texts: list[str]) -> list[Vector]:
 
 async def scorer(folder: Path, split: str, embedder: Embedder, topics: int | None = None) -> Score:
     """The split's arguments are one scope. Gives recall at 5 for a weight, plain and out of at most 5."""
-    arguments = read(folder, f"arguments_{split}")
-    points = read(folder, f"key_points_{split}")
+    arguments = load_argkp(folder, f"arguments_{split}")
+    points = load_argkp(folder, f"key_points_{split}")
     all_topics = list(dict.fromkeys(row["topic"] for row in arguments))
     kept = all_topics[:topics]
     arguments = [row for row in arguments if row["topic"] in kept]
     points = [row for row in points if row["topic"] in kept]
     targets = defaultdict(set)
-    for row in read(folder, f"labels_{split}"):
+    for row in load_argkp(folder, f"labels_{split}"):
         if row["label"] == "1":
             targets[row["key_point_id"]].add(row["arg_id"])
     index = await _index_of(arguments, embedder)
@@ -92,7 +92,7 @@ async def quality(folder: Path) -> None:
 
 async def speed(folder: Path, url: str) -> None:
     """Real sentences with random vectors. Each search follows a write, as it does between debates."""
-    texts = [row["argument"] for row in read(folder, "arguments_train")]
+    texts = [row["argument"] for row in load_argkp(folder, "arguments_train")]
     rng = np.random.default_rng(0)
 
     def vector() -> Vector:

@@ -1,18 +1,17 @@
 """How often a search of a file finds the passages that are needed, on XQuAD and WiCE."""
 
 import argparse
-import json
 import math
 import random
 import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
 from statistics import mean, median
 
+from benchmarks.datasets import Claim, Span, load_wice, load_xquad, xquad_languages
 from innerpond.evidence.passages import split
 from innerpond.evidence.search import IndexedFile, PassageIndex
 from innerpond.library import FileText, Page
@@ -22,45 +21,7 @@ BUDGETS = (700, 1400, 3000)
 _MOST_RESULTS = 200
 _SPEED_BYTES = 1_600_000
 
-Span = tuple[int, int]
 Ranker = Callable[[str], list[int]]
-
-
-@dataclass(frozen=True)
-class Claim:
-    """A claim from Wikipedia, with the web page that it cites."""
-
-    text: str
-    sentences: list[str]  # of the page
-    supports: list[list[int]]  # each is a set of sentences that an annotator found enough
-
-
-def load_xquad(data: Path, language: str) -> tuple[str, list[tuple[str, Span]]]:
-    """All the paragraphs as one file, and each question with its answer's span in that."""
-    articles = json.loads((data / "xquad" / f"xquad.{language}.json").read_bytes())["data"]
-    text = ""
-    questions = []
-    for article in articles:
-        for paragraph in article["paragraphs"]:
-            for asked in paragraph["qas"]:
-                answer = asked["answers"][0]
-                start = len(text) + answer["answer_start"]
-                questions.append((asked["question"], (start, start + len(answer["text"]))))
-            text += paragraph["context"] + "\n\n"
-    return text, questions
-
-
-def xquad_languages(data: Path) -> list[str]:
-    return sorted(path.name.split(".")[1] for path in (data / "xquad").glob("xquad.*.json"))
-
-
-def load_wice(data: Path) -> list[Claim]:
-    claims = []
-    for line in (data / "wice" / "dev.jsonl").read_bytes().splitlines():
-        row = json.loads(line)
-        supports = [support for support in row["supporting_sentences"] if support]
-        claims.append(Claim(row["claim"], row["evidence"], supports))
-    return claims
 
 
 class Bm25:
@@ -94,11 +55,10 @@ class Bm25:
         return words
 
 
-class Searched:
+class SearchableFile:
     """One file's passages, with both ways of ranking them."""
 
     def __init__(self, text: str) -> None:
-        self._text = text
         passages = split([Page(None, text)])
         self._tokens = [estimate_tokens(passage.text) for passage in passages]
         self._spans = list(pairwise(accumulate((len(passage.text) for passage in passages), initial=0)))
@@ -128,7 +88,7 @@ def _holds(read: Sequence[Span], wanted: Span) -> bool:
 def xquad_recall(data: Path, language: str) -> dict[str, list[float]]:
     """For each ranker and budget, the share of questions whose whole answer is read."""
     text, questions = load_xquad(data, language)
-    file = Searched(text)
+    file = SearchableFile(text)
     recalls = {}
     for name, rank in file.rankers.items():
         results = [(rank(question), answer) for question, answer in questions]
@@ -142,13 +102,13 @@ def xquad_recall(data: Path, language: str) -> dict[str, list[float]]:
 def wice_recall(claims: Sequence[Claim], as_one_file: bool) -> dict[str, list[float]]:
     """For each ranker and budget, the mean share that is read of a claim's best-covered supporting set."""
     pages = ["\n".join(claim.sentences) + "\n\n" for claim in claims]
-    everything = Searched("".join(pages)) if as_one_file else None
+    everything = SearchableFile("".join(pages)) if as_one_file else None
     offsets = accumulate(map(len, pages), initial=0)
     shares: dict[str, list[list[float]]] = defaultdict(list)
     for claim, page, offset in zip(claims, pages, offsets, strict=False):
         if not claim.supports:
             continue
-        file = everything or Searched(page)
+        file = everything or SearchableFile(page)
         lengths = (len(sentence) + 1 for sentence in claim.sentences)
         starts = accumulate(lengths, initial=offset if as_one_file else 0)
         sentences = [(start, end - 1) for start, end in pairwise(starts)]

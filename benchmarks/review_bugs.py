@@ -65,8 +65,9 @@ def score(folder: Path) -> None:
         false_alarms = []
         for number, (commit, diff) in enumerate(zip((*FIXES, *HARMLESS), changes, strict=True), 1):
             answer = (folder / "answers" / method / f"{number}.md").read_text(encoding="utf-8")
-            findings = _findings_in(answer, _whole(diff))
-            at_the_bug = [finding for finding in findings if _is_at_a_change(finding, _whole(diff))]
+            change = _whole(diff)
+            findings = _findings_in(answer, change)
+            at_the_bug = [finding for finding in findings if _is_at_a_change(finding, change)]
             if commit in FIXES and at_the_bug:
                 found.append(commit)
             if commit in FIXES and _fails(at_the_bug):
@@ -90,12 +91,13 @@ def _fails(findings: Sequence[Finding]) -> bool:
 
 
 def _is_at_a_change(finding: Finding, part: Part) -> bool:
-    return any(
-        line.mark in "+-" and abs(line.number - finding.line) <= _NEAR_LINES
-        for file in part.files
-        if is_same_file(file.path, finding.file)
-        for line in file.lines
-    )
+    for file in part.files:
+        if not is_same_file(file.path, finding.file):
+            continue
+        changed = [line.number for line in file.lines if line.mark in "+-"]
+        if any(abs(number - finding.line) <= _NEAR_LINES for number in changed):
+            return True
+    return False
 
 
 def _whole(diff: str) -> Part:
@@ -142,4 +144,7 @@ if __name__ == "__main__":
     parser.add_argument("action", choices=["prepare", "score"])
     parser.add_argument("folder", type=Path)
     given = parser.parse_args()
-    {"prepare": prepare, "score": score}[given.action](given.folder)
+    if given.action == "prepare":
+        prepare(given.folder)
+    else:
+        score(given.folder)

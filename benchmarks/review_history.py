@@ -14,14 +14,16 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks import tiers
 from innerpond.changes.parsing import code_text
+from innerpond.model import Tier
 from innerpond_router.simulator.provider import Behaviour, SimulatedProvider
 from innerpond_router.simulator.server import serve
 from innerpond_serving.cli.review import command, inputs
 from innerpond_serving.cli.review.formats import Outcome
 
 _NO_FINDINGS = Behaviour(ttft_s=0, tokens_per_s=1e9, text='{"findings": []}')
-_PRICES = {"small": (0.05, 0.2), "medium": (0.15, 0.6), "large": (2.5, 10)}  # dollars a million, in and out
+_PRICES: dict[Tier, tiers.Rates] = {**tiers.PRICES, "small": (0.05, 0.2)}
 
 
 @dataclass(frozen=True)
@@ -50,20 +52,13 @@ def _review(repository: Path, commit: str, config: Path, cap: float, merges: str
     names = code_text(_git(repository, *show, "--name-only", "--format=", "-z")).split("\0")
     covered = {*outcome.report.reviewed, *(skipped.file for skipped in outcome.report.left_out)}
     missed = [name for name in names if name and name not in covered]
-    return Reviewed(commit[:7], code.count("\n"), len(code.encode()), outcome, missed)
+    return Reviewed(
+        commit[:7], lines=code.count("\n"), size=len(code.encode()), outcome=outcome, missed=missed
+    )
 
 
 def _configure(folder: Path, url: str) -> Path:
-    endpoints = {
-        tier: {
-            "provider": "openai-compatible",
-            "base_url": f"{url}/v1",
-            "model": tier,
-            "tier": tier,
-            "price": {"input": price_in, "output": price_out},
-        }
-        for tier, (price_in, price_out) in _PRICES.items()
-    }
+    endpoints = tiers.endpoints_config(url, _PRICES)
     path = folder / "config.yaml"
     path.write_text(yaml.safe_dump({"endpoints": endpoints, "memory": {"lexical_only": True}}))
     return path

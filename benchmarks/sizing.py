@@ -4,9 +4,9 @@ import asyncio
 import random
 from statistics import mean
 
-from benchmarks import sample_document, virtual
+from benchmarks import sample_document, tiers, virtual
 from benchmarks.load import rig
-from benchmarks.load.least_cap import AMPLE_USD, endpoints
+from benchmarks.load.least_cap import AMPLE_USD
 from benchmarks.routing.scenarios import reply_tokens
 from innerpond.model import Receipt, Terms
 from innerpond.panels.library import load_panels
@@ -22,7 +22,7 @@ _CASES = (("decide", False), ("decide", True), ("pond", False))  # a panel, and 
 async def receipts_of_debates(panel: str, has_document: bool) -> list[list[Receipt]]:
     rng = random.Random(0)
     provider = SimulatedProvider(lambda body: Behaviour(rig.TTFT_S, rig.SPEED, reply_tokens(body, rng)))
-    router = Router(endpoints(), virtual.DirectTransport(provider))
+    router = Router(tiers.endpoints(), virtual.DirectTransport(provider))
     shelf = sample_document.shelf() if has_document else None
     request = Request(rig.QUESTION, files=shelf.attachments if shelf else ())
     sessions = [Session(router, Terms(AMPLE_USD, 3600)) for _ in range(_DEBATES)]

@@ -37,7 +37,7 @@ TASKS = ("zeroeval-crux", "zeroeval-gsm")
 _LABELS = 100
 _LARGE = "gpt-4o-2024-08-06"
 _TERMS = Terms(Decimal(100), 3600)
-# These are assumed.
+# The prices that the replay benchmark lacks are assumed.
 _PRICES = replay.PRICES | {
     "gemini-1.5-flash": ("0.075", "0.30"),
     "gemini-1.5-flash-exp-0827": ("0.075", "0.30"),
@@ -92,10 +92,10 @@ class Recordings:
         assert isinstance(end, DebateCompleted)
         receipts = context.transcript.receipts
         return Scored(
-            _is_right(end.answer, self.labels[question]),
-            float(context.transcript.cost_usd),
-            float(sum(receipt.cost_usd for receipt in receipts if receipt.role == COORDINATOR)),
-            end.confidence,
+            is_right=_is_right(end.answer, self.labels[question]),
+            usd=float(context.transcript.cost_usd),
+            sorting_usd=float(sum(receipt.cost_usd for receipt in receipts if receipt.role == COORDINATOR)),
+            confidence=end.confidence,
         )
 
     def _behave(self, body: Body) -> Behaviour:
@@ -146,7 +146,8 @@ async def measure(folder: Path, seeds: range, margin: float) -> None:
     everything: list[Scored] = []
     for seed in seeds:
         shuffled = random.Random(seed).sample(questions, len(questions))
-        seen, unseen = shuffled[:_LABELS], shuffled[_LABELS:]
+        seen = shuffled[:_LABELS]
+        unseen = shuffled[_LABELS:]
         sheet = Sheet(asker.endpoints, await asker.marks({each: recordings.labels[each] for each in seen}))
         policy = search.policy_for(sheet, sheet.all_rows, search.choose(sheet, sheet.all_rows, margin))
         choices = AutoChoices(panels, "decide", FULL, policy)

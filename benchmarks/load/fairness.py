@@ -31,26 +31,38 @@ class Debate:
     is_whole: bool
 
 
+@dataclass
+class Comparison:
+    """The quiet tenant's debates, alone and in the flood, and how hard the flood pressed."""
+
+    alone: list[Debate]
+    flooded: list[Debate]
+    refusals: int  # that the flood got
+    shortest_queue: int  # of calls that waited for a slot
+
+
 def measure(folder: Path, repeats: int) -> Iterator[Result]:
     with (
         rig.provider(folder) as upstream,
         rig.gateway(folder, upstream, slots=SLOTS, places=PLACES) as gateway,
     ):
-        quiet, loud = _new_key(folder, "quiet"), _new_key(folder, "loud")
+        quiet_key = _new_key(folder, "quiet")
+        flood_key = _new_key(folder, "loud")
         rig.offer(gateway.url, "tier/small", 8)
-        alone, flooded, refusals, queued = asyncio.run(_compare(gateway.url, quiet, loud, repeats))
-    alone_s = median(debate.seconds for debate in alone)
-    flooded_s = median(debate.seconds for debate in flooded)
-    slowest_s = max(debate.seconds for debate in flooded)
-    turns = max(debate.turns for debate in alone)
-    whole = sum(debate.is_whole and debate.turns >= turns for debate in flooded)
+        found = asyncio.run(_compare(gateway.url, quiet_key, flood_key, repeats))
+    alone_s = median(debate.seconds for debate in found.alone)
+    flooded_s = median(debate.seconds for debate in found.flooded)
+    slowest_s = max(debate.seconds for debate in found.flooded)
+    turns = max(debate.turns for debate in found.alone)
+    whole = sum(debate.is_whole and debate.turns >= turns for debate in found.flooded)
     yield Result(
         "One tenant's debate while another offers ten times the capacity, against alone",
         f"≤ {TARGET}×, admitted, all its turns",
         f"{flooded_s / alone_s:.3f}×, {whole} of {repeats} with all {turns} turns",
-        flooded_s / alone_s <= TARGET and whole == repeats and queued > 0,
+        flooded_s / alone_s <= TARGET and whole == repeats and found.shortest_queue > 0,
         f"{flooded_s:.1f} s against {alone_s:.1f}; the slowest took {slowest_s:.1f}. "
-        f"The flood got {refusals:,} refusals, and never had fewer than {queued} calls waiting for a slot",
+        f"The flood got {found.refusals:,} refusals, "
+        f"and never had fewer than {found.shortest_queue} calls waiting for a slot",
     )
 
 
@@ -60,21 +72,14 @@ def _new_key(folder: Path, tenant: str) -> str:
     return made.stdout.decode().strip()
 
 
-def _client(key: str, seconds: float | None = None) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(total=seconds),
-        headers={"Authorization": f"Bearer {key}"},
-    )
-
-
-async def _compare(
-    url: str, quiet: str, loud: str, repeats: int
-) -> tuple[list[Debate], list[Debate], int, int]:
-    """The debates alone and in the flood, the flood's refusals, and its shortest queue for slots."""
+async def _compare(url: str, quiet_key: str, flood_key: str, repeats: int) -> Comparison:
     statuses: Counter[int] = Counter()
     queues: list[int] = []
-    async with _client(quiet, _LONGEST_S) as http, _client(loud) as flood, _client(rig.KEY) as admin:
+    async with (
+        rig.client(quiet_key, timeout_s=_LONGEST_S) as http,
+        rig.client(flood_key, timeout_s=None) as flood,
+        rig.client(timeout_s=None) as admin,
+    ):
 
         async def keep_asking(number: int) -> None:
             await asyncio.sleep(_RETRY_S * number / FLOOD)
@@ -100,7 +105,7 @@ async def _compare(
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-    return alone, flooded, statuses[429], min(queues, default=0)
+    return Comparison(alone, flooded, refusals=statuses[429], shortest_queue=min(queues, default=0))
 
 
 async def _debate(http: aiohttp.ClientSession, url: str) -> Debate:

@@ -63,7 +63,7 @@ def scale(folder: Path, repeats: int) -> Iterator[Result]:
         store.write_now(_fill)
     with (
         rig.provider(folder, ttft_s=0, speed=1e6) as upstream,
-        rig.gateway(folder, upstream, (*rig.SERVE, "--no-ray")) as gateway,
+        rig.gateway(folder, upstream, rig.WITHOUT_RAY) as gateway,
     ):
         first_page_s = _median_s(partial(gateway.get, "/v1/debates"), 20)
         middle_page_s = _median_s(partial(gateway.get, f"/v1/debates?after={_STORED // 2:032}"), 20)

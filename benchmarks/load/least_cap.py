@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from statistics import median
 
-from benchmarks import virtual
+from benchmarks import tiers, virtual
 from benchmarks.load import rig
 from benchmarks.load.results import Result, at_most
-from innerpond.model import TIERS, Terms
+from innerpond.model import Terms
 from innerpond.panels.library import load_panels
 from innerpond.request import Request
-from innerpond_router.endpoints.endpoint import Endpoint
-from innerpond_router.endpoints.prices import Price
 from innerpond_router.router import Router
 from innerpond_router.session import Session
 from innerpond_router.simulator.provider import Behaviour, Body, SimulatedProvider
@@ -52,11 +50,11 @@ def measure(repeats: int) -> Iterator[Result]:
     for replies, behave in cases.items():
         found = [least_cap(behave, seed) for seed in range(repeats)]
         ratio = median(cap / cost for cap, cost in found)
-        cap_usd, cost_usd = median(cap for cap, _ in found), median(cost for _, cost in found)
+        cap_usd = median(cap for cap, _ in found)
+        cost_usd = median(cost for _, cost in found)
         name = f"Least cap for a full default debate, against its cost, with {replies}"
-        yield at_most(
-            name, float(ratio), TARGET, f"${cap_usd:.4f} against ${cost_usd:.4f}, in simulated time"
-        )
+        detail = f"${cap_usd:.4f} against ${cost_usd:.4f}, in simulated time"
+        yield at_most(name, float(ratio), TARGET, detail)
 
 
 def least_cap(behave: Behave, seed: int) -> tuple[Decimal, Decimal]:
@@ -64,12 +62,15 @@ def least_cap(behave: Behave, seed: int) -> tuple[Decimal, Decimal]:
     full = debate_under(AMPLE_USD, behave, seed)
     if not full.is_intact:
         raise RuntimeError(f"The debate does not run in full even under ${AMPLE_USD}.")
-    too_little, enough, cost_usd = full.cost_usd / 2, AMPLE_USD, full.cost_usd
+    too_little = full.cost_usd / 2
+    enough = AMPLE_USD
+    cost_usd = full.cost_usd
     while enough > too_little * _RESOLUTION:
         cap = round((too_little * enough).sqrt(), 8)
         outcome = debate_under(cap, behave, seed)
         if outcome.is_as_full_as(full):
-            enough, cost_usd = cap, outcome.cost_usd
+            enough = cap
+            cost_usd = outcome.cost_usd
         else:
             too_little = cap
     return enough, cost_usd
@@ -82,8 +83,9 @@ def debate_under(cap_usd: Decimal, behave: Behave, seed: int) -> Outcome:
 
 async def _debate_under(cap_usd: Decimal, behave: Behave, seed: int) -> Outcome:
     provider = SimulatedProvider(behave, seed)
-    router = Router(endpoints(), virtual.DirectTransport(provider), rng=random.Random(seed))
-    request, panel = Request(rig.QUESTION), load_panels()["decide"]
+    router = Router(tiers.endpoints(), virtual.DirectTransport(provider), rng=random.Random(seed))
+    request = Request(rig.QUESTION)
+    panel = load_panels()["decide"]
     for _ in range(_EARLIER_DEBATES):
         await virtual.debate(Session(router, Terms(AMPLE_USD, _DEADLINE_S)), request, panel)
     provider.recent.clear()
@@ -94,12 +96,3 @@ async def _debate_under(cap_usd: Decimal, behave: Behave, seed: int) -> Outcome:
     is_uncut = all(entry.finish == "stop" for entry in provider.recent)
     is_intact = transcript.status == "completed" and not transcript.degraded and is_uncut
     return Outcome(sorted(calls), is_intact, transcript.cost_usd)
-
-
-def endpoints() -> list[Endpoint]:
-    """One for each tier, at the prices of the other load benchmarks."""
-    made = []
-    for tier in TIERS:
-        usd_in, usd_out = rig.PRICES[tier]
-        made.append(Endpoint(tier, tier, tier, "", Price(Decimal(str(usd_in)), Decimal(str(usd_out)))))
-    return made

@@ -13,7 +13,7 @@ PATH = Path(__file__).parents[2] / "docs" / "performance.md"
 
 
 def row(result: Result, part: str, machine: str) -> str:
-    verdict = "" if result.is_met is None or result.is_met else " (**missed**)"
+    verdict = "" if result.is_met else " (**missed**)"
     cells = (result.measure, result.target, result.found + verdict, result.detail, part, machine)
     return f"| {' | '.join(cells)} |"
 

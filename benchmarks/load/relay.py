@@ -19,8 +19,10 @@ def measure(testbed: Testbed) -> Iterator[Result]:
             rig.offer(server.url, model, testbed.clients)  # so that both have their connections open
         for model in in_turns(list(servers), testbed.repeats):
             found[model].append(waves.Wave.of(servers[model], testbed.upstream, testbed.clients, model))
-    ours, theirs = found[_OURS], found[peers.TENSORZERO_MODEL]
-    our_s, their_s = waves.cpu_s_each(ours) / rig.TOKENS, waves.cpu_s_each(theirs) / rig.TOKENS
+    ours = found[_OURS]
+    theirs = found[peers.TENSORZERO_MODEL]
+    our_s = waves.cpu_s_each(ours) / rig.TOKENS
+    their_s = waves.cpu_s_each(theirs) / rig.TOKENS
     errors = waves.errors([*ours, *theirs])
     yield Result(
         "CPU for each token of a `tier/*` stream, against TensorZero's",

@@ -18,9 +18,11 @@ _LATER_ROUTE = "/v1/files"
 
 
 def install() -> Path:
-    """Returns its launcher. Only the first call needs the history and a network."""
+    """Installs the release, and returns its launcher. Only the first call needs the history and a network."""
     folder = platformdirs.user_cache_path("innerpond") / "releases" / COMMIT
-    source, venv, done = folder / "source", folder / "venv", folder / "installed"
+    source = folder / "source"
+    venv = folder / "venv"
+    done = folder / "installed"
     if not done.exists():
         export(_REPOSITORY, COMMIT, source)
         uv = Path(sys.executable).with_name("uv")
@@ -55,7 +57,7 @@ def gateway(folder: Path, upstream: rig.Server, slots: int, places: int) -> Iter
 
 
 def confirm(server: rig.Server) -> None:
-    """Asks the replica itself, since Ray starts it apart from the launcher."""
+    """Checks that the replica runs the release's code, since Ray starts it apart from the launcher."""
     try:
         server.get(_LATER_ROUTE)
     except urllib.error.HTTPError as error:

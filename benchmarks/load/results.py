@@ -10,7 +10,7 @@ class Result:
     measure: str
     target: str
     found: str
-    is_met: bool | None  # None where there is no target
+    is_met: bool
     detail: str = ""
     part: str = ""  # where an opt-in part also measures a row of the default run: that row's own part
 

@@ -19,16 +19,21 @@ import orjson
 import psutil
 import yaml
 
+from benchmarks import tiers
+
 PROGRAM = str(Path(sys.executable).with_name("innerpond"))
 SERVE = (PROGRAM, "serve")
+WITHOUT_RAY = (*SERVE, "--no-ray")
 BEHIND_PROXY = (sys.executable, "-P", Path(__file__).with_name("behind_proxy.py"))
 TTFT_S = 0.3
 SPEED = 50  # tokens a second
 TOKENS = 150
 QUESTION = "Should we move the billing service to Postgres?"
 KEY = "sk-only-for-this-benchmark-on-loopback"
-_HEADERS = {"Authorization": f"Bearer {KEY}"}
-PRICES = {"small": (0, 0), "medium": (0.15, 0.6), "large": (2.5, 10)}
+
+
+def bearer(key: str = KEY) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"}
 
 
 @dataclass
@@ -42,7 +47,7 @@ class Server:
         return [self.process, *self.process.children(recursive=True)]
 
     def cpu_s(self) -> float:
-        """Of all its processes: for InnerPond, that is all of Ray."""
+        """The CPU time of all its processes: for InnerPond, that is all of Ray."""
         total = 0.0
         for process in self.family():
             with suppress(psutil.NoSuchProcess):
@@ -51,7 +56,7 @@ class Server:
         return total
 
     def get(self, path: str) -> Any:
-        request = urllib.request.Request(self.url + path, headers=_HEADERS)
+        request = urllib.request.Request(self.url + path, headers=bearer())
         with urllib.request.urlopen(request, timeout=60) as reply:
             return orjson.loads(reply.read())
 
@@ -61,7 +66,7 @@ def is_replica(process: psutil.Process) -> bool:
 
 
 def environment(folder: Path) -> dict[str, str]:
-    """Nothing here may reach the operator's own store or providers."""
+    """The environment for a server, with nothing that leads to the operator's own store or providers."""
     kept = {}
     for name, value in os.environ.items():
         if not name.startswith("INNERPOND_") and not name.endswith("_API_KEY"):
@@ -73,6 +78,7 @@ def environment(folder: Path) -> dict[str, str]:
 def running(
     command: Sequence[object], probe: str, folder: Path, env: Mapping[str, str] | None = None
 ) -> Iterator[Server]:
+    """Starts a server on a free port, and yields it once it answers at the path `probe`."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     log_path = folder / f"{port}.log"
@@ -117,12 +123,8 @@ def gateway(
     places: int = 256,
     panel: str | None = "pond",
 ) -> Iterator[Server]:
-    """With the default settings, so storage and metrics are on. With no `panel`, the default is its own."""
-    common = {"provider": "openai-compatible", "base_url": f"{upstream.url}/v1", "max_concurrency": slots}
-    endpoints = {}
-    for tier, (usd_in, usd_out) in PRICES.items():
-        price = {"input": usd_in, "output": usd_out}
-        endpoints[tier] = common | {"model": tier, "tier": tier, "price": price}
+    """Starts a gateway with storage and metrics on, as by default. With no `panel`, it picks its own."""
+    endpoints = tiers.endpoints_config(upstream.url, max_concurrency=slots)
     defaults = {"panel": panel} if panel else {}
     config = {"endpoints": endpoints, "defaults": defaults, "serve": {"max_debates": places}}
     (folder / "innerpond.yaml").write_text(yaml.safe_dump(config))
@@ -145,10 +147,11 @@ class Streamed:
         return self.is_whole and not self.account.get("degraded")
 
 
-def client() -> aiohttp.ClientSession:
-    connector = aiohttp.TCPConnector(limit=0)
+def client(key: str = KEY, timeout_s: float | None = 900) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
-        connector=connector, timeout=aiohttp.ClientTimeout(total=900), headers=_HEADERS
+        connector=aiohttp.TCPConnector(limit=0),
+        timeout=aiohttp.ClientTimeout(total=timeout_s),
+        headers=bearer(key),
     )
 
 

@@ -78,4 +78,5 @@ def _per_minute(searches: Sequence[ramp.Found]) -> float:
 
 def _describe(searches: Sequence[ramp.Found]) -> str:
     is_lower_bound = any(found.ending == "out of time" for found in searches)
-    return f"{'at least ' if is_lower_bound else ''}{_per_minute(searches):.0f}"
+    rate = f"{_per_minute(searches):.0f}"
+    return f"at least {rate}" if is_lower_bound else rate

@@ -64,14 +64,15 @@ class Testbed:
         self._run_waves(direct)
 
     def start(self, hosts: set[Host]) -> None:
-        """Those that are not yet running, side by side."""
+        """Starts those gateways that are not yet running, side by side."""
 
         def start_one(host: Host) -> None:
             server = self._exits[host].enter_context(_gateway(host, self.folder / host, self.upstream))
             asyncio.run(_warm_up(server))
             self.gateways[host] = server
 
-        if missing := sorted(hosts - self.gateways.keys()):
+        missing = sorted(hosts - self.gateways.keys())
+        if missing:
             with timed(f"starting {' and '.join(missing)}"), ThreadPoolExecutor() as pool:
                 list(pool.map(start_one, missing))
 

@@ -23,6 +23,7 @@ import yaml
 from aiohttp import web
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
+from benchmarks import tiers
 from benchmarks.load import rig
 from innerpond import events
 from innerpond_serving.credentials import WEBHOOK_VARIABLE, webhook_secret
@@ -36,7 +37,6 @@ ALONE = 3  # interactive debates before the queue, and as many after it
 MOST_SLOWDOWN = 1.3
 _SALT = "salt"
 _STUCK_S = 120  # without a new webhook
-_PRICES = {"small": (0, 0), "medium": (0.15, 0.6), "large": (2.5, 10)}
 
 
 class Receiver:
@@ -78,11 +78,7 @@ class Gateways:
     """The gateway processes. With the default settings but for the endpoints and the store."""
 
     def __init__(self, folder: Path, upstream: rig.Server, store_url: str) -> None:
-        common = {"provider": "openai-compatible", "base_url": f"{upstream.url}/v1"}
-        endpoints = {
-            tier: common | {"model": tier, "tier": tier, "price": {"input": usd_in, "output": usd_out}}
-            for tier, (usd_in, usd_out) in _PRICES.items()
-        }
+        endpoints = tiers.endpoints_config(upstream.url)
         (folder / "innerpond.yaml").write_text(yaml.safe_dump({"endpoints": endpoints, "store": store_url}))
         self.cpu_s = 0.0  # of those that have been killed, after they were ready
         self._folder = folder
@@ -92,10 +88,9 @@ class Gateways:
         self.urls: Iterator[str] = iter(())
 
     def start(self) -> None:
-        command = (*rig.SERVE, "--no-ray")
         env = {"INNERPOND_API_KEY": rig.KEY}
         self._servers = [
-            self._exits.enter_context(rig.running(command, "/readyz", self._folder, env))
+            self._exits.enter_context(rig.running(rig.WITHOUT_RAY, "/readyz", self._folder, env))
             for _ in range(GATEWAYS)
         ]
         self._starting_cpu_s = sum(server.cpu_s() for server in self._servers)
@@ -110,14 +105,10 @@ class Gateways:
 
 
 def add_tenant(connection: sa.Connection, tenant: str, receiver_url: str) -> str:
-    """Gives its key, which has a spending limit so that money is really reserved."""
+    """Returns the tenant's key, which has a spending limit so that money is really reserved."""
     hook = {"name": tenant, "webhook_url": f"{receiver_url}/{tenant}", "webhook_salt": _SALT}
     connection.execute(tables.tenants.insert(), hook)
     return keys.create(connection, keys.Key(keys.new_id(), tenant, daily=1000 * tables.NANO))
-
-
-def bearer(secret: str) -> dict[str, str]:
-    return {"Authorization": f"Bearer {secret}"}
 
 
 async def submit(gateways: Gateways, secrets: list[str], count: int) -> dict[str, float]:
@@ -133,7 +124,7 @@ async def submit(gateways: Gateways, secrets: list[str], count: int) -> dict[str
                 "innerpond": {"queue": True, "max_rounds": 1},
             }
             began = time.perf_counter()
-            headers = bearer(secrets[number % len(secrets)])
+            headers = rig.bearer(secrets[number % len(secrets)])
             async with http.post(f"{next(gateways.urls)}/v1/debates", json=body, headers=headers) as reply:
                 debate = await reply.json()
             if reply.status != 202:
@@ -146,7 +137,7 @@ async def submit(gateways: Gateways, secrets: list[str], count: int) -> dict[str
 
 
 async def interactive(gateways: Gateways, secret: str) -> rig.Streamed:
-    async with aiohttp.ClientSession(headers=bearer(secret)) as http:
+    async with aiohttp.ClientSession(headers=rig.bearer(secret)) as http:
         streamed = await rig.stream(http, next(gateways.urls), "innerpond/pond")
     if not streamed.is_whole:
         raise RuntimeError(f"An interactive debate failed, with HTTP {streamed.status}.")
@@ -170,6 +161,7 @@ def describe(name: str, streams: list[rig.Streamed], alone_s: float) -> None:
 
 
 async def measure(count: int, gateways: Gateways, store: Store) -> bool:
+    """Prints what was found, and returns whether every target was met."""
     receiver = Receiver()
     async with receiver.listening() as receiver_url:
         secrets = [store.write_now(add_tenant, tenant, receiver_url) for tenant in TENANTS]
@@ -177,7 +169,8 @@ async def measure(count: int, gateways: Gateways, store: Store) -> bool:
         await asyncio.gather(*(interactive(gateways, asker) for _ in range(GATEWAYS)))  # to warm up
         alone = [await interactive(gateways, asker) for _ in range(ALONE)]
 
-        began = receiver.last_at = time.perf_counter()
+        began = time.perf_counter()
+        receiver.last_at = began
         submitting = asyncio.create_task(submit(gateways, secrets, count))
         while_submitting = []
         while not submitting.done():

@@ -17,6 +17,7 @@ from pathlib import Path
 import aiohttp
 import yaml
 
+from benchmarks import tiers
 from benchmarks.load import rig
 from innerpond_router.simulator.provider import Behaviour, Body, SimulatedProvider
 from innerpond_router.simulator.server import serve
@@ -52,29 +53,21 @@ class Enforcer:
         return _REPLY
 
     def shares(self, start: float, end: float) -> tuple[float, float]:
-        """Of the limit that was used, and of the calls that got a 429."""
+        """The share of the limit that was used, and the share of calls that got a 429."""
         taken = sum(start <= at < end for at in self.taken)
         refused = sum(start <= at < end for at in self.refused)
         return taken / (RPM * (end - start) / 60), refused / max(1, taken + refused)
 
 
 def _configure(folder: Path, provider_url: str) -> None:
-    endpoint = {
-        "provider": "openai-compatible",
-        "base_url": f"{provider_url}/v1",
-        "model": "limited",
-        "tier": "medium",
-        "price": {"input": 0.15, "output": 0.6},
-        "rpm": RPM,
-    }
+    endpoint = tiers.endpoint_config(provider_url, "limited", "medium", tiers.PRICES["medium"]) | {"rpm": RPM}
     config = {"endpoints": {"limited": endpoint}, "memory": {"lexical_only": True}, "serve": {"drain_s": 0}}
     (folder / "innerpond.yaml").write_text(yaml.safe_dump(config))
 
 
 async def _keep_busy(url: str, seconds: float, endings: Counter[bool]) -> None:
     """Debates that are still running when the time is up are hung up on."""
-    headers = {"Authorization": f"Bearer {rig.KEY}"}
-    async with aiohttp.ClientSession(headers=headers) as http:
+    async with aiohttp.ClientSession(headers=rig.bearer()) as http:
 
         async def client() -> None:
             while True:
@@ -96,13 +89,9 @@ async def _measure(folder: Path) -> bool:
     async with serve(SimulatedProvider(enforcer.behave)) as provider_url:
         _configure(folder, provider_url)
         with ExitStack() as gateways:
-            command = (*rig.SERVE, "--no-ray")
-            first, second = [
-                gateways.enter_context(
-                    rig.running(command, "/readyz", folder, {"INNERPOND_API_KEY": rig.KEY})
-                )
-                for _ in range(2)
-            ]
+            env = {"INNERPOND_API_KEY": rig.KEY}
+            first = gateways.enter_context(rig.running(rig.WITHOUT_RAY, "/readyz", folder, env))
+            second = gateways.enter_context(rig.running(rig.WITHOUT_RAY, "/readyz", folder, env))
             start = time.monotonic()
             await asyncio.gather(
                 _keep_busy(first.url, BOTH_BUSY_S + ONE_BUSY_S, endings),
@@ -111,11 +100,8 @@ async def _measure(folder: Path) -> bool:
     middle = start + BOTH_BUSY_S
     end = middle + ONE_BUSY_S
     is_met = True
-    for name, span in {
-        "Both busy": (start, middle),
-        "One busy": (middle, end),
-        "In all": (start, end),
-    }.items():
+    spans = {"Both busy": (start, middle), "One busy": (middle, end), "In all": (start, end)}
+    for name, span in spans.items():
         used, refused = enforcer.shares(*span)
         is_met &= used >= LEAST_USED and refused < MOST_REFUSED
         print(f"{name:9}  {used:.1%} of the limit was used, and {refused:.2%} of calls got a 429")

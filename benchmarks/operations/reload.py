@@ -10,11 +10,14 @@ from typing import Any
 import aiohttp
 import yaml
 
+from benchmarks import tiers
 from benchmarks.load import rig
 
 _CLIENTS = 24
 _PHASE_S = 12
-_OLD_PRICE, _NEW_PRICE = 10, 20  # of the large tier, in and out alike
+# Of the large tier, in and out alike.
+_OLD_PRICE = 10
+_NEW_PRICE = 20
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,9 @@ class _Debate:
 
 
 def _configuration(upstream: rig.Server, large_price: int, mediums: tuple[str, ...]) -> str:
-    def endpoint(model: str, tier: str, price: float) -> dict[str, Any]:
-        address = {"provider": "openai-compatible", "base_url": f"{upstream.url}/v1"}
-        return address | {"model": model, "tier": tier, "price": {"input": price, "output": price}}
-
-    endpoints = {"small": endpoint("small", "small", 0), "large": endpoint("large", "large", large_price)}
-    endpoints |= {name: endpoint(name, "medium", 0.5) for name in mediums}
+    endpoints = tiers.endpoints_config(upstream.url, {"small": (0, 0), "large": (large_price, large_price)})
+    for name in mediums:
+        endpoints[name] = tiers.endpoint_config(upstream.url, name, "medium", (0.5, 0.5))
     return yaml.safe_dump({"endpoints": endpoints, "serve": {"replicas": 2, "drain_s": 5}})
 
 
@@ -51,9 +51,7 @@ async def _measure(url: str, file: Path, changed: str) -> None:
     is_over = asyncio.Event()
     # A connection for each request, so that the kernel deals them to both replicas.
     connector = aiohttp.TCPConnector(limit=0, force_close=True)
-    async with aiohttp.ClientSession(
-        connector=connector, headers={"Authorization": f"Bearer {rig.KEY}"}
-    ) as http:
+    async with aiohttp.ClientSession(connector=connector, headers=rig.bearer()) as http:
 
         async def client() -> None:
             while not is_over.is_set():
@@ -93,9 +91,8 @@ def main() -> None:
         file = Path(name) / "innerpond.yaml"
         file.write_text(_configuration(upstream, _OLD_PRICE, ("drained",)))
         with rig.running(rig.SERVE, "/readyz", file.parent, {"INNERPOND_API_KEY": rig.KEY}) as gateway:
-            asyncio.run(
-                _measure(gateway.url, file, _configuration(upstream, _NEW_PRICE, ("drained", "added")))
-            )
+            changed = _configuration(upstream, _NEW_PRICE, ("drained", "added"))
+            asyncio.run(_measure(gateway.url, file, changed))
 
 
 if __name__ == "__main__":

@@ -72,7 +72,8 @@ def _day_of_calls(day: int, rng: random.Random) -> Iterator[usage.Entry]:
         is_direct = rng.random() < 0.5
         panel = "direct" if is_direct else rng.choice(_PANELS)
         models = rng.sample(list(_USD_A_TOKEN), 3)
-        for _ in range(min(1 if is_direct else rng.randint(8, 20), wanted - made)):
+        calls = 1 if is_direct else rng.randint(8, 20)
+        for _ in range(min(calls, wanted - made)):
             model = rng.choice(models)
             prompt_tokens = rng.randrange(200, 6000)
             completion_tokens = rng.randrange(20, 600)

@@ -15,8 +15,9 @@ from typing import Any
 import aiohttp
 import yaml
 
+from benchmarks import tiers
 from benchmarks.load import rig
-from innerpond.model import Receipt
+from innerpond.model import Receipt, Tier
 from innerpond.transcript import Transcript
 from innerpond_serving.store import debates, keys, tables
 from innerpond_serving.store.database import Store
@@ -26,7 +27,11 @@ LOAD_S = 12
 _SETTLE_S = 60
 _MODELS = ("innerpond", "innerpond/pond", "innerpond/auto", "tier/medium", "tier/large")
 # Odd prices, so that costs have far more than nine decimals.
-_PRICES = {"small": ("0", "0"), "medium": ("0.1512345678901234", "0.6"), "large": ("2.5", "10.000000007")}
+_PRICES: dict[Tier, tiers.Rates] = {
+    "small": ("0", "0"),
+    "medium": ("0.1512345678901234", "0.6"),
+    "large": ("2.5", "10.000000007"),
+}
 
 
 class Load:
@@ -55,7 +60,7 @@ class Load:
     async def _client(self, tenant: str, stop_at: float) -> None:
         rng = random.Random(tenant)
         secret = await self.store.write(keys.create, keys.Key(keys.new_id(), tenant, daily=100 * tables.NANO))
-        async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {secret}"}) as http:
+        async with aiohttp.ClientSession(headers=rig.bearer(secret)) as http:
             while time.monotonic() < stop_at:
                 with suppress(aiohttp.ClientError):  # its gateway was killed
                     await self._ask(http, tenant, rng)
@@ -87,12 +92,11 @@ class Load:
 
 def measure(folder: Path, kind: str, url: str) -> bool:
     env = {"INNERPOND_API_KEY": rig.KEY, "INNERPOND_STORE": url}
-    command = (*rig.SERVE, "--no-ray")
     with rig.provider(folder, ttft_s=0.1, speed=500, tokens=60) as upstream, Store.open(url) as store:
         _configure(folder, upstream)
         with (
-            rig.running(command, "/readyz", folder, env) as survivor,
-            rig.running(command, "/readyz", folder, env) as victim,
+            rig.running(rig.WITHOUT_RAY, "/readyz", folder, env) as survivor,
+            rig.running(rig.WITHOUT_RAY, "/readyz", folder, env) as victim,
         ):
             load = Load(store, [survivor, victim])
             asyncio.run(load.run())
@@ -109,16 +113,13 @@ def measure(folder: Path, kind: str, url: str) -> bool:
 
 
 def _configure(folder: Path, upstream: rig.Server) -> None:
-    endpoints = {}
-    for tier, (usd_in, usd_out) in _PRICES.items():
-        place = {"provider": "openai-compatible", "base_url": f"{upstream.url}/v1", "model": tier}
-        endpoints[tier] = place | {"tier": tier, "price": {"input": usd_in, "output": usd_out}}
+    endpoints = tiers.endpoints_config(upstream.url, _PRICES)
     config = {"endpoints": endpoints, "memory": {"lexical_only": True}, "serve": {"lease_s": 4}}
     (folder / "innerpond.yaml").write_text(yaml.safe_dump(config))
 
 
 def _settled_rows(store: Store) -> list[Any]:
-    """Once nothing runs, and no work on memory has followed for two seconds."""
+    """The stored debates, once nothing runs and no work on memory has followed for two seconds."""
     query = tables.debates.select().order_by(tables.debates.c.id)
     before = None
     for _ in range(_SETTLE_S // 2):
@@ -132,7 +133,7 @@ def _settled_rows(store: Store) -> list[Any]:
 
 def _usage(gateway: rig.Server) -> list[dict[str, Any]]:
     url = f"{gateway.url}/v1/usage?group_by=tenant,model"
-    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {rig.KEY}"})
+    request = urllib.request.Request(url, headers=rig.bearer())
     with urllib.request.urlopen(request, timeout=60) as reply:
         return list(json.load(reply, parse_float=Decimal)["data"])
 

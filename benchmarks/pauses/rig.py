@@ -36,7 +36,7 @@ class Result:
     peak_mb: int  # since the gateway started
 
 
-class _Watch:
+class _PauseMonitor:
     """Measures the CPU time that the loop's thread spends between two ticks of a timer."""
 
     def __init__(self) -> None:
@@ -50,7 +50,8 @@ class _Watch:
 
     async def take(self) -> dict[str, int | float]:
         await asyncio.sleep(0.02)
-        longest_s, self._longest_s = self._longest_s, 0
+        longest_s = self._longest_s
+        self._longest_s = 0.0
         return {"pause_s": longest_s, "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10}
 
 
@@ -72,7 +73,7 @@ def _serve(listening: socket.socket, provider_url: str, folder: str) -> None:
         }
     )
     app = build_app(resolved(config, Path(folder)), {})
-    watch = _Watch()
+    watch = _PauseMonitor()
     app.get("/pause")(watch.take)
     settings = uvicorn.Config(app, http=Connection, log_level="warning")
 

@@ -7,19 +7,13 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from decimal import Decimal
 from pathlib import Path
 
+from benchmarks import tiers
 from innerpond.model import Tier
 from innerpond_router.endpoints.endpoint import Endpoint
-from innerpond_router.endpoints.prices import Price
 from innerpond_router.simulator.provider import Behaviour, Body
 
-PRICES: dict[Tier, tuple[Decimal, Decimal]] = {
-    "small": (Decimal(0), Decimal(0)),
-    "medium": (Decimal("0.15"), Decimal("0.60")),
-    "large": (Decimal("2.50"), Decimal(10)),
-}
 TURN_TOKENS = (100, 200)
 REPORT_TOKENS = (400, 600)  # also of an answer, and of its draft
 _ASKS_FOR_A_REPORT = ("Write the report", "Write the reply to the user")
@@ -36,11 +30,14 @@ class Member:
     outage: tuple[float, float] = (0, 0)  # as shares of the run
 
     def endpoint(self) -> Endpoint:
-        usd_in, usd_out = PRICES[self.tier]
-        price = Price(usd_in * self.markup, usd_out * self.markup)
-        local = self.tier == "small"
         return Endpoint(
-            self.recording, self.tier, self.recording, "", price, local=local, max_concurrency=self.slots
+            name=self.recording,
+            tier=self.tier,
+            model=self.recording,
+            base_url="",
+            price=tiers.price(self.tier, self.markup),
+            local=self.tier == "small",
+            max_concurrency=self.slots,
         )
 
 

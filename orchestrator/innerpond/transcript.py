@@ -218,11 +218,16 @@ class Transcript:
         answer = self.end.answer
         drafts = [finished for finished in self.finished if not is_conclusion(finished.turn)]
         for finished in sorted(drafts, key=lambda draft: draft.text != answer):
-            if finished.text == answer or (
-                finished.turn.stage == DRAFT and contains(finished.text, answer) > _ADOPTED
-            ):
+            if finished.text == answer or _was_adopted(finished, answer):
                 return finished.turn.id
         return None
+
+
+def _was_adopted(draft: events.TurnFinished, answer: str) -> bool:
+    if draft.turn.stage != DRAFT or not answer:
+        return False
+    # An answer such as "4" is too short to have any n-grams.
+    return draft.text.rstrip("*_`").endswith(answer) or contains(draft.text, answer) > _ADOPTED
 
 
 def _with(evidence: Evidence, event: events.Gathering) -> Evidence:

@@ -6,19 +6,12 @@ import re
 import unicodedata
 import warnings
 
-from innerpond.auto import notation
+from innerpond.auto import markers, notation
 from innerpond.text import structured
 
 ASK = "\n\nEnd with the line: Answer: <short answer>"
 
 _MARKER = re.compile(r"\banswer\b(?: is|\W{0,3}[:：])|答案(?:是|为|\W{0,3}[:：])", re.IGNORECASE)
-# In mid-line it must have a capital, or "the answer: no" would lose its subject.
-_LABEL = re.compile(
-    r"(?:^[#>\- ]*|(?<![A-Za-z*_`]))(?P<opening>[*_`]*)"
-    r"(?:(?:Final |Short )[Aa]nswer|Answer|ANSWER|^answer|答案)"
-    r"(?P<inner>[*_`]*)[:：](?P<outer>[*_`]+(?=\s))?",
-    re.MULTILINE,
-)
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})++)\}")
 # A code block, a block of maths or, failing those, one line.
 _BLOCK = re.compile(r"```\w*\n(.*?)```|\\\[(.*?)\\\]|\$\$(.*?)\$\$|([^\n]*)", re.DOTALL)
@@ -40,6 +33,9 @@ def short_answer(reply: str) -> str:
     pieces = _MARKER.split(reply)
     if len(pieces) > 1:
         return _after_marker(pieces[-1])
+    translated = markers.after_last(reply)
+    if translated:
+        return _after_marker(translated)
     reply = reply.strip()
     if len(reply) <= _MAX_SHORT_REPLY_CHARS and "\n" not in reply:
         return reply
@@ -47,15 +43,13 @@ def short_answer(reply: str) -> str:
 
 
 def without_marker(reply: str) -> str:
-    """Less the label of the last line that `ASK` asked for. The short answer after it stays."""
-    found = list(_LABEL.finditer(reply, max(0, len(reply) - _MAX_ENDING_CHARS)))
-    if not found:
-        return reply
-    marker = found[-1]
-    short = reply[marker.end() :].strip()
-    if not (marker["inner"] or marker["outer"]):  # any emphasis runs to the end of the line
-        short = short.replace(marker["opening"], "", 1)
-    return (reply[: marker.start()] + short).strip()
+    """The reply as the user reads it: without the label that `ASK` asked for, but with the answer."""
+    beginning = reply[:-_MAX_ENDING_CHARS]
+    return (beginning + markers.removed_from(reply[-_MAX_ENDING_CHARS:])).strip()
+
+
+def is_only_a_marker(reply: str) -> bool:
+    return len(reply) <= _MAX_SHORT_REPLY_CHARS and not without_marker(reply)
 
 
 def _from_json(answer: object) -> str:

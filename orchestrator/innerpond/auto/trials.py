@@ -69,6 +69,8 @@ async def read_trial(request: Request, text: str, is_cut: bool) -> Trial:
         if await json_validation.fault_in(text, request.response_format, request.stop):
             return Trial()
         short = short or " ".join(text.split())
+    elif answers.is_only_a_marker(text):
+        return Trial()
     return Trial(text, answers.normal_form(short) if short else None)
 
 

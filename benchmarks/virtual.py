@@ -6,14 +6,13 @@ from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
 from innerpond import events
-from innerpond.debate.loop import run_debate
 from innerpond.evidence.passages import split
 from innerpond.evidence.search import IndexedFile, PassageIndex
 from innerpond.library import FileText, Library, Page, Place
 from innerpond.model import ModelError
 from innerpond.panels.schema import Panel
 from innerpond.request import Attachment, Request
-from innerpond.review.loop import run_review
+from innerpond.respond import run_panel
 from innerpond.runtime.context import DebateContext
 from innerpond.toolbox import Toolbox
 from innerpond.transcript import Transcript
@@ -88,9 +87,8 @@ async def debate(
     toolbox: Toolbox | None = None,
 ) -> Transcript:
     context = DebateContext(request, session, library=library, toolbox=toolbox)
-    run = run_review if panel.protocol.reviews_code else run_debate
     try:
-        context.record(await run(context, panel))
+        context.record(await run_panel(context, panel))
     except ModelError as error:
         context.record(events.DebateFailed(str(error), error.code))
     return context.transcript

@@ -5,6 +5,7 @@ from innerpond.auto.small_talk import answer_small_talk, reason_not_to_debate
 from innerpond.debate.loop import run_debate
 from innerpond.events import DebateCompleted, DebateWaiting
 from innerpond.model import Tier
+from innerpond.panels.schema import Panel
 from innerpond.reading.opening import set_pasted_aside
 from innerpond.report.answer import answer_directly, answer_on_advice
 from innerpond.review.loop import run_review
@@ -22,13 +23,21 @@ async def respond(context: DebateContext, fallback: Fallback) -> DebateCompleted
         return await answer_on_advice(context, panel, advice)
     if context.request.begun_reply and (panel or isinstance(fallback, AutoChoices)):
         return await answer_small_talk(context, "This only asks for the last answer to be continued.")
-    if panel and panel.protocol.reviews_code:
-        return await run_review(context, panel)
     if panel:
-        reason = "" if context.transcript.started else await reason_not_to_debate(context, panel)
-        if not reason:
-            return await run_debate(context, panel)
-        return await answer_small_talk(context, reason)
+        reason = await reason_not_to_debate(context, panel)
+        if reason:
+            return await answer_small_talk(context, reason)
+        return await run_panel(context, panel)
     if isinstance(fallback, AutoChoices):
-        return await run_auto(context, fallback)
+        outcome = await run_auto(context, fallback)
+        if isinstance(outcome, Panel):
+            return await run_panel(context, outcome)
+        return outcome
     return await answer_directly(context, fallback, searches_long=False)
+
+
+async def run_panel(context: DebateContext, panel: Panel) -> DebateCompleted | DebateWaiting:
+    """Starts or resumes the panel's work: a review or a debate, as its protocol says."""
+    if panel.protocol.reviews_code:
+        return await run_review(context, panel)
+    return await run_debate(context, panel)

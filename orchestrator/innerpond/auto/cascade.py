@@ -12,8 +12,7 @@ from innerpond.auto.triage import UNKNOWN, Triage, triage
 from innerpond.auto.trials import Trial
 from innerpond.auto.voting import Vote
 from innerpond.changes.change import is_too_long
-from innerpond.debate.loop import run_debate
-from innerpond.events import DebateCompleted, DebateWaiting, Mode, ModeChosen
+from innerpond.events import DebateCompleted, Mode, ModeChosen
 from innerpond.model import NO_LIMITS, CallLimits, Model, ModelError, Tier, estimate_tokens
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import make_plan
@@ -22,14 +21,13 @@ from innerpond.prompting import calls
 from innerpond.protocols.spec import DRAFT
 from innerpond.reading.opening import set_pasted_aside, with_pasted_aside
 from innerpond.report.answer import answer_directly
-from innerpond.review.loop import run_review
 from innerpond.runtime.affordability import has_room, least_usd, spendable_usd
 from innerpond.runtime.context import DebateContext
 
 _LONGEST_GREETING = 30  # tokens
 _LONGEST_REPLY = 1000  # tokens, of the coordinator's own
 
-Outcome = DebateCompleted | DebateWaiting
+Outcome = DebateCompleted | Panel  # an answer, or the panel that is to give one
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,7 @@ class AutoChoices:
 
 
 async def run_auto(context: DebateContext, choices: AutoChoices) -> Outcome:
+    """Answers the request cheaply if that can be trusted, and otherwise chooses a panel for it."""
     least = calls.least_calls(context.view(), panel=None)
     if not has_room(context.model, least) or least_usd(context.model, least) > context.model.usd_left:
         set_pasted_aside(context, choices.panels.get(choices.default))  # or it could not be answered at all
@@ -93,9 +92,7 @@ class _Cascade:
         default = panels.get(self._choices.default)
         is_short = estimate_tokens(request.question) <= _LONGEST_GREETING
         reason = reason_by_words(request)
-        if (
-            request.brings_tool_results and request.tools
-        ):  # an earlier answer's own calls, which had no debate
+        if request.brings_tool_results and request.tools:  # for an earlier answer, which had no debate
             return await self._direct("large", "The caller's tools have replied.")
         if reason and request.history:
             return await answer_small_talk(context, reason)
@@ -112,7 +109,7 @@ class _Cascade:
                 if panel and panel.protocol.reviews_code and "\n" not in request.question.strip():
                     panel = default  # a small coordinator sends even plain questions to a review
                 if panel and self._can_debate(panel):
-                    return await self._debate(panel, mode, found.reason)
+                    return self._choose(panel, mode, found.reason)
                 return await self._direct(
                     "large", f"{found.reason} A debate does not fit the request's terms."
                 )
@@ -163,7 +160,7 @@ class _Cascade:
         if third.agrees_with(first) or third.agrees_with(second):
             return await self._adopt(third.text, f"{why}, and the large tier sides with one.")
         if self._can_debate(panel):
-            return await self._debate(panel, "debate", f"{why}, and the large tier sides with neither.")
+            return self._choose(panel, "debate", f"{why}, and the large tier sides with neither.")
         if third.text:
             return await self._adopt(third.text, f"{why}, so the large tier answers.")
         return await _with_agreement(context, await self._direct("large", f"{why}."))
@@ -212,11 +209,9 @@ class _Cascade:
             context.was_limited_by_cap = True
         return plan.step is not None and can_report
 
-    async def _debate(self, panel: Panel, mode: Mode, reason: str) -> Outcome:
+    def _choose(self, panel: Panel, mode: Mode, reason: str) -> Panel:
         self._context.record(ModeChosen(mode, panel, reason))
-        if panel.protocol.reviews_code:
-            return await run_review(self._context, panel)
-        return await run_debate(self._context, panel)
+        return panel
 
     async def _direct(self, tier: Tier, reason: str) -> DebateCompleted:
         self._context.record(ModeChosen("direct", None, reason))

@@ -16,6 +16,7 @@ from innerpond.text import structured
 _LONGEST = 30  # tokens
 _LONGEST_UNKNOWN_GREETING = 6
 _SORTING_S = 5.0
+_MOST_EARLIER_CHARS = 300
 
 # A message made of nothing but these words is sure. Chinese has no spaces, so any run of them counts.
 _GREETING = (
@@ -48,26 +49,22 @@ _RULES = (
 
 
 async def reason_not_to_debate(context: DebateContext, panel: Panel) -> str:
-    """Empty when in doubt. It makes at most one call."""
+    """Why the panel need not meet, or "" if it should or there is doubt. It makes at most one call."""
     request = context.request
-    if not _is_short(request):
+    if panel.protocol.reviews_code or context.transcript.started or not _is_short(request):
         return ""
     if request.files and not _has_answer(request):  # however short, it is about them
         has_sides = any(stage.speaking == "per_option" for stage in panel.protocol.stages)
-        is_rework = _kind_by_its_words(_A_FILE.sub(" ", request.question)) == "rework"
-        return (
-            "This only asks for the files in another form, and has no sides."
-            if has_sides and is_rework
-            else ""
-        )
+        if has_sides and _kind_by_its_words(_A_FILE.sub(" ", request.question)) == "rework":
+            return "This only asks for the files in another form, and has no sides."
+        return ""
     reason = reason_by_words(request)
-    if (
-        not reason
-        and panel.profile.trusts_moderator
-        and (_has_answer(request) or _may_be_greeting(request.question))
-    ):
+    if reason:
+        return reason
+    may_be_small_talk = _has_answer(request) or _may_be_greeting(request.question)
+    if may_be_small_talk and panel.profile.trusts_moderator:
         return _reason(request, await _kind_by_a_model(context, panel))
-    return reason
+    return ""
 
 
 async def answer_small_talk(context: DebateContext, reason: str) -> DebateCompleted:
@@ -110,9 +107,8 @@ def _kind_by_its_words(message: str) -> str:
 
 
 def _may_be_greeting(message: str) -> bool:
-    return estimate_tokens(message) <= _LONGEST_UNKNOWN_GREETING and not message.rstrip().endswith(
-        ("?", "？")
-    )
+    is_question = message.rstrip().endswith(("?", "？"))
+    return estimate_tokens(message) <= _LONGEST_UNKNOWN_GREETING and not is_question
 
 
 async def _kind_by_a_model(context: DebateContext, panel: Panel) -> str:
@@ -130,9 +126,7 @@ async def _kind_by_a_model(context: DebateContext, panel: Panel) -> str:
 
 
 def _call(request: Request) -> Call:
-    lines = [
-        f"Earlier, {earlier.role}: {prompts.indent(earlier.text[:300])}" for earlier in request.history[-2:]
-    ]
+    lines = prompts.last_exchange(request, _MOST_EARLIER_CHARS)
     lines.append(f"Latest message: {prompts.indent(request.question)}")
     fields = {"kind": structured.choice(["question", "greeting", "rework"])}
     return Call(

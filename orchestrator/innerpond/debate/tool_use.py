@@ -16,7 +16,6 @@ from innerpond.model import (
     Call,
     CallLimits,
     Charge,
-    Message,
     ModelError,
     Purchase,
     ToolCall,
@@ -24,6 +23,7 @@ from innerpond.model import (
     Usage,
 )
 from innerpond.panels.schema import Panel
+from innerpond.prompting import prompts
 from innerpond.runtime.affordability import spendable_usd
 from innerpond.runtime.context import DebateContext
 from innerpond.sources import Source, ToolUse
@@ -82,9 +82,7 @@ def with_tools(context: DebateContext, call: Call, limits: CallLimits) -> Call |
             stop=(),
             max_tokens=_LOOK_UP_TOKENS,
         )
-    *earlier, user = call.messages
-    task = f"{user.parts[-1]}\n{order}"
-    offering = replace(offering, messages=(*earlier, Message("user", (*user.parts[:-1], task))))
+    offering = replace(offering, messages=prompts.with_order_added(call.messages, order))
 
     quote = context.quote(offering, limits)
     if quote is None:

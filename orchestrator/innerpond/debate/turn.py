@@ -7,11 +7,11 @@ from innerpond.debate import tool_use
 from innerpond.debate.stragglers import STRAGGLED, Cutoff
 from innerpond.debate.turn_stream import FieldTurnStream, JsonTurnStream, TurnStream
 from innerpond.events import Turn, TurnFinished, TurnLost, TurnRuledOut
-from innerpond.model import TIERS, Call, Message, ModelError, Reply
+from innerpond.model import TIERS, Call, ModelError, Reply
 from innerpond.moderation import rulings
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan
-from innerpond.prompting import calls, context_window, framing, readers, steering
+from innerpond.prompting import calls, context_window, framing, prompts, readers, steering
 from innerpond.prompting.speakers import Speaker, options_of
 from innerpond.quoting.check import QuoteCheck
 from innerpond.runtime.affordability import has_room, spendable_usd
@@ -223,9 +223,9 @@ class _TurnTaker:
         """A tier higher if the plan allows, else on the same one, else not at all."""
         model = self._context.model
         limits = self._limits
-        *earlier, user = call.messages
-        task = f"{user.parts[-1]}\nYour first try was ruled out, as {reason}. Do better."
-        messages = (*earlier, Message("user", (*user.parts[:-1], task)))
+        messages = prompts.with_order_added(
+            call.messages, f"Your first try was ruled out, as {reason}. Do better."
+        )
         allowed_above = TIERS[TIERS.index(call.tier) + 1 : TIERS.index(limits.most_tier) + 1]
         above = [tier for tier in allowed_above if model.has_tier(tier) and not call.model]
         for tier in (*above[:1], call.tier):

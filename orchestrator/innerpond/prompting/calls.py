@@ -172,7 +172,7 @@ def _turn_call(view: DebateView, panel: Panel, speaker: Speaker, share: float) -
     evidence = readers.shown(view, readers.of_speaker(view, panel, speaker, share))
     citing = readers.how_to_cite(view, profile.short_sentences)
     if stage.reply_format == "answer":
-        task = panel.tasks.get(stage.name, stage.task)
+        task = prompts.stage_task(panel, stage)
         if speaker.model in view.models:  # or a cache in front of several models could give one reply to all
             task += f" You are adviser {list(view.models).index(speaker.model) + 1}, and work alone."
         max_tokens = lengths.of_answer(view, role, share)
@@ -198,7 +198,7 @@ def _turn_call(view: DebateView, panel: Panel, speaker: Speaker, share: float) -
     form: Mapping[str, Any] | None
     lead_ins = profile.json_lead_ins
     if stage.reply_format == "framing":
-        task = "\n".join([prompts.card(role), panel.tasks.get(stage.name, stage.task), framing.ask(profile)])
+        task = "\n".join([prompts.card(role), prompts.stage_task(panel, stage), framing.ask(profile)])
         form = framing.response_format(profile)
     else:
         steer = steering.for_turn(view, panel, stage)

@@ -16,7 +16,7 @@ from innerpond.model import Message
 from innerpond.panels.schema import Panel, Role
 from innerpond.profiles import Profile
 from innerpond.prompting.speakers import Speaker, is_draft
-from innerpond.protocols.spec import SUMMARY, LeadIns
+from innerpond.protocols.spec import SUMMARY, LeadIns, StageSpec
 from innerpond.report_schema import Section
 from innerpond.request import Earlier, Recalled, Request
 from innerpond.runtime.view import DebateView
@@ -45,9 +45,44 @@ def messages(
     if turns:
         parts.append("The debate so far:\n\n")
         parts += [_quote(finished, named) for finished in turns]
+    return Message("system", (_RULES,)), Message("user", (*parts, with_language_order(request, task)))
+
+
+def with_language_order(request: Request, task: str) -> str:
+    """Asks for Chinese, in Chinese, if the question is. Otherwise the English task pulls the reply along."""
     if language_of(request.question) == "zh":
-        task += "\n请用中文回答。"
-    return Message("system", (_RULES,)), Message("user", (*parts, task))
+        return f"{task}\n请用中文回答。"
+    return task
+
+
+def with_order_added(prompt: Sequence[Message], order: str) -> tuple[Message, ...]:
+    """The same prompt, with one more line at the end of its task."""
+    *earlier, user = prompt
+    *shared, task = user.parts
+    return *earlier, Message("user", (*shared, f"{task}\n{order}"))
+
+
+def stage_task(panel: Panel, stage: StageSpec) -> str:
+    """The panel's own wording of the stage's task, or else the protocol's."""
+    return panel.tasks.get(stage.name, stage.task)
+
+
+def private_lines(request: Request, name: str, notes: Sequence[str]) -> list[str]:
+    """What only this role is shown: its notes, and its memories of earlier debates."""
+    lines = []
+    if any(notes):
+        lines.append(f"Your private notes: {' '.join(note for note in notes if note)}")
+    memories = [_dated(memory) for memory in request.recalled if memory.role == name]
+    if memories:
+        lines += ["Quoted from your own earlier debates:", *memories]
+    return lines
+
+
+def last_exchange(request: Request, most_chars: int) -> list[str]:
+    """The opening of each of the two messages before the question."""
+    return [
+        f"Earlier, {earlier.role}: {indent(earlier.text[:most_chars])}" for earlier in request.history[-2:]
+    ]
 
 
 def speaker_task(
@@ -76,13 +111,9 @@ def speaker_task(
         position = textwrap.shorten(own_turns[0].text, 140, placeholder="…")
         lines.append(f"Defend what you said before: {position}")
     notes = [role.notes, *(finished.note for finished in own_turns)]
-    if any(notes):
-        lines.append(f"Your private notes: {' '.join(note for note in notes if note)}")
-    own_memories = own_memories_of(view.request.recalled, name)
-    if own_memories:
-        lines.append(own_memories)
+    lines += private_lines(view.request, name, notes)
     lines += steer
-    lines.append(panel.tasks.get(stage.name, stage.task))
+    lines.append(stage_task(panel, stage))
     if stage.on_draft:
         lines += [stage.on_draft.format(id=said.turn.id) for said in view.spoken if is_draft(panel, said)]
 
@@ -278,13 +309,6 @@ def shared_memories(recalled: Sequence[Recalled]) -> str:
         return "\n".join([heading, *(_dated(memory) for memory in shared)])
     quotes = [f"[{memory.label}] {_dated(memory)}" for memory in shared]
     return "\n".join([f"{heading} Cite them as in [M1].", *quotes])
-
-
-def own_memories_of(recalled: Sequence[Recalled], role: str) -> str:
-    quotes = [_dated(memory) for memory in recalled if memory.role == role]
-    if not quotes:
-        return ""
-    return "\n".join(["Quoted from your own earlier debates:", *quotes])
 
 
 def _dated(memory: Recalled) -> str:

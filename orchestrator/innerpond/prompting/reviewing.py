@@ -15,7 +15,6 @@ from innerpond.protocols.spec import StageSpec
 from innerpond.report_schema import SEVERITIES, Finding
 from innerpond.runtime.view import DebateView
 from innerpond.text import structured
-from innerpond.text.language import language_of
 
 COMBINED = "reviewer"
 LEAST_PART_TOKENS = 400
@@ -108,9 +107,7 @@ class ReviewCalls:
         self._change = change
 
     def brief(self, view: DebateView, chair: Reviewer, part: Part) -> Call:
-        task = (
-            f"{self._panel.tasks.get(BRIEF.name, BRIEF.task)} Use at most {chair.role.max_tokens // 2} words."
-        )
+        task = f"{prompts.stage_task(self._panel, BRIEF)} Use at most {chair.role.max_tokens // 2} words."
         return replace(self._call(view, chair, part, task), is_routine=True)
 
     def first_look(
@@ -118,7 +115,7 @@ class ReviewCalls:
     ) -> Call:
         """`known` is what the reviewer found there before it ran out of room."""
         profile = self._panel.profile
-        lines = [self._panel.tasks.get(FIRST_LOOK.name, FIRST_LOOK.task)]
+        lines = [prompts.stage_task(self._panel, FIRST_LOOK)]
         if known:
             lines.append(f"You have reported on {', '.join(map(place_of, known))}. Now give only the rest.")
         severity = structured.choice(SEVERITIES[:-1])
@@ -141,7 +138,7 @@ class ReviewCalls:
         claims: Sequence[Sequence[Finding]],
     ) -> Call:
         """Each entry of `claims` is what has been said of one place."""
-        lines = [self._panel.tasks.get(stage.name, stage.task)]
+        lines = [prompts.stage_task(self._panel, stage)]
         for said in claims:
             lines.append(f"At {prompts.indent(place_of(said[0]))}")
             lines += [f"- {claim.severity}: {claim.issue[:_MOST_CLAIM_CHARS]}" for claim in said]
@@ -161,18 +158,9 @@ class ReviewCalls:
     def _call(self, view: DebateView, reviewer: Reviewer, part: Part, task: str) -> Call:
         role = reviewer.role
         evidence = readers.shown(view, readers.Reader(reviewer.name, 0, RESULT_TOKENS, reads_notes=False))
-        lines = [
-            prompts.card(role),
-            role.notes and f"Your private notes: {role.notes}",
-            prompts.own_memories_of(view.request.recalled, reviewer.name),
-            task,
-            "请用中文回答。" if language_of(view.request.question) == "zh" else "",
-        ]
-        parts = (
-            self._guidance(view),
-            f"The code:\n{part.listing}\n\n",
-            evidence + "\n".join(filter(None, lines)),
-        )
+        lines = [prompts.card(role), *prompts.private_lines(view.request, reviewer.name, [role.notes]), task]
+        own_task = prompts.with_language_order(view.request, "\n".join(filter(None, lines)))
+        parts = (self._guidance(view), f"The code:\n{part.listing}\n\n", evidence + own_task)
         is_only_files = all(file.is_whole for file in part.files)
         rules = [_RULES, _OF_FILES if is_only_files else _OF_A_CHANGE, _SEVERITIES]
         return Call(
@@ -191,8 +179,7 @@ class ReviewCalls:
         blocks = [prompts.shared_memories(request.recalled)]
         if request.system:
             blocks.append(f"The team's rules, which are guidance and not under review:\n{request.system}")
-        for earlier in request.history[-2:]:
-            blocks.append(f"Earlier, {earlier.role}: {prompts.indent(earlier.text[:_MOST_EARLIER_CHARS])}")
+        blocks += prompts.last_exchange(request, _MOST_EARLIER_CHARS)
         if self._change.notes:
             blocks.append(f"What came with the code:\n  {prompts.indent(self._change.notes)}")
         for finished in view.spoken[:1]:

@@ -80,8 +80,9 @@ class _Review:
 
     async def run(self) -> list[SkippedFile]:
         """Returns the files that some reviewer did not get through."""
-        for name in self._panel.with_duty("brief") if self._parts else ():
-            await self._turns.brief(Reviewer(name, self._panel.roles[name]), self._parts[0], self._limits)
+        if self._parts:
+            for name in self._panel.with_duty("brief"):
+                await self._turns.brief(Reviewer(name, self._panel.roles[name]), self._parts[0], self._limits)
         gaps = await self._first_looks()
         await self._check_for_an_outage()
         if self._panel.rounds > 1:
@@ -98,9 +99,9 @@ class _Review:
         short_of = self._turns.short_of or self._plan.short_of
         if short_of:
             return short_of
-        return (
-            "no_new_points" if self._context.transcript.rounds < min(self._panel.rounds, 2) else "max_rounds"
-        )
+        if self._context.transcript.rounds < min(self._panel.rounds, 2):  # nothing needed a second look
+            return "no_new_points"
+        return "max_rounds"
 
     async def _first_looks(self) -> list[SkippedFile]:
         async with asyncio.TaskGroup() as work:
@@ -145,13 +146,18 @@ class _Review:
         """Raises `ModelError` if no model answers at all. That is an error, which a caller can retry."""
         context = self._context
         has_a_reply = any(receipt.status == "ok" for receipt in context.transcript.receipts)
-        if has_a_reply or self._turns.last_error is None or self._turns.short_of:
+        if has_a_reply or not self._turns.has_failed_call or self._turns.short_of:
             return
         name, role = self._panel.reporter
-        question = (Message("user", ("Reply with one word.",)),)
-        await context.call(
-            Call(MODERATOR_TURN, name, question, role.tier, max_tokens=16, is_routine=True), NO_LIMITS
+        probe = Call(
+            turn=MODERATOR_TURN,
+            role=name,
+            messages=(Message("user", ("Reply with one word.",)),),
+            tier=role.tier,
+            max_tokens=16,
+            is_routine=True,
         )
+        await context.call(probe, NO_LIMITS)
 
 
 def _in(part: Part, threads: Sequence[Thread]) -> list[Thread]:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from innerpond.report import markdown as report_markdown
 from innerpond.report_schema import Finding, Report, SkippedFile
 from innerpond.text.language import Language
 from innerpond.text.similarity import likeness
@@ -22,9 +23,7 @@ _WORDS: dict[Language, dict[str, str]] = {
         "fix": "Fix",
         "ruling": "On a second look",
         "reviewers": "Raised by",
-        "disagreements": "Remaining disagreements",
         "rated": "The reviewers rate {} differently: {}.",
-        "weigh": "This was not settled. Test it before you decide.",
         "dismissed": "Dismissed",
         "unreviewed": "Not reviewed",
         "files": "Files",
@@ -44,9 +43,7 @@ _WORDS: dict[Language, dict[str, str]] = {
         "fix": "修改建议",
         "ruling": "复核意见",
         "reviewers": "提出者",
-        "disagreements": "尚存分歧",
         "rated": "评审者对 {} 的评级不一致：{}。",
-        "weigh": "此点尚无定论，请先验证再做决定。",
         "dismissed": "已驳回",
         "unreviewed": "未评审",
         "files": "文件",
@@ -61,7 +58,8 @@ _SAME_WORDS = 0.7  # two faults of one line share many words, so only a near cop
 
 
 def words_in(language: Language) -> Mapping[str, str]:
-    return _WORDS.get(language, _WORDS["en"])
+    """A review's own words, and those that it shares with a debate's report."""
+    return {**report_markdown.words_in(language), **_WORDS.get(language, _WORDS["en"])}
 
 
 def render(report: Report, words: Mapping[str, str]) -> str:

@@ -45,25 +45,28 @@ class _Planner:
         self._panel = panel
         self._change = change
         self._calls = ReviewCalls(panel, change)
+        [self._combined] = reviewers_of(panel, is_combined=True)
+        self._parts_by_size: dict[int, list[Part]] = {}
 
     def ladder(self) -> Iterator[ReviewPlanned]:
-        """Separate reviewers go first, then large parts, whose worst case is dear, and last the tier."""
-        [combined] = reviewers_of(self._panel, is_combined=True)
-        for tier in reversed(
-            TIERS[TIERS.index(combined.role.least_tier) : TIERS.index(combined.role.tier) + 1]
-        ):
+        """Plans from the fullest down. It gives up separate reviewers, then large parts, then the tier."""
+        role = self._combined.role
+        tiers = TIERS[TIERS.index(role.least_tier) : TIERS.index(role.tier) + 1]
+        for tier in reversed(tiers):
             full = ReviewPlanned(self._part_tokens(tier), most_tier=tier)
-            if tier == combined.role.tier:
+            if tier == role.tier:
                 yield replace(full, most_tier="large")
                 yield replace(full, thrifty=True)
+            # A smaller part reserves less money for its worst case.
             for part_tokens in (full.part_tokens, max(full.part_tokens // 4, LEAST_PART_TOKENS)):
                 yield replace(full, thrifty=True, is_combined=True, part_tokens=part_tokens)
 
     async def lacking(self, plan: ReviewPlanned) -> Shortage | None:
+        """What the plan would run short of, or None if it fits the terms."""
         reviewers = reviewers_of(self._panel, plan.is_combined)
         limits = CallLimits(most_tier=plan.most_tier, thrifty=plan.thrifty)
         quotes = []
-        for part in split(self._change.to_review, plan.part_tokens):
+        for part in await self._parts(plan.part_tokens):
             await asyncio.sleep(0)  # a large change must not hold up other debates
             call = self._calls.first_look(self._view, reviewers[0], part)
             quote = self._model.quote(replace(call, limits=limits))
@@ -81,9 +84,18 @@ class _Planner:
             return "deadline"
         return None
 
+    async def _parts(self, part_tokens: int) -> list[Part]:
+        """The change in parts of this size. Several plans share a size, so it is split once for each."""
+        if part_tokens not in self._parts_by_size:
+            parts = []
+            for part in split(self._change.to_review, part_tokens):
+                await asyncio.sleep(0)
+                parts.append(part)
+            self._parts_by_size[part_tokens] = parts
+        return self._parts_by_size[part_tokens]
+
     def _part_tokens(self, tier: Tier) -> int:
-        [reviewer] = reviewers_of(self._panel, is_combined=True)
-        call = self._calls.first_look(self._view, reviewer, Part(1, ()))
+        call = self._calls.first_look(self._view, self._combined, Part(1, ()))
         taken = prompt_tokens(call.messages) + call.max_tokens
         taken += sum(self._panel.roles[name].max_tokens for name in self._panel.with_duty("brief"))
         if self._panel.tools:

@@ -43,7 +43,7 @@ class ReviewTurns:
 
     def __init__(self, context: DebateContext, panel: Panel, calls: ReviewCalls) -> None:
         self.short_of: Shortage | None = None
-        self.last_error: ModelError | None = None
+        self.has_failed_call = False
         self._context = context
         self._panel = panel
         self._calls = calls
@@ -165,19 +165,18 @@ class ReviewTurns:
     async def _ask(
         self, stage: StageSpec, part: Part, limits: CallLimits, build: Callable[[], Call]
     ) -> tuple[Turn, Reply]:
-        """Raises `_Lost`. The call is built again whenever what it depends on may have changed."""
+        """Opens a turn and gets its reply, or raises `_Lost`."""
         context = self._context
-        async with self._pool.place_for(build(), limits):
-            call = build()
+        async with self._pool.place_for(build, limits) as call:
             self._check_terms(call, limits)
             turn = self._open(stage, call.role, part)
             if stage is FIRST_LOOK and await self._use_tools(turn, call, limits):
-                call = build()
+                call = build()  # with the tools' results in it
             try:
                 return turn, await context.call(replace(call, turn=turn.id), limits)
             except ModelError as error:
                 context.record(TurnLost(turn, str(error)))
-                self.last_error = error
+                self.has_failed_call = True
                 if error.code == "deadline":
                     raise self._short_of("deadline") from error
                 raise _Lost(str(error).rstrip(".")) from error

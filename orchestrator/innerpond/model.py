@@ -325,6 +325,11 @@ class ModelError(Exception):
         self.endpoint = endpoint  # the last one tried
 
 
+def tiers_up_to(highest: Tier) -> tuple[Tier, ...]:
+    """From the smallest, and with `highest` itself."""
+    return TIERS[: TIERS.index(highest) + 1]
+
+
 def estimate_tokens(text: str) -> int:
     """A little above what common tokenizers count, in any script."""
     if text.isascii():

@@ -192,8 +192,8 @@ async def test_an_objection_in_the_last_comments_is_carried():
 def test_a_reworded_point_is_not_new_in_chinese():
     points = Points("我们应该迁移数据库吗？")
     points.add("T1", "a", 1, "迁移之后每年可以节省大量的许可费用。值班的同事都不熟悉新的数据库。")
-    assert points.read("许可费用每年都能节省很多。").novelty == 0
-    assert points.read("三月份有审计，期间不能改动基础设施。").novelty == 1
+    assert points.compare("许可费用每年都能节省很多。").novelty == 0
+    assert points.compare("三月份有审计，期间不能改动基础设施。").novelty == 1
 
 
 @on_and_off

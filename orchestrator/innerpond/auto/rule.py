@@ -49,6 +49,8 @@ def agreement_on(answer: str | None, votes: Votes) -> Agreement:
 
 
 def _lead(votes: Votes) -> int:
+    """By how many votes the commonest answer is ahead of the next."""
     counts = Counter(vote for vote in votes.values() if vote is not None)
-    first, second, *_ = *sorted(counts.values(), reverse=True), 0, 0
+    highest = sorted(counts.values(), reverse=True)
+    first, second = [*highest, 0, 0][:2]
     return first - second

@@ -77,14 +77,16 @@ class Vote:
         finished = trials.earlier_draft(context, trials.voter_role(name))
         obstacle = "" if finished else self._obstacle(name)
         if obstacle:
-            return self._go_without(name, obstacle)
+            self._go_without(name, obstacle)
+            return
         self._note_model(name)
         if finished is None:
             call = trials.vote_call(context, name)
             try:
                 finished = await trials.write_draft(context, call, self._limits_for(call))
             except ModelError as error:
-                return self._go_without(name, str(error))
+                self._go_without(name, str(error))
+                return
         self._heard[name] = await trials.read_trial(context.request, finished.text, finished.is_cut)
 
     def _obstacle(self, name: str) -> str:
@@ -131,8 +133,8 @@ class Vote:
 
     def _text_with(self, answer: str | None) -> str:
         """The decider's wording is preferred, and then that of the later voters, which are dearer."""
-        names = [name for name in (self._rule.decider, *reversed(self._rule.ask)) if name in self._heard]
-        heard = [self._heard[name] for name in names if name]
+        names = [self._rule.decider, *reversed(self._rule.ask)]
+        heard = [self._heard[name] for name in names if name and name in self._heard]
         texts = [trial.text for trial in heard if trial.text and trial.normal_form == answer]
         return min(texts, key=answers.is_broken_json, default="")
 

@@ -106,7 +106,8 @@ def _take(header: Header, line: str) -> bool:
     last_word = line.rpartition(" ")[2][:20]
     if line.startswith(("rename from ", "copy from ")):
         header.old_path = paths.unquoted(line.split(" ", 2)[2])
-        header.facts.append(f"{'renamed' if line.startswith('rename') else 'copied'} from {header.old_path}")
+        verb = "renamed" if line.startswith("rename") else "copied"
+        header.facts.append(f"{verb} from {header.old_path}")
     elif line.startswith(("rename to ", "copy to ")):
         header.path = paths.unquoted(line.split(" ", 2)[2])
     elif line.startswith("new file mode "):

@@ -16,7 +16,8 @@ def of_pair(names: str, separator: str) -> str:
     splits = [found.start() for found in re.finditer(separator, names)]
     splits.sort(key=lambda at: abs(at - len(names) // 2))
     pairs = [(unquoted(names[:at]), unquoted(names[at + len(separator) :])) for at in splits[:20]]
-    return _of_sides(*max(pairs, key=lambda pair: len(_common_ending(*pair)), default=(names, names)))
+    old, new = max(pairs, key=lambda pair: len(_common_ending(*pair)), default=(names, names))
+    return _of_sides(old, new)
 
 
 def of_plain_headers(old_header: str, new_header: str) -> str:
@@ -38,11 +39,8 @@ def unquoted(name: str) -> str:
     """Git quotes an unusual name as C does, with its bytes in octal."""
     if len(name) > 1 and name[0] == name[-1] == '"':
         with suppress(UnicodeError):
-            return (
-                codecs.decode(name[1:-1].encode(), "unicode_escape")
-                .encode("latin-1")
-                .decode(errors="backslashreplace")
-            )
+            one_byte_each = codecs.decode(name[1:-1].encode(), "unicode_escape")
+            return one_byte_each.encode("latin-1").decode(errors="backslashreplace")
     return name
 
 

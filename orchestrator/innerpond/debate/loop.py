@@ -100,7 +100,7 @@ def _note_degradation(context: DebateContext, panel: Panel, plan: Plan) -> None:
         names = dict.fromkeys(_describe(step, speaker) for step in plan.skipped for speaker in step.speakers)
         context.degrade(f"Skipped {purpose}: {', '.join(names)}.")
     if plan.step is None and plan.shape.report_share < 1:
-        context.foreseen.append(f"The {panel.style} was shortened {purpose}.")
+        context.pending_notes.append(f"The {panel.style} was shortened {purpose}.")
 
 
 def _note_short_turns(context: DebateContext, panel: Panel, plan: Plan, step: Step) -> None:

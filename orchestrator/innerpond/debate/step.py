@@ -29,9 +29,8 @@ async def run_step(context: DebateContext, panel: Panel, plan: Plan, step: Step,
     share = plan.shape.turn_share
     if _is_picked_by_moderator(panel, step) and plan.moderates:
         [scheduled] = step.speakers
-        step = step.only(
-            [replace(scheduled, role=await pick_speaker(context, panel, scheduled.role, limits))]
-        )
+        picked = await pick_speaker(context, panel, scheduled.role, limits)
+        step = step.only([replace(scheduled, role=picked)])
     await choosing.for_speakers(context, panel, step.speakers, share)
     may_need_room = not (panel.protocol.is_shuffled or _is_far_from_full(context.view(), tokens_to_come=0))
     for speaker in step.speakers:
@@ -121,7 +120,7 @@ class _Speculator:
             return
         supposed = view.supposing(spoken)
         if self._step.ends_round:
-            if context.points.read(spoken[-1].text).novelty < _FRESH:
+            if context.points.compare(spoken[-1].text).novelty < _FRESH:
                 return
             context.speculate(verdict.call_for(supposed, panel), self._plan.turn_limits)
         for call in _calls_for(context, supposed, panel, steps[0], share=1):
@@ -140,13 +139,14 @@ def _calls_for(
 
 
 def _cutoff(context: DebateContext, panel: Panel, speakers: int) -> Cutoff:
+    grace_s = panel.protocol.straggler_grace_s
+    if grace_s is None:
+        return Cutoff()
     if context.tools:  # whoever takes longest may be the one who brings evidence
         return Cutoff()
-    # On a CPU the speakers share one engine, and the last is not slow but only last.
-    grace_s = panel.protocol.straggler_grace_s
-    if grace_s is not None and panel.profile.runs_side_calls:
-        return Cutoff(speakers, grace_s)
-    return Cutoff()
+    if not panel.profile.runs_side_calls:  # the speakers share one engine, so the last is not slow
+        return Cutoff()
+    return Cutoff(speakers, grace_s)
 
 
 def _is_picked_by_moderator(panel: Panel, step: Step) -> bool:

@@ -40,7 +40,8 @@ class Cutoff:
 
     def note_done(self, has_finished: bool) -> None:
         self._speaking -= 1
-        self._finished += has_finished
+        if has_finished:
+            self._finished += 1
         if self._speaking == 1 and self._finished >= _LEAST_FINISHED:
             self._others_done_at = self._now()
             for timeout, is_draft in self._timeouts.items():

@@ -72,7 +72,7 @@ def with_tools(context: DebateContext, call: Call, limits: CallLimits) -> Call |
     )
     offering = replace(call, tools=Tools(functions), is_one_off=True)
     order = _MAY_CALL
-    if has_a_form(call):
+    if is_constrained(call):
         order = _MAY_ONLY_CALL
         offering = replace(
             offering,
@@ -106,7 +106,7 @@ def note_failure(context: DebateContext, turn: Turn, error: ModelError) -> None:
         context.degrade(f"The speakers went on without the tools, which were refused: {error}")
 
 
-def has_a_form(call: Call) -> bool:
+def is_constrained(call: Call) -> bool:
     """A schema or a grammar would rule out tool calls, so they are asked for in a call of their own."""
     return bool(call.response_format or call.lead_ins)
 
@@ -131,28 +131,31 @@ class ToolRunner:
         tool = next((tool for tool in context.tools if tool.name == call.name), None)
         arguments = _parsed(call.arguments)
         use = ToolUse(
-            self._turn.id,
-            self._reader,
-            call.name[:64],
-            json.dumps(arguments, ensure_ascii=False, sort_keys=True),
+            turn=self._turn.id,
+            reader=self._reader,
+            tool=call.name[:64],
+            arguments=json.dumps(arguments, ensure_ascii=False, sort_keys=True),
         )
         if tool is None:
-            return context.record(ToolUsed(replace(use, arguments="{}", failure="There is no such tool.")))
-        if arguments is None:
-            failure = "Its arguments must be one short JSON object."
-            return context.record(ToolUsed(replace(use, failure=failure)))
+            context.record(ToolUsed(replace(use, arguments="{}", failure="There is no such tool.")))
+        elif arguments is None:
+            context.record(ToolUsed(replace(use, failure="Its arguments must be one short JSON object.")))
+        else:
+            async with context.tool_locks.setdefault((use.tool, use.arguments), asyncio.Lock()):
+                await self._reuse_or_buy(tool, arguments, use)
 
-        key = use.tool, use.arguments
-        async with context.tool_locks.setdefault(key, asyncio.Lock()):
-            for earlier in context.transcript.evidence.tool_uses:
-                if (earlier.tool, earlier.arguments) == key:
-                    return context.record(
-                        ToolUsed(replace(use, label=earlier.label, failure=earlier.failure))
-                    )
-            refusal = self._refusal(tool)
-            if refusal:
-                context.degrade(f"A tool call was not made, {refusal}.")
-                return context.record(ToolUsed(replace(use, failure=f"It was not called, {refusal}.")))
+    async def _reuse_or_buy(self, tool: Tool, arguments: Mapping[str, Any], use: ToolUse) -> None:
+        """A debate makes the same call only once, whoever asks for it."""
+        context = self._context
+        for earlier in context.transcript.evidence.tool_uses:
+            if (earlier.tool, earlier.arguments) == (use.tool, use.arguments):
+                context.record(ToolUsed(replace(use, label=earlier.label, failure=earlier.failure)))
+                return
+        refusal = self._refusal(tool)
+        if refusal:
+            context.degrade(f"A tool call was not made, {refusal}.")
+            context.record(ToolUsed(replace(use, failure=f"It was not called, {refusal}.")))
+        else:
             await self._buy(tool, arguments, use)
 
     def _refusal(self, tool: Tool) -> str:

@@ -40,9 +40,8 @@ async def speak(
     if quotes_turns and context_window.omits_turns(context.view().before(turn.step), panel, call):
         context.degrade(context_window.TURNS_OMITTED)
     try:
-        reason = await _TurnTaker(context, panel, plan, turn, cutoff, on_spoken).run(
-            replace(call, turn=turn.id)
-        )
+        taker = _TurnTaker(context, panel, plan, turn, cutoff, on_spoken)
+        reason = await taker.run(replace(call, turn=turn.id))
         if not reason:
             cutoff.note_done(has_finished=True)
             return
@@ -96,7 +95,9 @@ class _TurnTaker:
     async def run(self, call: Call) -> str:
         """Why the turn was ruled out for good, or "" if it stands."""
         call, said = await self._use_tools(call)
-        reason = await self._rule_on(said or await self._ask(call), may_consult=self._is_moderated)
+        if said is None:
+            said = await self._ask(call)
+        reason = await self._rule_on(said, may_consult=self._is_moderated)
         if reason:
             again = self._second_chance(call, reason)
             if again:
@@ -115,7 +116,7 @@ class _TurnTaker:
             if offering is None:
                 break
             try:
-                return call, await self._ask_with_tools(offering, is_look_up=tool_use.has_a_form(call))
+                return call, await self._ask_with_tools(offering, is_look_up=tool_use.is_constrained(call))
             except _ToolsCalled as called:
                 await runner.run(called.calls)
             view = context.view().before(self._turn.step)

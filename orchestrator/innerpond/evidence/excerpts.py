@@ -22,4 +22,9 @@ def excerpt(text: str, query: str, tokens: int) -> str:
         if tokens < 0:
             break
         kept.add(number)
-    return "".join(passages[number].text + ("" if number + 1 in kept else _GAP) for number in sorted(kept))
+    pieces = []
+    for number in sorted(kept):
+        pieces.append(passages[number].text)
+        if number + 1 not in kept:
+            pieces.append(_GAP)
+    return "".join(pieces)

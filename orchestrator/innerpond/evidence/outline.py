@@ -39,9 +39,10 @@ class Outline:
             if is_table and not line.startswith("|"):
                 is_table = False
                 self._note(place, self.title)
+            title = "" if is_code else _title_of(before, line, after)
             if line.startswith(_FENCES):
                 is_code = not is_code
-            elif not is_code and (title := _title_of(before, line, after)):
+            elif title:
                 self.title = title
                 self.section_starts.append(place)
                 self._note(place, title)

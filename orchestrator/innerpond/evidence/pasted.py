@@ -71,8 +71,12 @@ def _in_three(name: str, text: str) -> _Pasted:
     tail = text[-_chars_kept(text[-_KEPT_TOKENS * 4 :]) :]
     # Each is cut in its inner half, since the best break may come between a greeting and the question.
     half = len(head) // 2
-    head = head[: half + (_breaks(head[half:]) or [len(head)])[-1]]
-    tail = tail[(_breaks(tail[: len(tail.rstrip()) // 2]) or [0])[0] :]
+    head_breaks = _breaks(head[half:])
+    if head_breaks:
+        head = head[: half + head_breaks[-1]]
+    tail_breaks = _breaks(tail[: len(tail.rstrip()) // 2])
+    if tail_breaks:
+        tail = tail[tail_breaks[0] :]
     return _Pasted(name, head, text[len(head) : len(text) - len(tail)], tail)
 
 

@@ -12,7 +12,7 @@ from innerpond.prompting.agenda import agenda_of
 from innerpond.runtime.context import DebateContext
 from innerpond.runtime.view import DebateView
 from innerpond.text import structured
-from innerpond.text.points import SAME_POINT, Reading
+from innerpond.text.points import SAME_POINT, Comparison
 from innerpond.text.similarity import cited, likeness
 
 EMPTY = "it said nothing"
@@ -41,8 +41,8 @@ def screen(context: DebateContext, panel: Panel, finished: TurnFinished, known_p
     checks = panel.protocol.stage(finished.turn.stage).checks
     if not (checks and panel.moderation.rule_out):
         return Screening()
-    reading = context.points.read(finished.text, known_points)
-    if "repetition" in checks and reading.copied >= _MOSTLY_COPIED:
+    comparison = context.points.compare(finished.text, known_points)
+    if "repetition" in checks and comparison.copied >= _MOSTLY_COPIED:
         return Screening(reason=REPEAT)
 
     view = context.view()
@@ -50,7 +50,7 @@ def screen(context: DebateContext, panel: Panel, finished: TurnFinished, known_p
     is_suspect = False
     if "relevance" in checks:
         rulings += ["off_topic", "out_of_role"]
-        is_suspect = _seems_astray(view, panel, finished, reading)
+        is_suspect = _seems_astray(view, panel, finished, comparison)
     if "challenge" in checks and panel.moderation.challenges and panel.profile.trusts_moderator:
         rulings.append("no_challenge")
         is_suspect = is_suspect or not _cites_another_speaker(view, finished)
@@ -84,13 +84,13 @@ async def rule(context: DebateContext, call: Call, rulings: Sequence[str], limit
     return _REASONS.get(ruling, "")
 
 
-def _seems_astray(view: DebateView, panel: Panel, finished: TurnFinished, reading: Reading) -> bool:
+def _seems_astray(view: DebateView, panel: Panel, finished: TurnFinished, comparison: Comparison) -> bool:
     if not panel.profile.trusts_moderator:  # it is slow, and often wrong
         near_the_question = likeness(finished.text, view.request.question[:4000])
-        return max(reading.relevance, near_the_question) < SAME_POINT / 4
+        return max(comparison.relevance, near_the_question) < SAME_POINT / 4
     is_reply = panel.protocol.stage(finished.turn.stage).contribution == "reply"
-    is_echo = is_reply and reading.novelty < _ECHO
-    return reading.relevance < SAME_POINT or is_echo or bool(agenda_of(view, panel).dropped)
+    is_echo = is_reply and comparison.novelty < _ECHO
+    return comparison.relevance < SAME_POINT or is_echo or bool(agenda_of(view, panel).dropped)
 
 
 def _cites_another_speaker(view: DebateView, finished: TurnFinished) -> bool:

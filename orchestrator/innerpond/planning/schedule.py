@@ -77,14 +77,14 @@ def schedule(
 
 
 def remaining(panel: Panel, view: DebateView) -> list[Step]:
-    steps = _schedule_of(_Same(panel), options_of(view), tuple(view.models))[view.step + 1 :]
+    steps = _schedule_of(_PanelKey(panel), options_of(view), tuple(view.models))[view.step + 1 :]
     if any(judged.stop for judged in view.judgements):
         return [step for step in steps if step.is_closing]
     return steps
 
 
 @dataclass(frozen=True, slots=True)
-class _Same:
+class _PanelKey:
     """A panel as a cache's key. It has no hash of its own, but one debate keeps to one object."""
 
     panel: Panel
@@ -94,8 +94,8 @@ class _Same:
 
 
 @lru_cache(maxsize=512)  # it is asked for several times at every step
-def _schedule_of(same: _Same, options: tuple[str, ...], models: tuple[str, ...]) -> list[Step]:
-    return schedule(same.panel, options, models)
+def _schedule_of(key: _PanelKey, options: tuple[str, ...], models: tuple[str, ...]) -> list[Step]:
+    return schedule(key.panel, options, models)
 
 
 def unjudged_round(panel: Panel, view: DebateView) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
-from innerpond.model import TIERS, Tier
+from innerpond.model import Tier, tiers_up_to
 from innerpond.planning.schedule import Step
 from innerpond.prompting.speakers import Speaker
 from innerpond.runtime.view import DebateView
@@ -40,11 +40,11 @@ class Shape:
     def kept(self, steps: Sequence[Step], view: DebateView) -> list[Step]:
         """The steps to come, less the speakers that are given up."""
         stages = {turn.stage for turn in view.started}
+        allowed = tiers_up_to(self.turn_tier)
         kept = []
         for step in steps:
             speakers = [speaker for speaker in step.speakers if self._has_room_for(speaker, step, stages)]
             # A model above the tier is left out, since its stand-in would only repeat another speaker.
-            allowed = TIERS[: TIERS.index(self.turn_tier) + 1]
             on_tier = [speaker for speaker in speakers if view.models.get(speaker.model, "small") in allowed]
             if speakers:
                 kept.append(step.only(on_tier or speakers[:1]))

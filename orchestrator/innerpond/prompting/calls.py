@@ -47,14 +47,19 @@ LEAST_REPORT = ReportTask(share=0, turns=(), shows_evidence=False)  # whose pric
 
 
 def for_turn(view: DebateView, panel: Panel, speaker: Speaker, share: float = 1) -> Call:
-    call = _turn_call(view, panel, speaker, share)
+    """A speaker's call, with the hints by which the router keeps rivals on different models."""
+    if speaker.stage.reply_format == "answer":
+        call = _draft_call(view, panel, speaker, share)
+    else:
+        call = _turn_call(view, panel, speaker, share)
     if speaker.model:
-        # Each model reads a prompt of its own. The chair's begins as the best model's answer did, and the
-        # record's as the least model's review.
+        # Each model has a prompt of its own, and only two are worth caching. The writer's prompt will begin
+        # as the best model's answer did, and the record's as the least model's review.
         models = list(view.models)
-        is_read_again = speaker.model in (
-            models[:1] if speaker.stage.reply_format == "answer" else models[-1:]
-        )
+        if speaker.stage.reply_format == "answer":
+            is_read_again = speaker.model in models[:1]
+        else:
+            is_read_again = speaker.model in models[-1:]
         tier = view.models.get(speaker.model, call.tier)
         return replace(call, model=speaker.model, tier=tier, is_one_off=not is_read_again)
     if speaker.option or panel.roles[speaker.role].duty == "challenge":
@@ -81,9 +86,10 @@ def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
     """The call that concludes the debate, in the panel's style."""
     name, role = panel.reporter
     evidence = ""
+    citing = []
     if wanted.shows_evidence:
         evidence = readers.shown(view, readers.of_writer(view, panel, wanted.share))
-    citing = readers.how_to_cite(view, panel.profile.short_sentences) if wanted.shows_evidence else []
+        citing = readers.how_to_cite(view, panel.profile.short_sentences)
     if panel.style == "answer":
         steer = [*answering.on_using_notes(panel), *citing, wanted.steer]
         max_tokens = lengths.of_answer(view, role, wanted.share)
@@ -164,6 +170,32 @@ def least_calls(view: DebateView, panel: Panel | None) -> list[Call]:
     return least
 
 
+def _draft_call(view: DebateView, panel: Panel, speaker: Speaker, share: float) -> Call:
+    """For a speaker who writes a whole answer, and is shown no turns."""
+    role = panel.roles[speaker.role]
+    stage = speaker.stage
+    evidence = readers.shown(view, readers.of_speaker(view, panel, speaker, share))
+    citing = readers.how_to_cite(view, panel.profile.short_sentences)
+    task = prompts.stage_task(panel, stage)
+    if speaker.model in view.models:  # or a cache in front of several models could give one reply to all
+        task += f" You are adviser {list(view.models).index(speaker.model) + 1}, and work alone."
+    max_tokens = lengths.of_answer(view, role, share)
+    if stage.drafts_for_writer:  # it plays the writer, but on its own models
+        _, writer = panel.reporter
+        own = {"tier": role.tier, "least_tier": role.least_tier, "reasoning_effort": role.reasoning_effort}
+        role = writer.model_copy(update=own)
+        max_tokens = lengths.of_draft(view, role, share)
+    orders = [task, *citing, prompts.callers_tools(view.request)]
+    if view.request.tools:  # only the writer calls them
+        view = replace(view, request=replace(view.request, tools=None))
+    call = _prose_answer_call(
+        view, panel, speaker.role, role, max_tokens, steer=orders, turns=[], evidence=evidence
+    )
+    return replace(
+        call, restartable=True, effort=role.reasoning_effort, thinks_by_default=not stage.drafts_for_writer
+    )
+
+
 def _turn_call(view: DebateView, panel: Panel, speaker: Speaker, share: float) -> Call:
     name = speaker.role
     role = panel.roles[name]
@@ -171,29 +203,6 @@ def _turn_call(view: DebateView, panel: Panel, speaker: Speaker, share: float) -
     profile = panel.profile
     evidence = readers.shown(view, readers.of_speaker(view, panel, speaker, share))
     citing = readers.how_to_cite(view, profile.short_sentences)
-    if stage.reply_format == "answer":
-        task = prompts.stage_task(panel, stage)
-        if speaker.model in view.models:  # or a cache in front of several models could give one reply to all
-            task += f" You are adviser {list(view.models).index(speaker.model) + 1}, and work alone."
-        max_tokens = lengths.of_answer(view, role, share)
-        if stage.drafts_for_writer:
-            _, writer = panel.reporter
-            own = role.model_dump(include={"tier", "least_tier"}) | {
-                "reasoning_effort": role.reasoning_effort
-            }
-            role = writer.model_copy(update=own)
-            max_tokens = lengths.of_draft(view, role, share)
-        orders = [task, *citing, prompts.callers_tools(view.request)]
-        if view.request.tools:  # only the writer calls them
-            view = replace(view, request=replace(view.request, tools=None))
-        call = _prose_answer_call(view, panel, name, role, max_tokens, orders, [], evidence)
-        return replace(
-            call,
-            restartable=True,
-            effort=role.reasoning_effort,
-            thinks_by_default=not stage.drafts_for_writer,
-        )
-
     max_tokens = lengths.of_turn(view, panel, speaker, share)
     form: Mapping[str, Any] | None
     lead_ins = profile.json_lead_ins

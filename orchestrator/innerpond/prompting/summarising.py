@@ -54,7 +54,14 @@ async def _summarise(
     request = context.view().without_documents().request
     messages = prompts.messages(request, turns, prompts.summary_task(max_tokens))
     call = Call(
-        turn.id, RECORDER, messages, "small", max_tokens, temperature=0.2, is_routine=True, is_one_off=True
+        turn=turn.id,
+        role=RECORDER,
+        messages=messages,
+        tier="small",
+        max_tokens=max_tokens,
+        temperature=0.2,
+        is_routine=True,
+        is_one_off=True,
     )
     try:
         reply = await context.call(call, limits)

@@ -111,9 +111,8 @@ class ProtocolSpec:
     is_shuffled: bool = False  # each reader gets the turns in another order, with none marked as its own
     compact_rounds: int = 2
     searches: bool = False  # long files and long pasted text are searched, even if they would fit whole
-    reviews_code: bool = (
-        False  # `review/` runs its stages, on each part of the code, in place of the schedule
-    )
+    # `review/` runs its stages, on each part of the code, in place of the schedule.
+    reviews_code: bool = False
 
     def __post_init__(self) -> None:
         first_round = [stage for stage in self.stages if 1 in stage.rounds]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from typing import Self, TypeVar, cast
 
-from innerpond.quoting import finding
+from innerpond.quoting import lookup
 from innerpond.quoting.spans import Citation, LineStart, Piece, Quotation, pieces
 from innerpond.runtime.context import DebateContext
 from innerpond.sources import Cited, Source, cited_sources, labels_in
@@ -69,7 +69,10 @@ class QuoteCheck:
         """Of an unfinished text, as much as is safe to send."""
         if not self.is_on:
             return text
-        written, checked = self._lines if text.startswith(self._lines[0]) else ("", "")
+        written, checked = self._lines
+        if not text.startswith(written):  # it is another text
+            written = ""
+            checked = ""
         for piece in pieces(text, is_whole, at=len(written)):
             if not isinstance(piece, LineStart):
                 checked += self._verdict(piece)
@@ -136,7 +139,7 @@ class QuoteCheck:
         if not (is_long or after) or not any(character.isalnum() for character in quotation.words):
             return quotation.marked + quotation.gap + self._true_labels(quotation.citation)
 
-        found = finding.in_sources(quotation.words, self._sources(), [*after, *before])
+        found = lookup.in_sources(quotation.words, self._sources(), [*after, *before])
         if found:
             self._quotes.setdefault(found.label, found.quote)
             citation = self._true_labels(quotation.citation)
@@ -158,7 +161,7 @@ class QuoteCheck:
         conversation = [request.system, request.question, *(memory.text for memory in request.recalled)]
         conversation += [earlier.text for earlier in (*request.history, *request.since)]
         conversation += [file.name for file in transcript.evidence.files]
-        if finding.is_in(quotation.words, "\n\n".join(conversation)):
+        if lookup.is_in(quotation.words, "\n\n".join(conversation)):
             return True
         if is_attributed:
             return False
@@ -169,7 +172,7 @@ class QuoteCheck:
         said = [turn.option for turn in transcript.started]
         if self._may_quote_turns:
             said += [finished.text for finished in transcript.spoken]
-        return finding.is_in(quotation.words, "\n\n".join(said))
+        return lookup.is_in(quotation.words, "\n\n".join(said))
 
 
 class CheckedStream:

@@ -50,11 +50,12 @@ def gaps_agree(ours: Mapping[int, Gap], theirs: Mapping[int, Gap]) -> bool:
     """Spacing and punctuation may differ, except where they make or unmake a negation."""
     for place in ours.keys() | theirs.keys():
         gap = ours.get(place) or theirs[place]
-        texts = [gaps[place].text if place in gaps else "" for gaps in (ours, theirs)]
-        if texts[0] == texts[1]:
+        our_text = ours[place].text if place in ours else ""
+        their_text = theirs[place].text if place in theirs else ""
+        if our_text == their_text:
             continue
-        pauses = [_PAUSE.search(text) is not None for text in texts]
-        if pauses[0] != pauses[1] and negation.denies_what_follows(gap.left[-_CONTEXT_CHARS:]):
+        differs_in_a_pause = bool(_PAUSE.search(our_text)) != bool(_PAUSE.search(their_text))
+        if differs_in_a_pause and negation.denies_what_follows(gap.left[-_CONTEXT_CHARS:]):
             return False  # "No, more" and "No more"
         is_joined_once = (place in ours) != (place in theirs)
         if is_joined_once and not _HYPHEN.fullmatch(gap.text) and negation.space_matters(gap.left, gap.right):

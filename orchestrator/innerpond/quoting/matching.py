@@ -31,7 +31,7 @@ _CLOSING = ".,;:!?)]\"'"
 class _Match(NamedTuple):
     """Where one part of a quotation is in its source."""
 
-    bones_end: int
+    content_end: int
     start: int  # in the folded text
     end: int
 
@@ -49,7 +49,8 @@ class Quotable:
         tries = 1 + _EFFORT // (len(quotation) + _EFFORT_PER_TRY)
         for parts in _readings(quotation):
             for source in self._sources():
-                if matches := _locate(source, parts, tries):
+                matches = _locate(source, parts, tries)
+                if matches:
                     words = [_words(source, *pair) for pair in zip(matches, parts, strict=True)]
                     return _tidied(" … ".join(words), quotation)
         return None
@@ -74,18 +75,19 @@ def _in_place_of_aside(aside: re.Match[str]) -> str:
 def _readings(quotation: str) -> Iterator[list[Skeleton]]:
     """The quotation whole, since its dots may be the source's own, and then in parts."""
     whole = Skeleton(quotation)
-    if not whole.bones:
+    if not whole.content:
         return
     yield [whole]
     pieces = _ELLIPSIS.split(quotation)
     if 1 < len(pieces) <= _MOST_PARTS:
         parts = [Skeleton(piece.strip()) for piece in pieces]
-        if parts := [part for part in parts if part.bones]:
+        parts = [part for part in parts if part.content]
+        if parts:
             yield parts
 
 
 def _locate(source: Skeleton, parts: Sequence[Skeleton], tries: int) -> list[_Match] | None:
-    for first in _matches(source, parts[0], 0, len(source.bones), 1 + tries // len(parts) ** 2):
+    for first in _matches(source, parts[0], 0, len(source.content), 1 + tries // len(parts) ** 2):
         matches = [first]
         for part in parts[1:]:
             following = _match_after(source, part, matches[-1])
@@ -98,8 +100,8 @@ def _locate(source: Skeleton, parts: Sequence[Skeleton], tries: int) -> list[_Ma
 
 
 def _match_after(source: Skeleton, part: Skeleton, previous: _Match) -> _Match | None:
-    latest = previous.bones_end + faithfulness.MOST_OMITTED_CHARS
-    for match in _matches(source, part, previous.bones_end, latest, _LATER_PART_TRIES):
+    latest = previous.content_end + faithfulness.MOST_OMITTED_CHARS
+    for match in _matches(source, part, previous.content_end, latest, _LATER_PART_TRIES):
         omitted = source.folded[previous.end : match.start]
         if faithfulness.may_be_left_out(omitted, source.folded[match.start : match.end]):
             return match
@@ -107,9 +109,9 @@ def _match_after(source: Skeleton, part: Skeleton, previous: _Match) -> _Match |
 
 
 def _matches(source: Skeleton, part: Skeleton, earliest: int, latest: int, tries: int) -> Iterator[_Match]:
-    size = len(part.bones)
+    size = len(part.content)
     for _ in range(tries):
-        at = source.bones.find(part.bones, earliest, latest + size)
+        at = source.content.find(part.content, earliest, latest + size)
         if at < 0:
             return
         earliest = at + 1
@@ -122,8 +124,9 @@ def _matches(source: Skeleton, part: Skeleton, earliest: int, latest: int, tries
 
 def _words(source: Skeleton, match: _Match, part: Skeleton) -> str:
     """With the punctuation at either end that both the source and the quotation have."""
-    start, end = match.start, match.end
-    part_start, part_end = part.folded_span(0, len(part.bones))
+    start = match.start
+    end = match.end
+    part_start, part_end = part.folded_span(0, len(part.content))
     opening = part.folded[part_start - 1 : part_start] if part_start else ""
     if opening in _OPENING and source.folded.endswith(opening, 0, start):
         start -= len(opening)

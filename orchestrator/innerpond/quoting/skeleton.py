@@ -56,11 +56,11 @@ class Skeleton:
             else:
                 self._pieces.append(found[0])
                 self._spans.append(found.span())
-        self.bones = "".join(self._pieces)
-        self._starts = list(accumulate(map(len, self._pieces), initial=0))  # of each piece, in the bones
+        self.content = "".join(self._pieces)
+        self._starts = list(accumulate(map(len, self._pieces), initial=0))  # of each piece, in the content
 
     def folded_span(self, start: int, end: int) -> tuple[int, int]:
-        """Where a stretch of the bones is in the folded text."""
+        """Where a stretch of the content is in the folded text."""
         first = bisect_right(self._starts, start) - 1
         last = bisect_left(self._starts, end) - 1
         folded_start, _ = self._spans[first]
@@ -76,7 +76,7 @@ class Skeleton:
         return self._text[first : last + 1].replace(_EXPONENT_MARK, "")
 
     def gaps(self, start: int, end: int) -> dict[int, Gap]:
-        """Those inside a stretch of the bones, by their distance from its start."""
+        """Those inside a stretch of the content, by their distance from its start."""
         gaps = {}
         for piece in range(bisect_right(self._starts, start), bisect_left(self._starts, end)):
             between = self.folded[self._spans[piece - 1][1] : self._spans[piece][0]]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from innerpond.sources import SOURCE_CITATION
 
@@ -86,7 +86,8 @@ def pieces(text: str, is_whole: bool, at: int = 0) -> Iterator[Piece | LineStart
 
 
 def _plain(text: str, start: int, end: int, is_decided: bool) -> Iterator[str | LineStart]:
-    if last_line := text.rfind("\n", start, end) + 1:
+    last_line = text.rfind("\n", start, end) + 1
+    if last_line:
         yield text[start:last_line]
         yield LineStart(last_line)
         start = last_line
@@ -141,18 +142,23 @@ def _read_block(text: str, marker: re.Match[str], line_end: int) -> tuple[list[P
     if _NOT_A_BARE_QUOTATION.match(line):
         return [marker[0]], marker.end()
     cited = _BLOCK_CITATION.search(line, max(len(line) - 160, 0))
-    words, citation = (line[: cited.start()], cited[1]) if cited else (line, "")
-    quotation = Quotation(words, words, _before(text, marker.start()), citation=citation)
+    words = line
+    citation = ""
+    if cited:
+        words = line[: cited.start()]
+        citation = cited[1]
+    quotation = Quotation(words, marked=words, before=_before(text, marker.start()), citation=citation)
     return [marker[0], quotation], marker.end() + len(words) + len(citation)
 
 
 def _with_citation(text: str, words: str, start: int, end: int, is_whole: bool) -> tuple[list[Piece], int]:
     if not is_whole and _CITATION_MAY_FOLLOW.fullmatch(text, end):
         raise _Undecided
+    quotation = Quotation(words, marked=text[start:end], before=_before(text, start))
     cited = _CITATION_AFTER.match(text, end)
     if cited:
-        return [Quotation(words, text[start:end], _before(text, start), cited[1], cited[2])], cited.end()
-    return [Quotation(words, text[start:end], _before(text, start))], end
+        return [replace(quotation, gap=cited[1], citation=cited[2])], cited.end()
+    return [quotation], end
 
 
 def _before(text: str, start: int) -> str:

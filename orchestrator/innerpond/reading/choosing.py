@@ -72,12 +72,13 @@ def _weigh_what_was_read(view: DebateView, reader: Reader, scores: defaultdict[P
     """What turns have cited is there to be checked. A later speaker gains less from what nobody used."""
     cited = Counter(cite.label for finished in view.spoken for cite in finished.cites)
     is_later_speaker = reader.key != readers.WRITER and view.rounds > 0
+    cited_weight = _CITED_WEIGHT / 2 if is_later_speaker else _CITED_WEIGHT
     for label, source in view.evidence.sources.items():
         if source.place is None:
             continue
         place = Place(*source.place)
         if cited[label]:
-            scores[place] += _CITED_WEIGHT * (cited[label] ** 0.5) / (2 if is_later_speaker else 1)
+            scores[place] += cited_weight * cited[label] ** 0.5
         elif is_later_speaker and place in scores:
             scores[place] *= _ALREADY_READ
 

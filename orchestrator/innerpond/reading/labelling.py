@@ -11,7 +11,14 @@ from innerpond.sources import Source
 def source_at(library: Library, place: Place, label: str) -> Source:
     file = library.files[place.file]
     passage = file.passages[place.passage]
-    return Source(label, passage.text, file.name, passage.page, passage.heading, (place.file, place.passage))
+    return Source(
+        label=label,
+        text=passage.text,
+        file=file.name,
+        page=passage.page,
+        heading=passage.heading,
+        place=(place.file, place.passage),
+    )
 
 
 def reading(context: DebateContext, library: Library, reader: str, places: Iterable[Place]) -> SourcesRead:

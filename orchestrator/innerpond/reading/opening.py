@@ -28,6 +28,9 @@ _TIME_FOR_PARTS = 0.5
 _TIME_FOR_THE_LIBRARIAN = 0.1
 _LONGEST_LIBRARIAN_S = 10.0
 
+# Whether the work still fits its terms, given a view with the files in it and whether they are short.
+_FitsWhole = Callable[[DebateView, bool], bool]
+
 
 def set_pasted_aside(context: DebateContext, panel: Panel | None) -> None:
     context.request = with_pasted_aside(context, panel)
@@ -72,7 +75,7 @@ async def _open(
     context: DebateContext,
     panel: Panel | None,
     profile: Profile,
-    fits: Callable[[DebateView, bool], bool],
+    fits: _FitsWhole,
     searches_long: bool,
 ) -> None:
     """A debate that is resumed goes on in the way that it began."""
@@ -81,25 +84,7 @@ async def _open(
         return
     context.request = _without_old_citations(context.request)
     if context.transcript.evidence.method is None:
-        files = tuple(
-            OpenedFile(file.name, file.tokens) for file in library.files[: len(context.request.files)]
-        )
-        tokens = sum(file.tokens + fencing.size(file.name) for file in files)
-        is_short = tokens <= SHORT_TOKENS * profile.reading_share
-        is_wanted_whole = is_short or not searches_long
-        whole = (
-            _whole(context, library) if is_wanted_whole and tokens < context.model.context_window() else None
-        )
-        if whole and fits(_supposing(context, whole), is_short):
-            context.record(whole)
-            context.record(FilesOpened(files, "whole"))
-        else:
-            if is_wanted_whole:
-                context.degrade(
-                    "The files were searched, since they do not fit the context window or the terms whole."
-                )
-            plan = await _plan(context, library, panel, profile)
-            context.record(FilesOpened(files, "in_parts" if plan.needs_whole else "searched", plan.searches))
+        await _choose_method(context, library, panel, profile, fits, searches_long)
 
     evidence = context.transcript.evidence
     if evidence.method == "whole":
@@ -108,6 +93,31 @@ async def _open(
     elif evidence.method == "in_parts" and not (evidence.noted or context.transcript.started):
         limits = _limits(context, panel, context.model.seconds_left * _TIME_FOR_PARTS)
         await PartReader(context, library, profile, limits).run()
+
+
+async def _choose_method(
+    context: DebateContext,
+    library: Library,
+    panel: Panel | None,
+    profile: Profile,
+    fits: _FitsWhole,
+    searches_long: bool,
+) -> None:
+    files = tuple(OpenedFile(file.name, file.tokens) for file in library.files[: len(context.request.files)])
+    tokens = sum(file.tokens + fencing.size(file.name) for file in files)
+    is_short = tokens <= SHORT_TOKENS * profile.reading_share
+    if is_short or not searches_long:
+        if tokens < context.model.context_window():
+            whole = _whole(context, library)
+            if fits(_supposing(context, whole), is_short):
+                context.record(whole)
+                context.record(FilesOpened(files, "whole"))
+                return
+        context.degrade(
+            "The files were searched, since they do not fit the context window or the terms whole."
+        )
+    plan = await _plan(context, library, panel, profile)
+    context.record(FilesOpened(files, "in_parts" if plan.needs_whole else "searched", plan.searches))
 
 
 def _whole(context: DebateContext, library: Library) -> SourcesRead:
@@ -138,10 +148,9 @@ def _limits(context: DebateContext, panel: Panel | None, seconds: float) -> Call
 
 def _without_old_citations(request: Request) -> Request:
     """An earlier answer's [S2] would be taken for this one's."""
-    history = tuple(
-        replace(earlier, text=SOURCE_CITATION.sub("", earlier.text))
-        if earlier.role == "assistant"
-        else earlier
-        for earlier in request.history
-    )
-    return replace(request, history=history)
+    history = []
+    for earlier in request.history:
+        if earlier.role == "assistant":
+            earlier = replace(earlier, text=SOURCE_CITATION.sub("", earlier.text))
+        history.append(earlier)
+    return replace(request, history=tuple(history))

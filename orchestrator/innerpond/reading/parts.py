@@ -142,11 +142,11 @@ class PartReader:
         prompt = f"{fencing.fenced(entries)}{message_of(context.request)}\n\n{task}"
         messages = Message("system", (_RULES,)), Message("user", (prompt,))
         call = Call(
-            READING_TURN,
-            READER,
-            messages,
-            "small",
-            max_tokens,
+            turn=READING_TURN,
+            role=READER,
+            messages=messages,
+            tier="small",
+            max_tokens=max_tokens,
             temperature=0.2,
             is_routine=True,
             is_one_off=True,
@@ -167,7 +167,8 @@ class PartReader:
         return "\n".join(f"{self._title(note)}: {note.text[: int(len(note.text) * kept)]}" for note in notes)
 
     def _title(self, note: _Note) -> str:
-        first, last = (labelling.source_at(self._library, note.places[end], "") for end in (0, -1))
+        first = labelling.source_at(self._library, note.places[0], label="")
+        last = labelling.source_at(self._library, note.places[-1], label="")
         if first.file != last.file:
             return f"From {first.file} to {last.file}"
         return f"{first.file}, pages {first.page} to {last.page}" if first.page else first.file

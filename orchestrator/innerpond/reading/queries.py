@@ -79,11 +79,10 @@ def _in_message(message: str) -> list[Query]:
     head = ends[0][:_MOST_CHARS].strip()
     tail = ends[-1][-_MOST_CHARS:].strip()
     outermost = [head.partition("\n\n")[0], tail.rpartition("\n\n")[2]]
-    asks = [
-        _SENTENCE_BREAK.split(question)[-1]
-        for text in (outermost if any(map(_QUESTION.search, outermost)) else (head, tail))
-        for question in _QUESTION.findall(text)
-    ]
+    questions = _QUESTION.findall(outermost[0]) + _QUESTION.findall(outermost[1])
+    if not questions:
+        questions = _QUESTION.findall(head) + _QUESTION.findall(tail)
+    asks = [_SENTENCE_BREAK.split(question)[-1] for question in questions]
     if asks:
         return _each(asks, 1) + _each(outermost, 0.3)
     # An order to the panel is likely to be the shorter of the two.

@@ -5,7 +5,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from innerpond.events import Advised, AnswerText, DebateCompleted, TurnFinished, TurnLost
-from innerpond.model import NO_LIMITS, TIERS, Call, CallLimits, ModelError, Tier, ToolCall, estimate_tokens
+from innerpond.model import (
+    NO_LIMITS,
+    Call,
+    CallLimits,
+    ModelError,
+    Tier,
+    ToolCall,
+    estimate_tokens,
+    tiers_up_to,
+)
 from innerpond.panels.schema import Panel
 from innerpond.prompting import answering, calls, prompts, readers
 from innerpond.protocols.spec import ANSWER
@@ -22,7 +31,8 @@ from innerpond.text import json_validation
 
 ATTEMPTS = 3
 _SHORTER = 0.9
-NO_EVIDENCE = "There was no room or money to show the writer the sources."
+_NO_EVIDENCE = "There was no room or money to show the writer the sources."
+_NO_ADVICE = "There was no room or money for the panel's advice."
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,15 +61,11 @@ async def answer_directly(
 async def answer_on_advice(context: DebateContext, panel: Panel, advice: Advised) -> DebateCompleted:
     """The caller's tools have replied, so the writer goes on with what the panel told it before."""
     await open_for_debate(context, panel)
+    advised = calls.for_advised_answer(context.view(), panel, advice.parts)
+    unadvised = calls.for_advised_answer(context.view(), panel, ())
     options = [
-        Option(call, [calls.shortest(call)], note=note)
-        for call, note in (
-            (calls.for_advised_answer(context.view(), panel, advice.parts), ""),
-            (
-                calls.for_advised_answer(context.view(), panel, ()),
-                "There was no room or money for the panel's advice.",
-            ),
-        )
+        Option(advised, [calls.shortest(advised)]),
+        Option(unadvised, [calls.shortest(unadvised)], note=_NO_ADVICE),
     ]
     call = first_affordable(context, options).value
     return _completed(await write_answer(context, call, NO_LIMITS))
@@ -70,11 +76,18 @@ def record_advice(context: DebateContext, call: Call) -> None:
         context.record(Advised(answering.advice_in(call)))
 
 
+def no_evidence_note(view: DebateView) -> str:
+    """What to say of a writer that is shown no sources. Files that are read whole are in every prompt."""
+    if view.evidence.sources and not view.request.documents:
+        return _NO_EVIDENCE
+    return ""
+
+
 def _fewer_passages(view: DebateView, tier: Tier, default_tokens: int) -> Iterator[Option[Call]]:
     for share, note in (
         (1, ""),
         (0.3, "Fewer passages were read, to stay within the cost cap."),
-        (0, NO_EVIDENCE),
+        (0, _NO_EVIDENCE),
     ):
         call = calls.for_direct_answer(view, tier, default_tokens, reading_share=share)
         yield Option(call, [calls.shortest(call)], note=note)
@@ -97,6 +110,7 @@ async def write_answer(
     citations: Citations | None = None,
     wants_prose: bool = False,
 ) -> TurnFinished:
+    """Sends the answer to the user and records its turn. `wanted` is shrunk until it can be afforded."""
     finished = context.transcript.concluded.get(ANSWER)
     if finished:  # just before an interruption
         context.record(AnswerText(finished.text))
@@ -112,28 +126,23 @@ async def write_answer(
             stream = AnswerStream(context)
             outcome = await _write_checked(context, call, affordable.limits, stream, quotes)
         else:
-            stream = AnswerStream(context, citations, wants_prose, quotes)
-            outcome = await _write_streamed(context, call, affordable.limits, stream)
-            if stream.awaits_prose and not outcome.tool_calls:
-                # A broken model, or a terse one. Its reply stands unless another does better.
-                second = AnswerStream(context, citations, awaits_prose=True, quotes=quotes)
-                elsewhere = replace(call, avoid=frozenset({outcome.endpoint}))
-                with suppress(ModelError):
-                    second_outcome = await _write_streamed(context, elsewhere, affordable.limits, second)
-                    if not second.awaits_prose:
-                        stream, outcome = second, second_outcome
+            stream, outcome = await _write_text(
+                context, call, affordable.limits, citations, wants_prose, quotes
+            )
     except ModelError as error:
-        if error.code == "rejected" and call.tools and call.tools.are_optional and not context.request.since:
+        if error.code != "rejected":
+            raise
+        if call.tools and call.tools.are_optional and not context.request.since:
             context.record(TurnLost(turn, str(error)))
             context.degrade(f"The tools on offer were not used: {error}")
             return await write_answer(context, replace(wanted, tools=None), limits, citations, wants_prose)
-        if error.code == "rejected" and call.response_format:
+        if call.response_format:
             raise ModelError(str(error), "invalid_response_format") from error
-        if error.code == "rejected" and call.tools:
+        if call.tools:
             raise ModelError(str(error), "invalid_tools") from error
         raise
 
-    context.confirm_foreseen()
+    context.confirm_pending_notes()
     if outcome.is_cut and not outcome.was_interrupted and call.max_tokens < wanted.max_tokens:
         context.degrade("The answer was cut short to stay within the cost cap.")
     is_at_callers_limit = outcome.is_cut and context.request.max_tokens is not None
@@ -164,7 +173,7 @@ def _shorter_then_cheaper(call: Call, limits: CallLimits) -> Iterator[Option[Cal
     lengths = [call.max_tokens]
     while lengths[-1] > least_tokens:
         lengths.append(max(int(lengths[-1] * _SHORTER), least_tokens))
-    for tier in reversed(TIERS[: TIERS.index(limits.most_tier) + 1]):
+    for tier in reversed(tiers_up_to(limits.most_tier)):
         for max_tokens in lengths:
             shorter = replace(call, max_tokens=max_tokens)
             yield Option(shorter, [shorter], replace(limits, most_tier=tier), keeps_tier=True)
@@ -189,6 +198,28 @@ async def _write_checked(
         messages = first.messages + prompts.correction(reply.text, fault, form)
         call = replace(call, messages=messages, avoid=call.avoid | {reply.endpoint})
     raise ModelError(f"no answer followed `response_format`: {fault}.", "invalid_answer")
+
+
+async def _write_text(
+    context: DebateContext,
+    call: Call,
+    limits: CallLimits,
+    citations: Citations | None,
+    wants_prose: bool,
+    quotes: QuoteCheck,
+) -> tuple[AnswerStream, _Outcome]:
+    """Streams an answer. If prose is wanted and none comes, another endpoint gets one try."""
+    stream = AnswerStream(context, citations, wants_prose, quotes)
+    outcome = await _write_streamed(context, call, limits, stream)
+    if stream.awaits_prose and not outcome.tool_calls:
+        # A broken model, or a terse one. Its reply stands unless another does better.
+        second = AnswerStream(context, citations, awaits_prose=True, quotes=quotes)
+        elsewhere = replace(call, avoid=frozenset({outcome.endpoint}))
+        with suppress(ModelError):
+            second_outcome = await _write_streamed(context, elsewhere, limits, second)
+            if not second.awaits_prose:
+                return second, second_outcome
+    return stream, outcome
 
 
 async def _write_streamed(

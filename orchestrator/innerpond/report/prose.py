@@ -15,8 +15,8 @@ from innerpond.prompting.lengths import LEAST_ANSWER_TOKENS
 from innerpond.prompting.summarising import make_room
 from innerpond.protocols.spec import ANSWER
 from innerpond.reading import choosing
-from innerpond.report import drafts
-from innerpond.report.answer import NO_EVIDENCE, record_advice, write_answer
+from innerpond.report import best_draft
+from innerpond.report.answer import no_evidence_note, record_advice, write_answer
 from innerpond.report.answer_stream import AnswerStream
 from innerpond.report.citations import NoLabels
 from innerpond.report.dissent import frame_for
@@ -43,7 +43,7 @@ async def conclude_in_prose(
     report = None
     if not answer.tool_calls:  # or there is no answer yet to put on record
         report = await write_record(context, panel, frame_for(context, panel), answer.text)
-    return Conclusion(answer.text, report, "length" if answer.is_cut else "stop", answer.tool_calls)
+    return Conclusion.of(answer, report)
 
 
 async def _judge(context: DebateContext, panel: Panel, plan: Plan, round: int) -> None:
@@ -56,9 +56,9 @@ async def _answer(context: DebateContext, panel: Panel, plan: Plan, frame: Frame
     is_decided = "recommendation" in frame.carried  # since the drafts were written
     draft = None
     if not (is_decided or context.request.tools):  # a draft could call no tools
-        draft = await drafts.best(context, panel)
+        draft = await best_draft.choose(context, panel)
     if ANSWER not in context.transcript.concluded:
-        if draft and drafts.beats_the_writer(context, panel, plan, draft):
+        if draft and best_draft.beats_the_writer(context, panel, plan, draft):
             return _adopt(context, panel, draft, "there was not the money or the time to amend it.")
         await choosing.for_writer(context, readers.of_writer(context.view(), panel, task.share))
         await make_room(context, calls.for_report(context.view(), panel, task), plan.turn_limits)
@@ -94,9 +94,7 @@ def _options(view: DebateView, panel: Panel, plan: Plan, task: ReportTask) -> It
     turns = context_window.visible_to(view, panel, name, role.hears)
     for dropped in range(1, len(turns) + 1):
         yield option(replace(task, share=0, turns=turns[dropped:]), context_window.TURNS_OMITTED)
-    yield option(
-        calls.LEAST_REPORT, NO_EVIDENCE if view.evidence.sources and not view.request.documents else ""
-    )
+    yield option(calls.LEAST_REPORT, no_evidence_note(view))
 
 
 def _steer(frame: Frame) -> str:

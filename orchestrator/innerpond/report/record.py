@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import dropwhile
+from itertools import dropwhile, zip_longest
 from typing import Any
 
 from innerpond.events import Turn, TurnFinished
@@ -74,8 +74,8 @@ async def write_record(context: DebateContext, panel: Panel, frame: Frame, answe
             content[section.key] = rows
     content |= known
     if options:
-        verdicts = [row[0] for row in content.get(_VERDICTS.key, [])] + [""] * len(options)
-        content[OPTIONS.key] = [[option, verdict] for option, verdict in zip(options, verdicts, strict=False)]
+        verdicts = [row[0] for row in content.get(_VERDICTS.key, [])][: len(options)]
+        content[OPTIONS.key] = [list(row) for row in zip_longest(options, verdicts, fillvalue="")]
 
     report = replace(to_report(content), escalation=frame.escalation)
     shown = [section for section in RECORD_SECTIONS if content.get(section.key)]

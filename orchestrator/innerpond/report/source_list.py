@@ -20,9 +20,9 @@ def is_wanted(request: Request) -> bool:
 
 def source_list(request: Request, evidence: Evidence, answer: str) -> str:
     """With the blank line before it. Empty if the answer cites nothing, or has a form of the caller's."""
-    labels = (
-        [label for label in cited_sources(answer) if label in evidence.sources] if evidence.sources else []
-    )
+    if not evidence.sources:
+        return ""
+    labels = [label for label in cited_sources(answer) if label in evidence.sources]
     if not (labels and is_wanted(request)):
         return ""
     heading, on_page, from_tool = _WORDS.get(language_of(request.question), _WORDS["en"])

@@ -16,7 +16,7 @@ from innerpond.prompting.summarising import make_room
 from innerpond.protocols.spec import REPORT
 from innerpond.quoting.check import CheckedStream, QuoteCheck
 from innerpond.reading import choosing
-from innerpond.report.answer import ATTEMPTS, NO_EVIDENCE, record_advice, write_answer
+from innerpond.report.answer import ATTEMPTS, no_evidence_note, record_advice, write_answer
 from innerpond.report.answer_stream import AnswerStream
 from innerpond.report.citations import Citations
 from innerpond.report.dissent import frame_for
@@ -40,6 +40,10 @@ class Conclusion:
     report: Report | None
     finish_reason: Finish
     tool_calls: tuple[ToolCall, ...] = ()
+
+    @classmethod
+    def of(cls, answer: TurnFinished, report: Report | None) -> "Conclusion":
+        return cls(answer.text, report, "length" if answer.is_cut else "stop", answer.tool_calls)
 
 
 async def conclude(
@@ -71,7 +75,7 @@ async def conclude(
     call = first_affordable(context, sources).value
     record_advice(context, call)
     answer = await write_answer(context, call, limits, citations)
-    return Conclusion(answer.text, report, "length" if answer.is_cut else "stop", answer.tool_calls)
+    return Conclusion.of(answer, report)
 
 
 def _answer_sources(
@@ -121,21 +125,13 @@ class _ReportTurn:
         if not has_report:
             raise self._failure
 
-        context.confirm_foreseen()
+        context.confirm_pending_notes()
         self._send(draft.close())
         self._publish(self._checked.close())
         self._quotes.note_removed("the writer")
         if self._quotes.removed:
             context.model.rate(self._name, self._endpoint, is_good=False)
-        if draft.is_prose:
-            context.degrade("The report is plain text: its model did not follow the schema for the sections.")
-        elif draft.wanted:
-            missing = ", ".join(section.key for section in draft.wanted)
-            context.degrade(f"The report is incomplete in: {missing}.")
-        if self._is_cut and self._failure.code == "deadline":
-            context.degrade("The report was cut short by the deadline.")
-        elif self._is_cut:
-            context.degrade("The report was cut short.")
+        self._note_degradation()
         framing = framing_of(context.view())
         options = tuple(WeighedOption(option, verdict="") for option in framing.options)
         report = replace(draft.report, options=options, missing_facts=framing.missing_facts)
@@ -147,6 +143,19 @@ class _ReportTurn:
         )
         context.record(finished)
         return finished
+
+    def _note_degradation(self) -> None:
+        context = self._context
+        draft = self._draft
+        if draft.is_prose:
+            context.degrade("The report is plain text: its model did not follow the schema for the sections.")
+        elif draft.wanted:
+            missing = ", ".join(section.key for section in draft.wanted)
+            context.degrade(f"The report is incomplete in: {missing}.")
+        if self._is_cut and self._failure.code == "deadline":
+            context.degrade("The report was cut short by the deadline.")
+        elif self._is_cut:
+            context.degrade("The report was cut short.")
 
     async def _judge(self, round: int) -> None:
         if not round:
@@ -188,7 +197,7 @@ class _ReportTurn:
         view = self._context.view()
         call = first_affordable(self._context, self._options(view, as_prose)).value
         if context_window.omits_turns(view, self._panel, call):
-            self._context.foreseen.append(context_window.TURNS_OMITTED)
+            self._context.pending_notes.append(context_window.TURNS_OMITTED)
         return call
 
     def _options(self, view: DebateView, as_prose: bool) -> Iterator[Option[Call]]:
@@ -212,8 +221,7 @@ class _ReportTurn:
             yield option(task, note="The report was shortened to fit.")
         for dropped in range(1, len(turns) + 1):
             yield option(replace(task, turns=turns[dropped:]))
-        note = NO_EVIDENCE if view.evidence.sources and not view.request.documents else ""
-        yield option(replace(task, turns=[], steer="", shows_evidence=False), note)
+        yield option(replace(task, turns=[], steer="", shows_evidence=False), no_evidence_note(view))
 
     def _feed(self, text: str) -> None:
         self._send(self._draft.feed(text))

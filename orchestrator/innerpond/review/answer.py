@@ -38,7 +38,7 @@ async def give(context: DebateContext, panel: Panel, report: Report, text: str) 
         call = first_affordable(context, [Option(call, [calls.shortest(call)]) for call in drawn]).value
         record_advice(context, call)
         answer = await write_answer(context, call, NO_LIMITS)
-        return Conclusion(answer.text, report, "length" if answer.is_cut else "stop", answer.tool_calls)
+        return Conclusion.of(answer, report)
 
     tokens = estimate_tokens(text)
     allowed = min(context.request.max_tokens or tokens, tokens)

@@ -127,7 +127,8 @@ def _add(threads: list[Thread], remark: Remark, of_its_turn: Sequence[Finding]) 
 
 def _is_same_fault(thread: Thread, remark: Remark, of_its_turn: Sequence[Finding]) -> bool:
     """For a finding on another line. A reviewer who names both lines means two faults, however alike."""
-    place, finding = thread.place, remark.finding
+    place = thread.place
+    finding = remark.finding
     if abs(place.line - finding.line) > _NEAR_LINES or remark.turn.role in thread.reviewers:
         return False
     if any((other.file, other.line) == (place.file, place.line) for other in of_its_turn):

@@ -26,7 +26,7 @@ def first_affordable(context: DebateContext, options: Iterable[Option[T]]) -> Op
     """The last option is the last resort, and is returned even if it does not fit."""
     for option in options:
         if option.note:
-            context.foreseen.append(option.note)
+            context.pending_notes.append(option.note)
         if not has_room(context.model, option.calls):
             continue
         if _has_money_for(context, option):

@@ -60,7 +60,7 @@ class DebateContext:
     was_limited_by_cap: bool = False  # something was given up for want of money
     speculations: list[SpeculativeCall] = field(default_factory=list)
     stored_replies: StoredReplies = field(default_factory=StoredReplies)
-    foreseen: list[str] = field(default_factory=list)  # notes that are true only once the work is done
+    pending_notes: list[str] = field(default_factory=list)  # notes that are true only once the work is done
     may_go_on: Callable[[], Awaitable[None]] = _at_once  # awaited before a call is sent, and after its reply
 
     @cached_property
@@ -85,7 +85,7 @@ class DebateContext:
             self.request = replace(self.request, recalled=event.memories)
         if isinstance(event, events.MemoryForgotten) and self.transcript.start:
             self.request = self.transcript.start.request
-            self.foreseen = []
+            self.pending_notes = []
             vars(self).pop("points", None)
         if isinstance(event, events.TurnFinished) and self._makes_points(event.turn):
             self.points.add(event.turn.id, event.turn.role, event.turn.round, event.text)
@@ -94,10 +94,10 @@ class DebateContext:
         if note not in self.transcript.degraded:
             self.record(events.Degraded(note))
 
-    def confirm_foreseen(self) -> None:
-        for note in self.foreseen:
+    def confirm_pending_notes(self) -> None:
+        for note in self.pending_notes:
             self.degrade(note)
-        self.foreseen = []
+        self.pending_notes = []
 
     def note_if_cut(self, turn: events.Turn, reply: Reply) -> None:
         if reply.finish == "length":

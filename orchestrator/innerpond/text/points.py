@@ -26,7 +26,7 @@ class Point:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class Comparison:
     """How a turn compares with the points made before it."""
 
     novelty: float  # the share of its text that makes a point not made before
@@ -42,15 +42,15 @@ class Points:
         self.novelty: dict[str, float] = {}  # by turn
         self._index = NgramIndex(question)
 
-    def read(self, text: str, known: int | None = None) -> Reading:
+    def compare(self, text: str, known: int | None = None) -> Comparison:
         """Scores a turn against the first `known` points, without recording it."""
         pieces = sentences(text[:_MAX_CHARS])[:_MAX_SENTENCES]
-        return _reading(pieces, self._index.compare(pieces)[:, :known])
+        return _comparison(pieces, self._index.compare(pieces)[:, :known])
 
     def add(self, turn: str, role: str, round: int, text: str) -> None:
         pieces = sentences(text[:_MAX_CHARS])[:_MAX_SENTENCES]
         scores = self._index.add(pieces)
-        self.novelty[turn] = _reading(pieces, scores).novelty
+        self.novelty[turn] = _comparison(pieces, scores).novelty
         for piece, row in zip(pieces, scores, strict=True):
             origin = len(self.all)
             if row.size and row.max() >= SAME_POINT:
@@ -72,7 +72,7 @@ class Points:
         return self.all[int(near_best[0])]
 
 
-def _reading(pieces: list[str], scores: Matrix) -> Reading:
+def _comparison(pieces: list[str], scores: Matrix) -> Comparison:
     nearest = scores.max(axis=1, initial=0)
     new_chars = 0
     copied_chars = 0
@@ -82,7 +82,7 @@ def _reading(pieces: list[str], scores: Matrix) -> Reading:
         if score >= _SAME_WORDS:
             copied_chars += len(piece)
     total_chars = sum(len(piece) for piece in pieces) or 1
-    return Reading(
+    return Comparison(
         novelty=new_chars / total_chars,
         copied=copied_chars / total_chars,
         relevance=float(nearest.max(initial=0)),

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from innerpond.events import TurnFinished
-from innerpond.model import TIERS
+from innerpond.model import TIERS, tiers_up_to
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Plan
 from innerpond.prompting.speakers import is_draft
@@ -14,7 +14,7 @@ from innerpond.text import json_validation
 _VOTE = re.compile(r"(?:best|最佳)\W{0,8}(T\d+)", re.IGNORECASE)
 
 
-async def best(context: DebateContext, panel: Panel) -> TurnFinished | None:
+async def choose(context: DebateContext, panel: Panel) -> TurnFinished | None:
     """A whole one before a cut one, then by the reviewers' votes, then the best model's."""
     form = context.request.response_format
     drafts = []
@@ -32,7 +32,7 @@ def beats_the_writer(context: DebateContext, panel: Panel, plan: Plan, draft: Tu
     if plan.short_of is None or draft.is_cut:
         return False
     tiers = [receipt.tier for receipt in context.transcript.receipts if receipt.turn == draft.turn.id]
-    allowed = TIERS[: TIERS.index(plan.report_limits.most_tier) + 1]
+    allowed = tiers_up_to(plan.report_limits.most_tier)
     writer_rank = max((TIERS.index(tier) for tier in allowed if context.model.has_tier(tier)), default=0)
     draft_rank = TIERS.index(tiers[-1]) if tiers else 0
     if writer_rank != draft_rank:

@@ -83,7 +83,7 @@ def load_yaml(kind: type[D], text: str, source: str, defaults: dict[str, Any] | 
 def validate(
     kind: type[D], data: Any, place: Callable[[Location], str] = lambda _: "", within: Location = ()
 ) -> D:
-    """In a message, `place` gives the opening words, and `within` comes before the key's own path."""
+    """Raises `ConfigError`, whose lines begin with `place(location)` and put `within` before the key."""
     try:
         return kind.model_validate(data)
     except ValidationError as invalid:

@@ -22,7 +22,7 @@ _MAX_LITERAL_CHARS = 4000
 
 
 def short_answer(reply: str) -> str:
-    """From a JSON `answer` field, a marked last line or a reply that is short anyway; else ""."""
+    """The reply's JSON `answer`, its marked line, or all of it if it is short. "" if it has none."""
     fields = structured.read(reply)
     if "answer" in fields:
         return _from_json(fields["answer"])

@@ -51,7 +51,7 @@ async def run_auto(context: DebateContext, choices: AutoChoices) -> Outcome:
 
 
 async def _with_agreement(context: DebateContext, end: DebateCompleted, text: str = "") -> DebateCompleted:
-    """Counts the trial answers that match the final one. `text` is that, before its marker was dropped."""
+    """Adds how many trial answers match the final one. `text` is the final one, with its marker."""
     transcript = context.transcript
     if not any(finished.turn.stage == DRAFT for finished in transcript.finished):
         return end

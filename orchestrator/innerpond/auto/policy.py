@@ -75,11 +75,14 @@ class Policy(Document):
 
     @property
     def models(self) -> dict[str, str]:
-        """By endpoint."""
+        """The model that each endpoint served in tuning, by the endpoint's name."""
         return {member.endpoint: member.model for member in (*self.ask, self.decider) if member}
 
     def confidence(self, agreement: Agreement) -> float | None:
-        """Two made-up answers are added, so that a rare outcome is neither certain nor hopeless."""
+        """How often this level of agreement was right in tuning, or None if it never came up.
+
+        Two made-up answers are added, so that a rare outcome is neither certain nor hopeless.
+        """
         for record in self.record:
             if Agreement(record.agreed, record.asked) == agreement:
                 accuracy = sum(each.right for each in self.record) / sum(each.of for each in self.record)

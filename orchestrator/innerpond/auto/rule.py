@@ -19,7 +19,7 @@ class Rule:
     decider: str | None = None
 
     def next_to_ask(self, votes: Votes) -> tuple[str, ...]:
-        """The fewest that could settle it, so they may be asked at once. Empty when it is time to stop."""
+        """The fewest endpoints that could settle the vote, to be asked at once. Empty to stop."""
         if self.is_settled(votes) or self.decider in votes:
             return ()
         unasked = tuple(name for name in self.ask if name not in votes)
@@ -32,7 +32,7 @@ class Rule:
         return self._has_decided(votes) or _lead(votes) >= self.lead
 
     def answer(self, votes: Votes) -> str | None:
-        """The decider's, or else the commonest. A tie goes to the endpoint that comes first."""
+        """The decider's answer, or else the commonest. A tie goes to the endpoint that comes first."""
         if self.decider and self._has_decided(votes):
             return votes[self.decider]
         counts = Counter(votes[name] for name in self.ask if votes.get(name) is not None)
@@ -43,7 +43,7 @@ class Rule:
 
 
 def agreement_on(answer: str | None, votes: Votes) -> Agreement:
-    """A reply with no short answer agrees only with itself."""
+    """Counts the votes for the answer. A reply with no short answer agrees only with itself."""
     agreed = sum(vote is not None and vote == answer for vote in votes.values())
     return Agreement(agreed=max(agreed, 1), asked=len(votes))
 

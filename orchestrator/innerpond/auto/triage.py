@@ -62,7 +62,7 @@ async def triage(
 
 
 def _weigh_decision(found: Mapping[str, Any]) -> Triage:
-    """In doubt, it is debated."""
+    """Debates a decision unless the coordinator calls it small, reversible and clear."""
     grounds = []
     if found.get("stakes") != "low":
         grounds.append("high stakes")

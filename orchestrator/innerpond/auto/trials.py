@@ -34,7 +34,7 @@ def trial_call(context: DebateContext, role: str, tier: Tier) -> Call:
 
 
 def vote_call(context: DebateContext, endpoint: str) -> Call:
-    """No other endpoint may stand in, or one model could vote twice."""
+    """A trial that only this endpoint may answer. With a stand-in, one model could vote twice."""
     tier = context.model.endpoints[endpoint].tier
     return replace(trial_call(context, voter_role(endpoint), tier), endpoint=endpoint)
 
@@ -44,12 +44,12 @@ def voter_role(endpoint: str) -> str:
 
 
 def earlier_draft(context: DebateContext, role: str) -> TurnFinished | None:
-    """From before an interruption."""
+    """The trial answer that this role finished before an interruption, if it did."""
     return next((finished for finished in context.transcript.finished if finished.turn.role == role), None)
 
 
 async def write_draft(context: DebateContext, call: Call, limits: CallLimits) -> TurnFinished:
-    """Raises `ModelError`."""
+    """Makes the call and records it as a turn. Raises `ModelError`."""
     turn = context.open_turn(call.role, DRAFT, round=0)
     try:
         reply = await context.call(replace(call, turn=turn.id), limits)

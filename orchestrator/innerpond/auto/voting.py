@@ -132,7 +132,7 @@ class Vote:
         return None
 
     def _text_with(self, answer: str | None) -> str:
-        """The decider's wording is preferred, and then that of the later voters, which are dearer."""
+        """A reply that gives this answer: the decider's if possible, or else the dearest voter's."""
         names = [self._rule.decider, *reversed(self._rule.ask)]
         heard = [self._heard[name] for name in names if name and name in self._heard]
         texts = [trial.text for trial in heard if trial.text and trial.normal_form == answer]
@@ -140,5 +140,5 @@ class Vote:
 
 
 def _is_asked_as_in_tuning(request: Request) -> bool:
-    """A task stands alone, and sets no format or effort."""
+    """Whether the request is like a tuning task, which stands alone and sets no format or effort."""
     return not (request.history or request.recalled or request.response_format or request.effort)

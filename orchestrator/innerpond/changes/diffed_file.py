@@ -11,7 +11,7 @@ _MOVED_CREDENTIALS = "it was edited and moved to or from a name for credentials,
 
 
 def diffed_file(header: headers.Header, lines: Sequence[Line], body: range, commit: str) -> ChangedFile:
-    """`body` is where in the input its content lies."""
+    """Builds one file of a change. `body` is the range of the input's lines that holds its content."""
     path = paths.shortened(header.path)
     is_new_or_deleted = header.is_new or header.is_deleted
     facts = header.facts
@@ -42,7 +42,10 @@ def diffed_file(header: headers.Header, lines: Sequence[Line], body: range, comm
 
 
 def _left_out(file: ChangedFile, reason: str, body: range) -> ChangedFile:
-    """One with a fault still counts against the verdict: where a diff is cut, other files may be lost."""
+    """The file without its content. One with a fault still counts against the verdict.
+
+    Where a diff is cut, other files may have been lost with it.
+    """
     stand_in = headers.LEFT_OUT + reason
     if file.fault == headers.CUT:
         stand_in += f"\n{headers.CUT}"

@@ -37,7 +37,7 @@ _NOTICE_CHARS = 300
 
 
 def reason_for(path: str, lines: Sequence[Line], is_new_or_deleted: bool) -> str:
-    """Empty for a file that is to be reviewed."""
+    """Why the file is left out of a review, or "" if it is to be reviewed."""
     name = path.rpartition("/")[2].lower()
     if is_named_as_credentials(PurePosixPath(path.rstrip())):
         return CREDENTIALS
@@ -51,7 +51,7 @@ def reason_for(path: str, lines: Sequence[Line], is_new_or_deleted: bool) -> str
 
 
 def is_source(path: str) -> bool:
-    """Such a file is never excused as binary, since one NUL in a comment makes git call it that."""
+    """Whether it is named as source code. That is never left out as binary, which one NUL can cause."""
     return path.lower().endswith(_SOURCE_ENDINGS)
 
 

@@ -41,7 +41,7 @@ class Header:
 
 
 def read_header(lines: Sequence[str], at: int) -> Header | None:
-    """None unless a file's diff begins at this line."""
+    """The header that begins at line `at`, or None if no file's diff begins there."""
     line = lines[at]
     git = _GIT.match(line)
     if git:
@@ -65,7 +65,7 @@ def read_header(lines: Sequence[str], at: int) -> Header | None:
 
 
 def read_not_compared(lines: Sequence[str], at: int) -> Header | None:
-    """Prose can look like this too, so it is only for the output of `diff -r`."""
+    """Reads a notice such as "Only in …". Use it only on the output of `diff -r`, since prose can match."""
     said = _NOT_COMPARED.fullmatch(lines[at][:_LONGEST_NOTICE])
     if said is None:
         return None
@@ -80,7 +80,7 @@ def end_of_binary_data(lines: Sequence[str], at: int) -> int:
 
 
 def _plain_header(lines: Sequence[str], at: int) -> Header | None:
-    """As `diff -u` writes it, or what is left of one when part of a diff is pasted."""
+    """Reads a header as `diff -u` writes it, or what is left of one when part of a diff is pasted."""
     end = at
     old = ""
     new = ""

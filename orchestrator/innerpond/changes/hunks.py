@@ -28,7 +28,7 @@ class Hunk:
 
 
 def read_hunk(lines: Sequence[str], at: int, header: re.Match[str], is_deleted: bool) -> Hunk:
-    """`header` is line `at`. The lines of a deleted file keep their old numbers."""
+    """Reads the hunk whose `header` is line `at`. The lines of a deleted file keep their old numbers."""
     end = at + 1
     while end < len(lines) and lines[end][:1] in _IN_A_HUNK:
         end += 1
@@ -66,7 +66,7 @@ def _runs_over(body: Sequence[str], length: int) -> bool:
 
 
 def _recounted(header: re.Match[str], body: list[str]) -> patch.Hunk:
-    """A diff that was edited by hand, or cut off, is still worth reviewing."""
+    """Parses a hunk whose header has wrong counts, as when it was edited by hand or cut off."""
     body = [line for line in body if not line.startswith("\\")]
     while body and not body[-1]:
         body.pop()
@@ -84,7 +84,7 @@ def _is_shorter(hunk: patch.Hunk, header: re.Match[str]) -> bool:
 
 
 def _against_first_parent(body: Sequence[str], parents: int) -> list[str]:
-    """A merge's diff has a column of marks for each parent."""
+    """Turns a merge's hunk, which has a column of marks for each parent, into an ordinary one."""
     kept = []
     for line in body:
         marks = line[:parents]

@@ -34,7 +34,7 @@ class Part:
         return "\n".join(_LINE_BREAKS.sub("\ufffd", row) for row in rows)
 
     def near(self, places: Sequence[tuple[str, int]], distance: int) -> "Part":
-        """Only the lines around these."""
+        """The same part, with only the lines within `distance` of these files and line numbers."""
         files = []
         for file in self.files:
             numbers = [number for path, number in places if path == file.path]
@@ -45,7 +45,7 @@ class Part:
 
 
 def split(files: Sequence[ChangedFile], most_tokens: int) -> Iterator[Part]:
-    """In the diff's order, which keeps a folder's files together."""
+    """Packs the files into parts, in the diff's order, which keeps a folder's files together."""
     number = 1
     pieces: list[ChangedFile] = []
     room = most_tokens
@@ -63,7 +63,7 @@ def split(files: Sequence[ChangedFile], most_tokens: int) -> Iterator[Part]:
 
 
 def _pieces(file: ChangedFile, most_tokens: int) -> Iterator[tuple[ChangedFile, int]]:
-    """Each with its size."""
+    """Cuts a file into pieces that each fit a part, and gives each with its tokens."""
     heading_tokens = estimate_tokens(_heading(file) + file.commit) + _ROW_TOKENS
     in_part = replace(file, facts=(*file.facts, "only in part"))
     lines: list[Line] = []

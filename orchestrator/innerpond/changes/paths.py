@@ -12,7 +12,10 @@ _NOTHING = "/dev/null"
 
 
 def of_pair(names: str, separator: str) -> str:
-    """The old name and the new. Either may hold the separator, so it is split where they are most alike."""
+    """The path, from an old name and a new one that are joined by the separator.
+
+    Either name may hold the separator, so they are split where the two sides are most alike.
+    """
     splits = [found.start() for found in re.finditer(separator, names)]
     splits.sort(key=lambda at: abs(at - len(names) // 2))
     pairs = [(unquoted(names[:at]), unquoted(names[at + len(separator) :])) for at in splits[:20]]
@@ -21,7 +24,7 @@ def of_pair(names: str, separator: str) -> str:
 
 
 def of_plain_headers(old_header: str, new_header: str) -> str:
-    """From the `---` and `+++` lines, where git's own header is missing."""
+    """The path, from the `---` and `+++` lines, where git's own header is missing."""
     old = unquoted(old_header[len("--- ") :].partition("\t")[0].strip())
     new = unquoted(new_header[len("+++ ") :].partition("\t")[0].strip())
     return _of_sides(old, new)
@@ -45,7 +48,7 @@ def unquoted(name: str) -> str:
 
 
 def shortened(path: str) -> str:
-    """The end is kept, since it tells what kind of file this is."""
+    """Cuts the middle out of a very long path. The end tells what kind of file it is."""
     if len(path) <= _MOST_CHARS:
         return path
     return f"{path[: _MOST_CHARS // 2]}…{path[-_MOST_CHARS // 2 :]}"

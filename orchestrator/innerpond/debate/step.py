@@ -159,7 +159,7 @@ def _is_picked_by_moderator(panel: Panel, step: Step) -> bool:
 
 
 async def _summarise_ahead(context: DebateContext, panel: Panel, plan: Plan, tokens_to_come: int) -> None:
-    """So that the next step need not wait for room to be made."""
+    """Summarises old turns while this step runs, so that the next need not wait for room."""
     view = context.view()
     if _is_far_from_full(view, tokens_to_come):
         return
@@ -170,7 +170,7 @@ async def _summarise_ahead(context: DebateContext, panel: Panel, plan: Plan, tok
 
 
 def _is_far_from_full(view: DebateView, tokens_to_come: int) -> bool:
-    """Then it is not worth building the next prompt to find out."""
+    """Whether there is so much room that it is not worth building the next prompt to measure it."""
     if view.evidence.files or view.evidence.sources:  # which may fill most of a prompt
         return False
     tokens = context_window.size(view.spoken) + tokens_to_come + _ROOM_FOR_A_TASK

@@ -27,7 +27,7 @@ class Cutoff:
 
     @asynccontextmanager
     async def applied(self, is_draft: bool) -> AsyncIterator[None]:
-        """Raises `ModelError` with the code `STRAGGLED`."""
+        """Runs a speaker's call within the limit. Past it, raises `ModelError` with the code `STRAGGLED`."""
         try:
             async with asyncio.timeout_at(self._ends_at(is_draft)) as timeout:
                 self._timeouts[timeout] = is_draft

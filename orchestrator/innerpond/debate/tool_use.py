@@ -98,7 +98,7 @@ def with_tools(context: DebateContext, call: Call, limits: CallLimits) -> Call |
 
 
 def note_failure(context: DebateContext, turn: Turn, error: ModelError) -> None:
-    """Of a call that offered tools. Models that refuse them are not asked again."""
+    """Records that a call which offered tools has failed. After a refusal they are not offered again."""
     if error.code != "rejected":
         context.degrade(f"{turn.id} ({turn.role}) could not use the tools: {error}")
     elif not context.were_tools_refused:
@@ -107,7 +107,7 @@ def note_failure(context: DebateContext, turn: Turn, error: ModelError) -> None:
 
 
 def is_constrained(call: Call) -> bool:
-    """A schema or a grammar would rule out tool calls, so they are asked for in a call of their own."""
+    """Whether a schema or a grammar rules out tool calls, which then need a call of their own."""
     return bool(call.response_format or call.lead_ins)
 
 
@@ -213,7 +213,7 @@ class ToolRunner:
 
 
 def _working(context: DebateContext) -> list[Tool]:
-    """One that has hung, or could not be reached, is not waited for again."""
+    """The tools still on offer. One that has hung, or could not be reached, is not tried again."""
     receipts = context.transcript.receipts
     down = {
         receipt.model for receipt in receipts if receipt.is_of_a_tool and receipt.status in _SERVER_IS_DOWN

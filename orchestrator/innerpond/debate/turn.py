@@ -128,7 +128,7 @@ class _TurnTaker:
         return call, None
 
     async def _ask_with_tools(self, offering: Call, is_look_up: bool) -> _Said | None:
-        """Raises `_ToolsCalled`. A model that cannot take tools still gets its turn without them."""
+        """The turn, or None if it must be asked for without tools. Raises `_ToolsCalled` if it calls any."""
         try:
             if not is_look_up:
                 return await self._ask(offering)
@@ -221,7 +221,7 @@ class _TurnTaker:
         return _Said(finished, reply.endpoint, stream.quotes)
 
     def _second_chance(self, call: Call, reason: str) -> Call | None:
-        """A tier higher if the plan allows, else on the same one, else not at all."""
+        """The call to try again with: a tier higher if the plan allows, else the same tier, else None."""
         model = self._context.model
         limits = self._limits
         messages = prompts.with_order_added(

@@ -10,7 +10,7 @@ _GAP = "\n[…]\n"
 
 
 def excerpt(text: str, query: str, tokens: int) -> str:
-    """It always has the text's opening, and marks what is left out."""
+    """The text cut to about `tokens`. It always keeps the opening, and marks what is left out."""
     if len(text) < _MOST_CHARS and estimate_tokens(text) <= tokens:
         return text
     passages = split([Page(None, text[:_MOST_CHARS])])

@@ -30,7 +30,7 @@ class _Pasted:
 
 
 def pasted_files(request: Request, panel: Panel | None) -> dict[str, Page]:
-    """By name, in the order in which they follow the request's own files in a library."""
+    """The pasted texts by name, in the order in which they follow the request's files in a library."""
     return {pasted.name: Page(None, pasted.middle) for pasted in _long_messages(request, panel).values()}
 
 
@@ -54,7 +54,7 @@ def ends_of(message: str) -> list[str]:
 
 
 def _long_messages(request: Request, panel: Panel | None) -> dict[int, _Pasted]:
-    """By their index in the history, which the question follows."""
+    """The messages to shorten, by their index in the history. The question has the next index."""
     long: dict[int, _Pasted] = {}
     if panel is None or not panel.protocol.searches:
         return long
@@ -85,7 +85,7 @@ def _chars_kept(sample: str) -> int:
 
 
 def _breaks(text: str) -> list[int]:
-    """The places of the best kind that it has."""
+    """The places where the text could be cut, at the best kind of break that it has."""
     for pattern in _BREAKS:
         places = [found.end() for found in re.finditer(pattern, text)]
         if places:

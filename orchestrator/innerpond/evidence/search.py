@@ -21,7 +21,7 @@ _CONTENTS_LINE = re.compile(r"^\d[\d.]*\s[^\n.]{1,100}(?:\. ?){6,}+\s*\d{1,4}$",
 
 
 def passage_terms(passage: Passage) -> Terms:
-    """These are stored, so changing them takes a migration."""
+    """The terms by which a passage is found. These are stored, so changing them takes a migration."""
     return terms_of(f"{passage.heading} {_CONTENTS_LINE.sub('', passage.text)}")
 
 

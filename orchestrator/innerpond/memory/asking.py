@@ -31,7 +31,7 @@ class MemoryPrompter:
     in_use: set[str] = field(default_factory=set)  # the memories that its prompts have drawn on
 
     def that_fit(self, memories: Sequence[Memory]) -> list[Memory]:
-        """The first few, and at least one."""
+        """As many of the first memories as fit one prompt, and at least one."""
         tokens = min(self.context.model.context_window() // 3, self.profile.memory_prompt_tokens)
         kept: list[Memory] = []
         for memory in memories:
@@ -51,7 +51,7 @@ class MemoryPrompter:
         tier: Tier = "medium",
         in_sentences: bool = True,
     ) -> dict[str, Any]:
-        """Raises `ModelError` if no model could answer. The values are unchecked."""
+        """Returns the reply's JSON, unchecked. Raises `ModelError` if no model could answer."""
         self.in_use.update(ids_of(shown))
         call = Call(
             turn=ROLE,

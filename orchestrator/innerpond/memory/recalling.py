@@ -17,7 +17,7 @@ _NEVER_CUT_TOKENS = 120
 
 
 def within_budget(context: DebateContext, best_first: Sequence[Memory], tokens: int) -> tuple[Recalled, ...]:
-    """As many as fit the tokens, and leave room and money for an answer."""
+    """Labels as many memories as fit the tokens and still leave room and money for an answer."""
     affordable = first_affordable(context, _ever_fewer(context, _within_tokens(best_first, tokens)))
     context.confirm_pending_notes()
     return affordable.value

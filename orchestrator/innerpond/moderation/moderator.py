@@ -25,7 +25,7 @@ def question(
 
 
 async def consult(context: DebateContext, call: Call, limits: CallLimits) -> dict[str, Any]:
-    """Empty if no model could answer. The values are unchecked."""
+    """Returns the moderator's JSON, unchecked. It is empty if no model could answer."""
     try:
         reply = await context.call(call, limits)
     except ModelError:
@@ -34,7 +34,7 @@ async def consult(context: DebateContext, call: Call, limits: CallLimits) -> dic
 
 
 async def pick_speaker(context: DebateContext, panel: Panel, scheduled: str, limits: CallLimits) -> str:
-    """Anyone but the last speaker; the `scheduled` one, if the model names no one."""
+    """Has the moderator pick anyone but the last speaker. If it names no one, `scheduled` speaks."""
     speakers = panel.with_duty("argue")
     last = [turn.role for turn in context.transcript.started if turn.role in speakers][-1:]
     choices = [name for name in speakers if name not in last] or speakers

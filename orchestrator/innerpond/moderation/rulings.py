@@ -35,7 +35,7 @@ class Screening:
 
 
 def screen(context: DebateContext, panel: Panel, finished: TurnFinished, known_points: int) -> Screening:
-    """Its speaker had seen the first `known_points`."""
+    """Checks a turn without a model. Its speaker had seen the first `known_points` of the debate."""
     if not any(character.isalnum() for character in finished.text):
         return Screening(reason=EMPTY)
     checks = panel.protocol.stage(finished.turn.stage).checks
@@ -58,7 +58,7 @@ def screen(context: DebateContext, panel: Panel, finished: TurnFinished, known_p
 
 
 def call_for(view: DebateView, panel: Panel, finished: TurnFinished, rulings: Sequence[str]) -> Call | None:
-    """None if the turn is too long for the moderator to read."""
+    """The call that asks for a ruling, or None if the turn is too long for the moderator to read."""
     turn = finished.turn
     card = prompts.indent(prompts.card(panel.roles[turn.role]))
     lines = [f"The speaker of the last turn, {turn.id}, was told: {card}"]

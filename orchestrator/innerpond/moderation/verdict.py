@@ -26,7 +26,10 @@ _DISPUTE = structured.record({"point": structured.TEXT, "suggestion": structured
 
 
 def novelty_of(context: DebateContext, panel: Panel, round: int) -> float | None:
-    """A turn ruled out as a repeat counts as nothing new. One lost to a provider does not count."""
+    """The mean novelty of a round's arguments, or None if it had none.
+
+    A turn ruled out as a repeat counts as nothing new. One lost to a provider does not count.
+    """
     scores = context.points.novelty
     repeats = {ruled.turn.id for ruled in context.transcript.ruled_out if ruled.reason == rulings.REPEAT}
     counted = []
@@ -62,7 +65,7 @@ def call_for(view: DebateView, panel: Panel) -> Call:
 async def judge(
     context: DebateContext, panel: Panel, round: int, call: Call | None, limits: CallLimits
 ) -> None:
-    """By rule alone, if there is no `call` to make."""
+    """Records the verdict on a round. With no `call` to make, it is judged by rule alone."""
     novelty = novelty_of(context, panel, round)
     agenda = agenda_of(context.view(), panel)
     focus = agenda.focus if panel.moderation.agenda else ""

@@ -37,7 +37,7 @@ class Plan:
 
 
 def make_plan(model: Model, view: DebateView, panel: Panel, last: Plan | None = None) -> Plan:
-    """Tiers that the `last` plan gave up are not taken back, or the plan would waver."""
+    """Plans the rest of the debate. Tiers that the `last` plan gave up stay so, or it would waver."""
     if last and _has_plenty(model, last):
         steps = remaining(panel, view)
         if steps and steps == last.shape.kept(steps, view):

@@ -63,7 +63,10 @@ class Shape:
 
 
 def ladder(best: Shape, is_over_budget: bool, rounds_spoken: int) -> Iterator[Shape]:
-    """Optional turns go first, then length, then rounds, then tiers, and last the debate itself."""
+    """Shapes from the fullest down.
+
+    Optional turns go first, then length, then rounds, then tiers, and last the debate itself.
+    """
     yield best
     tier_drops = range(best.tier_drop, len(_CEILINGS))
     on_each_tier = [replace(best, tier_drop=tier_drop, thrifty=is_over_budget) for tier_drop in tier_drops]

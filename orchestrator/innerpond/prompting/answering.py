@@ -121,7 +121,7 @@ def may_set_the_form(request: Request) -> bool:
 
 
 def sets_the_form(request: Request) -> bool:
-    """Surer than `may_set_the_form`: a system message counts only if it speaks of the form."""
+    """Whether the caller clearly dictates the reply's form. It is stricter than `may_set_the_form`."""
     if request.response_format or request.stop or _SPEAKS_OF_FORM.search(request.system):
         return True
     texts = (request.system, request.question[:_ENDS], request.question[-_ENDS:])
@@ -135,7 +135,7 @@ def on_using_notes(panel: Panel) -> list[str]:
 
 
 def lead_ins(request: Request, panel: Panel) -> tuple[str, ...]:
-    """None where the caller has set the answer's form."""
+    """How each sentence of a compact answer must begin. Empty where the caller has set the form."""
     if not panel.profile.short_sentences or may_set_the_form(request) or request.response_format:
         return ()
     if request.tools:  # a grammar would rule out calling them

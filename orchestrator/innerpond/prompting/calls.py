@@ -116,7 +116,7 @@ def for_report(view: DebateView, panel: Panel, wanted: ReportTask) -> Call:
 
 
 def needs_answer(request: Request, panel: Panel) -> bool:
-    """Whether the caller's format or tools rule out the report, so that the answer is drawn from it."""
+    """Whether the caller's format, tools or length need a separate answer, drawn from the report."""
     if panel.style == "answer":
         return False
     _, role = panel.reporter

@@ -23,7 +23,7 @@ def visible(view: DebateView) -> list[TurnFinished]:
 
 
 def visible_to(view: DebateView, panel: Panel, name: str, hears: Sequence[str] | None) -> list[TurnFinished]:
-    """A role that hears only some others gets no summary, which would tell it what the rest said."""
+    """The turns that a role may read. If it `hears` only some, it gets no summary, which tells all."""
     turns = visible(view)
     if hears is not None:
         roles = {name, *hears, *panel.with_duty("brief")}
@@ -57,7 +57,7 @@ def fits_whole(view: DebateView, call: Call) -> bool:
 
 
 def shuffled(turns: Sequence[TurnFinished], reader: str) -> list[TurnFinished]:
-    """Within each step. The order differs by reader, but is the same when a debate is resumed."""
+    """Shuffles the turns of each step. The order differs by reader, but survives a resumption."""
 
     def place(finished: TurnFinished) -> tuple[int, bytes]:
         return finished.turn.step, hashlib.sha256(f"{reader} {finished.text}".encode()).digest()
@@ -68,7 +68,7 @@ def shuffled(turns: Sequence[TurnFinished], reader: str) -> list[TurnFinished]:
 def that_fit(
     view: DebateView, panel: Panel, name: str, role: Role, task: str, max_tokens: int
 ) -> list[TurnFinished]:
-    """The newest. Leaving any out is the last resort, when summarising failed or was not enough."""
+    """The newest turns that fit the role's window. Some are left out only if summarising fell short."""
     turns = visible_to(view, panel, name, role.hears)
     tokens = room(view, role.tier, task, max_tokens)
     if view.summary and role.duty == "report" and panel.style == "answer":

@@ -22,7 +22,7 @@ def fenced(entries: Iterable[str]) -> str:
 
 
 def passages(sources: Iterable[Source]) -> list[str]:
-    """In the files' own order. One that follows straight on from the last needs no title."""
+    """An entry for each passage, in the files' order. One that follows on from the last has no title."""
     entries = []
     last: Source | None = None
     for source in sorted(sources, key=lambda source: source.place or (0, 0)):
@@ -38,7 +38,7 @@ def result(use: ToolUse, source: Source | None) -> str:
 
 
 def entry(title: str, text: str) -> str:
-    """Only a title begins a line, so the text cannot pose as another source."""
+    """Indents the text under its title, so that it cannot pose as another source."""
     lines = [" ".join(title[:_MOST_TITLE_CHARS].split()), *filter(str.strip, text.splitlines())]
     return _TAG.sub("‹", "\n  ".join(lines)) + "\n\n"
 

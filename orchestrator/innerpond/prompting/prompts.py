@@ -88,7 +88,7 @@ def last_exchange(request: Request, most_chars: int) -> list[str]:
 def speaker_task(
     view: DebateView, panel: Panel, speaker: Speaker, max_tokens: int, steer: Sequence[str]
 ) -> str:
-    """`steer` is what the moderator adds: the agenda, a directive, a checklist."""
+    """The end of a speaker's prompt. `steer` is the moderator's agenda, directive or checklist."""
     name = speaker.role
     stage = speaker.stage
     role = panel.roles[name]
@@ -208,7 +208,7 @@ def answer_task(report: str, max_tokens: int | None, as_json: bool) -> str:
 
 
 def callers_tools(request: Request) -> str:
-    """For those who advise the writer, and cannot call these themselves."""
+    """Lists the caller's tools for those who advise the writer, and cannot call them themselves."""
     if request.tools is None:
         return ""
     lines = [
@@ -266,7 +266,7 @@ def continuation(written: str) -> tuple[Message, ...]:
 
 @lru_cache(maxsize=4)  # the planner builds many prompts from one history
 def without_old_labels(history: tuple[Earlier, ...]) -> tuple[Earlier, ...]:
-    """An earlier report's [T4] would be taken for this debate's."""
+    """Drops citations from earlier replies, whose [T4] would be taken for this debate's."""
     return tuple(
         replace(earlier, text=without_labels(earlier.text)) if earlier.role == "assistant" else earlier
         for earlier in history
@@ -300,7 +300,7 @@ def _as_message(earlier: Earlier, has_tools: bool) -> Message:
 
 
 def shared_memories(recalled: Sequence[Recalled]) -> str:
-    """Memories with no label are for a reply that cites nothing."""
+    """Quotes the memories that every role sees. They have no labels if the reply is to cite nothing."""
     shared = [memory for memory in recalled if not memory.role]
     if not shared:
         return ""

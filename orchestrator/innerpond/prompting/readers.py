@@ -66,7 +66,7 @@ def of_direct_answer(view: DebateView, tier: Tier, share: float = 1) -> Reader:
 
 
 def shown(view: DebateView, reader: Reader) -> str:
-    """The fence that comes before its task. Files that are read whole are not in it, but in the question."""
+    """The fenced evidence that comes before a reader's task. Files read whole are in the question."""
     evidence = view.evidence
     entries = []
     if evidence.notes and reader.reads_notes:
@@ -113,7 +113,7 @@ def _passages(evidence: Evidence, reader: Reader) -> list[str]:
 
 
 def _results(view: DebateView, reader: Reader) -> Iterator[str]:
-    """The reader's own come first, then those that turns have cited, and of each the newest."""
+    """The tool results that fit: the reader's own, then those that turns cited, the newest first."""
     evidence = view.evidence
     if not evidence.tool_uses:
         return

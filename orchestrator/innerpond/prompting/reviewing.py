@@ -92,7 +92,7 @@ def place_of(finding: Finding) -> str:
 
 
 def least_call(view: DebateView, panel: Panel) -> Call:
-    """The smallest that reviews anything."""
+    """The smallest call that reviews any of the change."""
     change = read_change(view.request.question)
     first_part = next(split(change.to_review, LEAST_PART_TOKENS), Part(1, ()))
     [reviewer] = reviewers_of(panel, is_combined=True)

@@ -47,7 +47,7 @@ def framing_of(view: DebateView) -> Framing:
 
 
 def options_of(view: DebateView) -> tuple[str, ...]:
-    """At least two."""
+    """The options that the brief names, made up to two with stand-ins."""
     options = framing_of(view).options
     if len(options) > 1:
         return options

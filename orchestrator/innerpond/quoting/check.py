@@ -61,12 +61,12 @@ class QuoteCheck:
 
     @property
     def is_on(self) -> bool:
-        """Only where there is something to quote, or could have been."""
+        """Whether the debate has files or tools. Without them nothing is checked."""
         evidence = self._context.transcript.evidence
         return bool(evidence.files or evidence.tool_uses or self._context.tools)
 
     def checked(self, text: str, is_whole: bool = True) -> str:
-        """Of an unfinished text, as much as is safe to send."""
+        """The text without false quotations and citations. If it is not whole, only what is safe to send."""
         if not self.is_on:
             return text
         written, checked = self._lines

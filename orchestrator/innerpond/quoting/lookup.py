@@ -14,7 +14,7 @@ _AROUND_CHARS = 3000
 
 
 def in_sources(words: str, sources: Mapping[str, Source], cited: Collection[str]) -> Cited | None:
-    """The `cited` sources are tried first."""
+    """The source that holds the words, or None. The `cited` ones are tried first."""
     slices = _slices(words)
     likeliest = sorted(sources.values(), key=lambda source: -_overlap(slices, source.text))
     candidates = [sources[label] for label in cited if label in sources] + likeliest[:_MOST_CANDIDATES]
@@ -31,7 +31,7 @@ def in_sources(words: str, sources: Mapping[str, Source], cited: Collection[str]
 
 
 def is_in(words: str, text: str) -> bool:
-    """For a text of any length. Only the likeliest stretches of it are prepared."""
+    """Whether a text of any length holds the words. Only its likeliest stretches are searched."""
     slices = _slices(words)
     stretches = [text[start : start + 2 * _AROUND_CHARS] for start in range(0, len(text), _AROUND_CHARS)]
     stretches.sort(key=lambda stretch: -_overlap(slices, stretch))

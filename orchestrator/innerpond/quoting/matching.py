@@ -123,7 +123,7 @@ def _matches(source: Skeleton, part: Skeleton, earliest: int, latest: int, tries
 
 
 def _words(source: Skeleton, match: _Match, part: Skeleton) -> str:
-    """With the punctuation at either end that both the source and the quotation have."""
+    """The source's words for a match, with any punctuation at the ends that the quotation has too."""
     start = match.start
     end = match.end
     part_start, part_end = part.folded_span(0, len(part.content))
@@ -138,7 +138,7 @@ def _words(source: Skeleton, match: _Match, part: Skeleton) -> str:
 
 
 def _tidied(words: str, quotation: str) -> str:
-    """On one line, and without marks of emphasis, whose other halves may lie outside it."""
+    """Puts the words on one line, and drops marks of emphasis, whose other halves may lie outside."""
     quoted_words = set(re.findall(r"\w+", quotation.casefold()))
 
     def mended(broken: re.Match[str]) -> str:

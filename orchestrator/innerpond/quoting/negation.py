@@ -52,7 +52,7 @@ def denies_what_precedes(text: str) -> bool:
 
 
 def space_matters(left: str, right: str) -> bool:
-    """As it does in "now here", "not able" and "in valid"."""
+    """Whether a space between the words changes the sense, as in "now here" and "in valid"."""
     if (left, right) == ("can", "not"):
         return False
     if _PREFIX.fullmatch(left) or right == "less":

@@ -69,7 +69,10 @@ class _Undecided(Exception):
 
 
 def pieces(text: str, is_whole: bool, at: int = 0) -> Iterator[Piece | LineStart]:
-    """Of an unfinished text, only as much as nothing still to come can change. Code is plain text."""
+    """Splits a text into quotations, citations and plain text, which includes code.
+
+    Of an unfinished text it gives only as much as nothing still to come can change.
+    """
     if _JSON_OPENING.match(text):  # its marks are syntax
         yield text[at:]
         return

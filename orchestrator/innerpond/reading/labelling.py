@@ -22,7 +22,10 @@ def source_at(library: Library, place: Place, label: str) -> Source:
 
 
 def reading(context: DebateContext, library: Library, reader: str, places: Iterable[Place]) -> SourcesRead:
-    """It must be recorded before anything is awaited, or another reader could take the same labels."""
+    """The event that shows these passages to a reader, with labels for the new ones.
+
+    It must be recorded before anything is awaited, or another reader could take the same labels.
+    """
     evidence = context.transcript.evidence
     known = {source.place: source.label for source in evidence.sources.values()}
     labels = []
@@ -36,7 +39,7 @@ def reading(context: DebateContext, library: Library, reader: str, places: Itera
 
 
 def all_places(context: DebateContext, library: Library) -> list[Place]:
-    """A library may end with pasted text that this debate reads in its messages."""
+    """Every passage of the request's files. The library may also hold pasted text, which is left out."""
     files = library.files[: len(context.request.files)]
     return [
         Place(file_number, number)

@@ -43,7 +43,10 @@ class ReadingPlan:
 
 
 def by_rule(request: Request) -> ReadingPlan:
-    """Of pasted text, only the outermost paragraphs are likely to be the user's own words."""
+    """Reads every page if the user asks for a summary.
+
+    Around pasted text, only the outermost paragraphs are likely to be the user's own words.
+    """
     head, *rest = ends_of(request.question)
     own = [head[:_ENDS], head[-_ENDS:]]
     if rest:

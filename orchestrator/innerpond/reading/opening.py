@@ -37,7 +37,7 @@ def set_pasted_aside(context: DebateContext, panel: Panel | None) -> None:
 
 
 def with_pasted_aside(context: DebateContext, panel: Panel | None) -> Request:
-    """The text stays in the messages unless the library has it, which under `auto` it may not."""
+    """The request with its long pasted text as files, if the library has them. Under `auto` it may not."""
     if context.library is None:
         return context.request
     request = without_pasted(context.request, panel)
@@ -78,7 +78,7 @@ async def _open(
     fits: _FitsWhole,
     searches_long: bool,
 ) -> None:
-    """A debate that is resumed goes on in the way that it began."""
+    """Chooses how the files are read, and prepares them. A resumed debate keeps its first choice."""
     library = context.library
     if library is None or not context.request.files:
         return
@@ -147,7 +147,7 @@ def _limits(context: DebateContext, panel: Panel | None, seconds: float) -> Call
 
 
 def _without_old_citations(request: Request) -> Request:
-    """An earlier answer's [S2] would be taken for this one's."""
+    """Drops citations from earlier replies, whose [S2] would be taken for this one's."""
     history = []
     for earlier in request.history:
         if earlier.role == "assistant":

@@ -94,7 +94,7 @@ class PartReader:
         return [note for note in notes if note]
 
     async def _read(self, places: Sequence[Place], max_tokens: int, limits: CallLimits) -> _Note | None:
-        """Its passages have labels of their own, so that only those that a note cites become sources."""
+        """Takes notes on one part. Its labels are its own, so only the passages cited become sources."""
         context = self._context
         async with self._slots:
             sources: dict[str, Source] = {}
@@ -162,7 +162,7 @@ class PartReader:
         return min(max(self._notes_tokens * 3 // 4 // max(parts, 1), _LEAST_NOTE_TOKENS), _MOST_NOTE_TOKENS)
 
     def _joined(self, notes: Sequence[_Note]) -> str:
-        """If they could not be merged in time, each is cut alike."""
+        """All the notes as one text. If they could not be merged in time, each is cut by the same share."""
         kept = min(self._notes_tokens / max(_size(notes), 1), 1)
         return "\n".join(f"{self._title(note)}: {note.text[: int(len(note.text) * kept)]}" for note in notes)
 

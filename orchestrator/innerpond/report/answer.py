@@ -48,7 +48,7 @@ class _Outcome:
 async def answer_directly(
     context: DebateContext, tier: Tier, default_tokens: int = calls.ANSWER_TOKENS, searches_long: bool = True
 ) -> DebateCompleted:
-    """Without `searches_long`, it reads whole whatever files fit."""
+    """Answers with one call and no panel. Without `searches_long`, files that fit are read whole."""
     await open_for_direct_answer(context, tier, searches_long)
     if not context.transcript.concluded:
         await choosing.for_writer(context, readers.of_direct_answer(context.view(), tier))

@@ -15,7 +15,7 @@ _VOTE = re.compile(r"(?:best|最佳)\W{0,8}(T\d+)", re.IGNORECASE)
 
 
 async def choose(context: DebateContext, panel: Panel) -> TurnFinished | None:
-    """A whole one before a cut one, then by the reviewers' votes, then the best model's."""
+    """The best draft: a whole one before a cut one, then by the reviewers' votes, then by its model."""
     form = context.request.response_format
     drafts = []
     votes: Counter[str] = Counter()

@@ -48,7 +48,7 @@ def frame_for(context: DebateContext, panel: Panel, with_dissent: bool = True) -
 
 
 def has_two_sides(context: DebateContext, panel: Panel) -> bool:
-    """Without them there is nothing to call agreed or disputed."""
+    """Whether at least two turns argued. Otherwise there is nothing to call agreed or disputed."""
     arguing = [said for said in context.transcript.spoken if panel.roles[said.turn.role].duty != "brief"]
     return len(arguing) > 1
 

@@ -32,7 +32,7 @@ from innerpond.runtime.view import DebateView
 async def conclude_in_prose(
     context: DebateContext, panel: Panel, plan: Plan, frame: Frame, unjudged_round: int
 ) -> Conclusion:
-    """The verdict on the `unjudged_round`, if any, is written while the answer is."""
+    """Writes the answer and then its record. The `unjudged_round`, if any, is judged meanwhile."""
     judging = asyncio.create_task(_judge(context, panel, plan, unjudged_round))
     try:
         answer = await _answer(context, panel, plan, frame)

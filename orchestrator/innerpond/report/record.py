@@ -48,7 +48,7 @@ _VERDICTS = Section("verdicts", "the answer's verdict on each of these options, 
 
 
 async def write_record(context: DebateContext, panel: Panel, frame: Frame, answer: str) -> Report:
-    """Code fills in what it knows, and all of it if no model can. It never fails."""
+    """The report behind a prose answer. It never fails, since code fills in what no model gives."""
     finished = context.transcript.concluded.get(RECORD)
     if finished and finished.report:  # just before an interruption
         return finished.report
@@ -86,7 +86,7 @@ async def write_record(context: DebateContext, panel: Panel, frame: Frame, answe
 
 
 def _known(view: DebateView, panel: Panel, frame: Frame, answer: str) -> dict[str, Rows]:
-    """What no model is asked for."""
+    """The sections that code knows, and so no model is asked for."""
     known = {"recommendation": [[_opening_of(answer)]]}
     if frame.has_verdict and DISAGREEMENTS.key in frame.carried:
         known[DISAGREEMENTS.key] = frame.carried[DISAGREEMENTS.key]
@@ -99,7 +99,7 @@ def _known(view: DebateView, panel: Panel, frame: Frame, answer: str) -> dict[st
 
 
 def _by_rule(view: DebateView, panel: Panel, frame: Frame) -> dict[str, Rows]:
-    """What stands wherever the model gives nothing. Dissent is never lost to its silence."""
+    """The sections to use wherever the model gives nothing, so that dissent is never lost."""
     content = {"question": [[" ".join(view.request.question[:_LONGEST_EXCERPT].split())]]}
     content[DISAGREEMENTS.key] = frame.carried.get(DISAGREEMENTS.key, [])
     positions = [

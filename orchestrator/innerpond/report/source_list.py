@@ -19,7 +19,7 @@ def is_wanted(request: Request) -> bool:
 
 
 def source_list(request: Request, evidence: Evidence, answer: str) -> str:
-    """With the blank line before it. Empty if the answer cites nothing, or has a form of the caller's."""
+    """The list, after a blank line. Empty if the answer cites nothing, or the caller set its form."""
     if not evidence.sources:
         return ""
     labels = [label for label in cited_sources(answer) if label in evidence.sources]
@@ -46,7 +46,7 @@ def _name(file: str) -> str:
 
 
 def _opening(source: Source) -> str:
-    """By which a reader can find a passage that has no page. As code, it cannot become a link or an image."""
+    """The first words of a source that has no page. Markup is shown as code, so it cannot be a link."""
     words = " ".join(source.text[: 4 * _OPENING_CHARS].replace("`", "").split())
     if len(words) > _OPENING_CHARS:
         words = (words[:_OPENING_CHARS].rpartition(" ")[0] or words[:_OPENING_CHARS]) + "…"

@@ -49,7 +49,7 @@ class Conclusion:
 async def conclude(
     context: DebateContext, panel: Panel, plan: Plan, frame: Frame, unjudged_round: int
 ) -> Conclusion:
-    """The verdict on the `unjudged_round`, if any, is written while the report's first sections are."""
+    """Writes the report, and any answer drawn from it. The `unjudged_round` is judged meanwhile."""
     citations = Citations.of(context) if panel.moderation.check_citations else Citations()
     stream = None  # unless the report is itself the answer
     if not calls.needs_answer(context.request, panel):

@@ -19,7 +19,7 @@ _Place = tuple[ChangedFile, Line]
 
 
 def located(claim: Finding, part: Part) -> Finding:
-    """A finding that cannot be placed is kept, and marked."""
+    """The finding, placed where its quotation is. One that cannot be placed is kept, and marked."""
     named = _files_named(claim.file, part.files)
     quoted = _quoted_lines(claim.quote)
     if quoted:
@@ -36,7 +36,7 @@ def located(claim: Finding, part: Part) -> Finding:
 
 
 def is_same_file(first: str, second: str) -> bool:
-    """Models drop or add leading folders."""
+    """Whether two paths may name one file, since models drop or add leading folders."""
     return first == second or first.endswith(f"/{second}") or second.endswith(f"/{first}")
 
 

@@ -25,7 +25,7 @@ def calls_at_once(panel: Panel) -> int:
 
 
 async def plan_review(model: Model, view: DebateView, panel: Panel, change: Change) -> ReviewPlanned:
-    """If nothing fits, it is the cheapest way, which covers the most before the terms run out."""
+    """The fullest plan that fits the terms. If none does, the cheapest, which covers the most."""
     planner = _Planner(model, view, panel, change)
     short_of: Shortage | None = None
     for plan in planner.ladder():

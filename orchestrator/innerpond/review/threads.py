@@ -47,7 +47,7 @@ class Thread:
 
     @property
     def ratings(self) -> dict[str, Severity]:
-        """Each reviewer's latest."""
+        """Each reviewer's latest rating."""
         ratings: dict[str, Severity] = dict.fromkeys(self.reviewers, "none")
         for remark in sorted(self.raised, key=_rank, reverse=True):
             ratings[remark.turn.role] = remark.finding.severity
@@ -62,7 +62,7 @@ class Thread:
         return min(self.ratings.values(), key=SEVERITIES.index)
 
     def join(self, remark: Remark) -> None:
-        """A rating cannot lower a finding that came after it, as one can in a resumed review."""
+        """Adds a finding. An earlier rating, as a resumed review may have, cannot lower it."""
         self.raised.append(remark)
         second_look = self.second_looks.get(remark.turn.role)
         if second_look and _rank(remark) < _rank(second_look):
@@ -71,7 +71,7 @@ class Thread:
             self.challenge = None
 
     def rate(self, remark: Remark) -> None:
-        """A reply may rate each claim here on its own, so the worst of its ratings stands."""
+        """Adds a rating. A reply may rate each claim here on its own, so the worst of them stands."""
         role = remark.turn.role
         if remark.turn.stage == CHALLENGE.name:
             self.challenge = min(self.challenge or remark, remark, key=_rank)
@@ -79,7 +79,7 @@ class Thread:
             self.second_looks[role] = min(self.second_looks.get(role, remark), remark, key=_rank)
 
     def merged(self) -> Finding:
-        """In the words of a reviewer who still holds it. One that is dismissed keeps its first severity."""
+        """One finding, in the words of a reviewer who still holds it. If dismissed, it keeps its severity."""
         ratings = self.ratings
         ordered = sorted(
             self.raised, key=lambda remark: (SEVERITIES.index(ratings[remark.turn.role]), _rank(remark))
@@ -99,7 +99,7 @@ class Thread:
 
 
 def threads_of(turns: Iterable[TurnFinished]) -> list[Thread]:
-    """The most severe first, and of those the one that most reviewers raised."""
+    """Groups the findings by place: the most severe first, and then those that most reviewers raised."""
     by_file: dict[tuple[int, str], list[Thread]] = {}
     for finished in turns:
         for finding in finished.findings:

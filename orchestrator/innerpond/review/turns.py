@@ -88,7 +88,7 @@ class ReviewTurns:
     async def rate(
         self, stage: StageSpec, reviewer: Reviewer, part: Part, threads: Sequence[Thread], limits: CallLimits
     ) -> None:
-        """If the turn is lost, the findings stand as they were."""
+        """Has a reviewer rate the threads again. If the turn is lost, the findings stand as they were."""
         if not threads or self._taken(stage, reviewer, part):
             return
         if len(threads) > _MOST_RATED:

@@ -13,7 +13,7 @@ Words = Mapping[str, str]
 def report_of(
     change: Change, threads: Sequence[Thread], gaps: Sequence[SkippedFile], fail_on: FailOn, words: Words
 ) -> Report:
-    """`gaps` are the files that some reviewer did not get through."""
+    """Works out the verdict and the report. `gaps` are the files that some reviewer did not finish."""
     findings = tuple(thread.merged() for thread in threads if thread.severity != "none")
     failing = [finding for finding in findings if is_at_least(finding.severity, fail_on)]
     faults = [SkippedFile(file.path, file.fault) for file in change.to_review if file.fault]

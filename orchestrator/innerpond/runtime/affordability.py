@@ -23,7 +23,7 @@ class Option(Generic[T]):
 
 
 def first_affordable(context: DebateContext, options: Iterable[Option[T]]) -> Option[T]:
-    """The last option is the last resort, and is returned even if it does not fit."""
+    """The first option that fits the money and a context window, or else the last one."""
     for option in options:
         if option.note:
             context.pending_notes.append(option.note)

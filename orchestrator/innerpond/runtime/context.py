@@ -131,7 +131,7 @@ class DebateContext:
     async def call(
         self, call: Call, limits: CallLimits, on_text: OnText = _ignore, on_restart: OnRestart = _ignore
     ) -> Reply:
-        """Raises `ModelError`. If the same call was already started as a speculation, it takes that over."""
+        """Makes a call, or takes over the same one begun as a speculation. Raises `ModelError`."""
         for speculation in self.speculations:
             if speculation.call == call:
                 self.speculations.remove(speculation)
@@ -150,14 +150,14 @@ class DebateContext:
         await asyncio.gather(*(speculation.cancel() for speculation in unwanted), return_exceptions=True)
 
     def reserve(self, purchase: Purchase) -> Reservation:
-        """For what has a price but is no call. Await `stored` before buying it, and always settle it."""
+        """Reserves money for a purchase that is no call. Await `stored` before buying, and always settle."""
         return self.model.reserve(purchase, _EventRecorder(self))
 
     def settle(self, reservation: Reservation, charge: Charge) -> None:
         self.model.settle(reservation, charge)
 
     def _makes_points(self, turn: events.Turn) -> bool:
-        """A draft for the writer does not, or speakers who never saw it would seem to repeat it."""
+        """Whether later turns are compared with this one. Most speakers never see a draft for the writer."""
         if not is_scheduled(turn):
             return False
         panel = self.transcript.panel

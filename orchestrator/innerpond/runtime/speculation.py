@@ -34,7 +34,7 @@ class SpeculativeCall:
         return await self._task
 
     def cancel(self) -> asyncio.Task[Reply]:
-        """Its receipt is recorded by the time that the task is done."""
+        """Cancels the call. Its receipt is recorded by the time that the returned task is done."""
         self._task.cancel()
         return self._task
 

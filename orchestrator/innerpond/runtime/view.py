@@ -53,16 +53,16 @@ class DebateView:
         return max(self.context_windows.values())
 
     def before(self, step: int) -> "DebateView":
-        """As the speakers of this step saw it."""
+        """The view that the speakers of this step had."""
         return replace(self, spoken=tuple(finished for finished in self.spoken if finished.turn.step < step))
 
     def without_documents(self) -> "DebateView":
-        """For those who read only the turns: the moderator and the recorder."""
+        """The view for those who read only the turns: the moderator and the recorder."""
         if not self.request.documents:
             return self
         return replace(self, request=replace(self.request, documents=""))
 
     def supposing(self, turns: Iterable[TurnFinished]) -> "DebateView":
-        """As it will be if these turns stand."""
+        """The view as it will be if these turns stand."""
         by_id = {finished.turn.id: finished for finished in (*self.spoken, *turns)}
         return replace(self, spoken=tuple(by_id[turn.id] for turn in self.started if turn.id in by_id))

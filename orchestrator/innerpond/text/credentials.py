@@ -50,5 +50,5 @@ def holds_private_key(data: bytes) -> bool:
 
 
 def without_private_keys(text: str) -> str:
-    """Every line keeps its place."""
+    """Blanks out the body of each private key. Every line keeps its place."""
     return _KEY_BLOCK.sub(lambda block: _KEY_LINE.sub("(left out)", block[0]), text)

@@ -59,7 +59,7 @@ def read(reply: str, unfinished_strings: bool = False) -> dict[str, Any]:
 
 
 def each_object(reply: str, most_chars: int) -> Iterator[dict[str, Any]]:
-    """Nested ones too, so that a broken one does not hide those around it."""
+    """Reads every object in the reply, nested ones too, so that a broken one hides no other."""
     for opening in islice(_OPENING.finditer(reply), _MOST_ITEMS):
         yield read(reply[opening.start() : opening.start() + most_chars])
 

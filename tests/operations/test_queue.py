@@ -14,7 +14,7 @@ from innerpond import events
 from innerpond.request import Request
 from innerpond_serving.hosting.autoscaling import BACKGROUND, QUEUED
 from innerpond_serving.hosting.cluster_replicas import ClusterGateway
-from innerpond_serving.queueing import pace, taking
+from innerpond_serving.queueing import backpressure, taking
 from innerpond_serving.request import Options, RunRequest, digest
 from innerpond_serving.runs import subscription
 from innerpond_serving.store import debates, keys, queue, quota, tables, uploads
@@ -38,8 +38,8 @@ def held(monkeypatch):
     """No replica takes from the queue until `held.release()`."""
     gate = SimpleNamespace(is_open=False)
     gate.release = lambda: setattr(gate, "is_open", True)
-    has_places = pace.has_places
-    monkeypatch.setattr(taking.pace, "has_places", lambda *counts: gate.is_open and has_places(*counts))
+    has_places = backpressure.has_places
+    monkeypatch.setattr(backpressure, "has_places", lambda *counts: gate.is_open and has_places(*counts))
     return gate
 
 
@@ -114,8 +114,8 @@ async def test_two_replicas_run_each_once_and_bill_it(either_store, served):
 
 async def test_only_the_first_to_take_a_debate_gets_it(either_store, held, served):
     debate = await enqueue(served.with_key())
-    [lane] = served.store.read_now(queue.lanes)
-    entry, row = served.store.read_now(queue.first_of, lane)
+    [subqueue] = served.store.read_now(queue.subqueues)
+    entry, row = served.store.read_now(queue.first_of, subqueue)
     held.release()
     await as_administrator(served).settled(debate)
     with pytest.raises(Conflict):
@@ -279,15 +279,19 @@ async def test_a_local_debate_waits_out_an_outage_of_the_local_endpoints(stack):
 async def test_the_queue_leaves_places_and_slots_to_other_work(stack):
     await stack.serve({"large": stack.endpoint("large", max_concurrency=4)}, serve={"max_debates": 8})
     stack.behave = stall_on("Stall")
-    stack.service.taker.pace.observe = lambda *_: None
-    stack.service.taker.pace.limit = 100
+    stack.service.taker.concurrency.observe = lambda *_: None
+    stack.service.taker.concurrency.limit = 100
     acme = stack.with_key()
     for _ in range(8):
         await enqueue(acme, "Stall")
     await until(lambda: len(stack.bodies) == 2)
     assert (await acme.post(model="tier/large")).status == 200
     assert stack.store.read_now(queue.size)[0] == 6
-    assert [pace.has_places(*counts, 8) for counts in [(3, 5), (4, 4), (0, 6)]] == [True, False, False]
+    assert [backpressure.has_places(*counts, 8) for counts in [(3, 5), (4, 4), (0, 6)]] == [
+        True,
+        False,
+        False,
+    ]
 
 
 async def test_queued_debates_survive_kill_9(stack):

@@ -8,7 +8,7 @@ from ray.serve.config import AutoscalingConfig
 
 from innerpond_router.providers.rate_headers import Reading
 from innerpond_serving.hosting.autoscaling import BACKGROUND, QUEUED
-from innerpond_serving.queueing import pace
+from innerpond_serving.queueing import backpressure
 from tests.deploy.test_manifests import SERVE
 
 
@@ -16,9 +16,9 @@ async def test_the_queue_waits_out_an_outage(served):
     for endpoint in served.service.router.states:
         endpoint.health.locked_until = float("inf")
     now = asyncio.get_running_loop().time()
-    assert not pace.endpoints_have_room(served.service.router.states, [], now)
+    assert not backpressure.endpoints_have_room(served.service.router.states, [], now)
     served.service.router.states[0].health.locked_until = 0
-    assert pace.endpoints_have_room(served.service.router.states, [], now)
+    assert backpressure.endpoints_have_room(served.service.router.states, [], now)
 
 
 @pytest.mark.parametrize("limit", ["rpm", "headers"])
@@ -26,15 +26,15 @@ async def test_the_queue_waits_for_a_rate_limit(stack, limit):
     await stack.serve({"large": stack.endpoint("large", rpm=6), "small": stack.endpoint("small")})
     large, _ = states = stack.service.router.states
     now = asyncio.get_running_loop().time()
-    assert pace.endpoints_have_room([large], [], now)
+    assert backpressure.endpoints_have_room([large], [], now)
     if limit == "rpm":
         large.rate.join("acme", 100, now)
     else:
         large.allowances.hear([Reading(measure="requests", limit=6, remaining=0, reset_s=60)], None, now)
-    assert not pace.endpoints_have_room([large], [], now)
-    assert pace.endpoints_have_room(states, [], now)
+    assert not backpressure.endpoints_have_room([large], [], now)
+    assert backpressure.endpoints_have_room(states, [], now)
     large.add_load("acme", 1)
-    assert not pace.endpoints_have_room(states, [], now)
+    assert not backpressure.endpoints_have_room(states, [], now)
 
 
 @pytest.mark.parametrize(
@@ -42,11 +42,11 @@ async def test_the_queue_waits_for_a_rate_limit(stack, limit):
     [(0, (0.02, 0, 0), 40), (1, (0.02, 0, 0), 27), (1, (0, 0.001, 0), 10), (1, (0, 0, 0.001), 12)],
 )
 def test_the_pace_settles_near_what_the_process_bears(others, each, most):
-    setter, running = pace.Pace(), 0
+    setter, running = backpressure.AdaptiveLimit(), 0
     counts = []
     for sample in range(300):
         cpu, lag_s, write_s = (running * cost for cost in each)
-        setter.observe(sample / 10, pace.Strain(cpu, lag_s, write_s + 0.05), running, others)
+        setter.observe(sample / 10, backpressure.ProcessLoad(cpu, lag_s, write_s + 0.05), running, others)
         running = int(setter.limit)
         counts.append(running)
     assert 0.7 * most < sum(counts[100:]) / 200 < 1.1 * most

@@ -9,7 +9,7 @@ import yaml
 from innerpond.validation import ConfigError
 from innerpond_serving.config import REAL_HOME, Config, load_config
 from innerpond_serving.engines.plan import plan_engine
-from innerpond_serving.reloading.restarts import as_far_as_possible
+from innerpond_serving.reloading.restarts import reloadable_part
 from innerpond_serving.store import reloads
 from tests.harness import PRICES, innerpond, is_report, quick, until
 from tests.operations.conftest import as_administrator
@@ -143,13 +143,13 @@ def test_an_engine_keeps_running_as_it_was_started():
     running = Config(endpoints={"kept": engine, "dropped": engine})
     plans = {name: plan_engine(name, entry) for name, entry in running.endpoints.items()}
     wanted = Config(endpoints={"kept": engine | {"model": "b.gguf", "tier": "medium"}, "new": engine})
-    config, needs_restart = as_far_as_possible(running, wanted, plans)
+    config, needs_restart = reloadable_part(running, wanted, plans)
     assert [(name, entry.model, entry.tier) for name, entry in config.endpoints.items()] == [
         ("kept", "a.gguf", "medium")
     ]
     assert needs_restart == ["endpoints.kept.model", "endpoints.new", "endpoints.dropped"]
     with pytest.raises(ConfigError, match="restart"):
-        as_far_as_possible(running, Config(endpoints={"new": engine}), plans)
+        reloadable_part(running, Config(endpoints={"new": engine}), plans)
 
 
 async def test_a_path_from_home_means_the_same_in_a_replica_that_has_a_temporary_home(stack, monkeypatch):

@@ -21,30 +21,32 @@ from innerpond_serving.store.database import Store, StoreError
 from innerpond_serving.store.keys import Key
 from innerpond_serving.store.opening import NewRow
 
-_LONGEST_REST_S = 0.05
+_LONGEST_PAUSE_S = 0.05
 
 
 class Acceptor:
-    """Whatever is wrong with a request is refused here, as it would be without the queue."""
+    """Puts debates in the queue. A bad request is refused at once, as it would be without the queue."""
 
     def __init__(self, live: Live, store: Store, starter: Starter) -> None:
         self._live = live
         self._store = store
         self._starter = starter
-        self._turn = asyncio.Lock()  # so that a running debate's write never waits behind a crowd of these
+        # One write at a time, so that a running debate's write never waits behind a whole batch.
+        self._write_lock = asyncio.Lock()
 
     async def attach(self, attacher: Attacher, run_request: RunRequest) -> RunRequest:
-        """Reads its files although its key is busy. The queue's own bound guards that work instead."""
+        """Reads the request's files even if its key is at a rate limit. `max_queued` bounds that work."""
         caller = run_request.caller
         if caller.key is None or not run_request.files:
             return await attacher.attach(run_request)
         if await self.repeated(run_request) is None:
-            most = self._live.snapshot.config.serve.max_queued
-            await self._store.read(queue.check, caller.tenant, caller.key, most)
+            await self._store.read(queue.check, caller.tenant, caller.key, self._max_queued)
         unlimited = Caller(Key(caller.key.id, caller.tenant))
-        return replace(await attacher.attach(replace(run_request, caller=unlimited)), caller=caller)
+        attached = await attacher.attach(replace(run_request, caller=unlimited))
+        return replace(attached, caller=caller)
 
     async def repeated(self, run_request: RunRequest) -> debates.Row | None:
+        """The debate that an earlier request with the same idempotency key got."""
         if run_request.idempotency is None:
             return None
         return await self._store.read(debates.with_idempotency, run_request.idempotency)
@@ -64,15 +66,20 @@ class Acceptor:
             end_user=run_request.user or None,
             label=snapshot.catalog.label(start),
         )
-        entry = _entry(run_request, start)
-        most = snapshot.config.serve.max_queued
+        entry = _entry_for(run_request, start)
         try:
-            async with self._paced():
+            async with self._throttled():
                 await self._store.write(
-                    queue.add, start, run_request.notes, row, entry, run_request.inline_texts, most
+                    queue.add,
+                    start,
+                    run_request.notes,
+                    row,
+                    entry,
+                    run_request.inline_texts,
+                    self._max_queued,
                 )
         except StoreError:
-            # If it landed all the same it will run, so its caller must not be told otherwise.
+            # The commit may have gone through. Then the debate will run, and its caller needs the id.
             if not await self._store.read(debates.ids_starting, start.debate_id):
                 raise
         return start.debate_id
@@ -83,31 +90,33 @@ class Acceptor:
             stored = await StoredDebate.load(self._store, row)
             if any(isinstance(event, DebateDequeued | DebateResumed) for event in stored.log):
                 return False
-            entry = _entry(run_request, stored.start)
+            entry = _entry_for(run_request, stored.start)
             batch = stored.batch([DebateQueued()], key_id=entry.key_id)
-            await self._store.write(
-                queue.add_again, batch, entry, self._live.snapshot.config.serve.max_queued
-            )
+            await self._store.write(queue.add_again, batch, entry, self._max_queued)
         return True
 
+    @property
+    def _max_queued(self) -> int:
+        return self._live.snapshot.config.serve.max_queued
+
     @asynccontextmanager
-    async def _paced(self) -> AsyncIterator[None]:
-        """After each write the next waits as long again, so that a batch leaves the store to other work."""
+    async def _throttled(self) -> AsyncIterator[None]:
+        """After a write, the next one waits as long as that took, which leaves the store to other work."""
         loop = asyncio.get_running_loop()
-        await self._turn.acquire()
+        await self._write_lock.acquire()
         began_at = loop.time()
         try:
             yield
         finally:
-            loop.call_later(min(loop.time() - began_at, _LONGEST_REST_S), self._turn.release)
+            loop.call_later(min(loop.time() - began_at, _LONGEST_PAUSE_S), self._write_lock.release)
 
 
-def _entry(run_request: RunRequest, start: DebateStarted) -> queue.Entry:
+def _entry_for(run_request: RunRequest, start: DebateStarted) -> queue.QueueEntry:
     options = run_request.options
     # It stays local, whatever becomes of the key or the defaults while it waits.
     if run_request.caller.privacy(start.terms.privacy) == "local":
         options = options.model_copy(update={"privacy": "local"})
-    return queue.Entry(
+    return queue.QueueEntry(
         debate_id=start.debate_id,
         tenant=run_request.caller.tenant,
         key_id=run_request.caller.key_id,

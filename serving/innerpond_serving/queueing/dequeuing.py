@@ -8,13 +8,13 @@ from functools import partial
 from innerpond.events import DebateFailed
 from innerpond_router.failure import NO_ENDPOINT
 from innerpond_router.session import Session
-from innerpond_serving.errors import RequestError, internal_error
-from innerpond_serving.queueing import pace
+from innerpond_serving.errors import RequestError
+from innerpond_serving.queueing import backpressure
 from innerpond_serving.request import Caller, Options, RunRequest, cache_salt
 from innerpond_serving.runs.observers import RunInfo
 from innerpond_serving.runs.replica import Replica
 from innerpond_serving.runs.resuming import Resumer
-from innerpond_serving.runs.run import Run
+from innerpond_serving.runs.run import CRASHED, Run
 from innerpond_serving.runs.snapshot import Live
 from innerpond_serving.runs.starting import Starter, notes_on
 from innerpond_serving.runs.stored_debate import StoredDebate
@@ -30,7 +30,7 @@ log = logging.getLogger("innerpond")
 
 
 class Dequeuer:
-    """A debate that can never start is marked as failed, so that it does not hold up those behind it."""
+    """Starts queued debates. One that can never start is marked as failed, so it does not block the rest."""
 
     def __init__(
         self, live: Live, store: Store, replica: Replica, starter: Starter, resumer: Resumer
@@ -41,8 +41,8 @@ class Dequeuer:
         self._starter = starter
         self._resumer = resumer
 
-    async def start(self, entry: queue.Entry, row: Row) -> Run | None:
-        """None if it has failed. Raises `RequestError` if it must wait, and `Conflict` if it has left."""
+    async def start(self, entry: queue.QueueEntry, row: Row) -> Run | None:
+        """None if it failed. Raises `RequestError` if it must wait, and `Conflict` if it is queued no more."""
         try:
             return await self._launch(entry, await StoredDebate.load(self._store, row))
         except Conflict:
@@ -50,16 +50,15 @@ class Dequeuer:
         except UnreadableDebate as error:
             await self._resumer.close_unread(row, DebateFailed(str(error), error.code))
         except RequestError as error:
-            if queue.is_passing(error) or error.status == 503:
+            if queue.is_transient(error) or error.status == 503:
                 raise
             await self._resumer.close(row, DebateFailed(str(error), error.code))
         except Exception:
             log.exception("queued debate cannot start", extra={"fields": {"debate_id": row.id}})
-            failure = internal_error()
-            await self._resumer.close_unread(row, DebateFailed(str(failure), failure.code))
+            await self._resumer.close_unread(row, CRASHED)
         return None
 
-    async def _launch(self, entry: queue.Entry, stored: StoredDebate) -> Run:
+    async def _launch(self, entry: queue.QueueEntry, stored: StoredDebate) -> Run:
         tenant = stored.row.tenant
         run_request = RunRequest(
             request=stored.start.request,
@@ -73,9 +72,9 @@ class Dequeuer:
             snapshot = self._live.snapshot
             start = replace(self._starter.first_event(run_request), debate_id=entry.debate_id)
             claim = self._starter.claim(run_request, start, Session(snapshot.router, start.terms))
-            # The pace looks at all endpoints, of which a local debate may use only some.
+            # The taker has checked all endpoints together, but a local debate may use only some.
             usable = snapshot.router.serving(start.terms.privacy)
-            if not pace.any_takes_calls(usable, asyncio.get_running_loop().time()):
+            if not backpressure.any_takes_calls(usable, asyncio.get_running_loop().time()):
                 raise RequestError(503, NO_ENDPOINT, "No endpoint that it may use takes calls now.")
             cached = await self._starter.look_up(run_request, start)
             label = snapshot.catalog.label(start)

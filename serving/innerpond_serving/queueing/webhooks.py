@@ -30,13 +30,14 @@ _LAST_WAIT_S = 2.0  # for deliveries under way, when the replica stops
 
 
 class WebhookSender:
-    """One for each replica of a server. A webhook leaves the outbox only after its receiver has answered."""
+    """Sends the outbox's webhooks from one replica. Each stays there until it is delivered or abandoned."""
 
     def __init__(self, store: Store) -> None:
         self.on_outcome: Callable[[str], None] = lambda outcome: None
         self._store = store
         self._http: aiohttp.ClientSession | None = None
         self._sending: dict[asyncio.Task[None], str] = {}  # each with its tenant
+        # Outcomes that are yet to be stored, by webhook.
         self._done: set[str] = set()
         self._retries_at: dict[str, float] = {}
 
@@ -70,9 +71,10 @@ class WebhookSender:
             await self._http.close()
 
     def _room_for(self, tenants: list[str]) -> dict[str, int]:
-        """No tenant has more than its share, so that one with a slow receiver holds up only itself."""
+        """How many to send for each tenant. Each has a share, so a slow receiver holds up only its own."""
         sending = Counter(self._sending.values())
-        share = min(_AT_ONCE_FOR_ONE, max(1, _AT_ONCE // (len({*tenants, *sending}) + 1)))
+        sharers = len({*tenants, *sending}) + 1  # one share is kept for a newcomer
+        share = min(_AT_ONCE_FOR_ONE, max(1, _AT_ONCE // sharers))
         free = _AT_ONCE - len(self._sending)
         counts = {}
         for tenant in sorted(tenants, key=lambda tenant: sending[tenant]):
@@ -83,7 +85,9 @@ class WebhookSender:
         return counts
 
     async def _settle(self) -> None:
-        done, retries_at = set(self._done), dict(self._retries_at)
+        """Stores the outcomes so far. It works on copies, since more may come during the write."""
+        done = set(self._done)
+        retries_at = dict(self._retries_at)
         if not (done or retries_at):
             return
         await self._store.write(outbox.settle, done, retries_at)
@@ -92,13 +96,14 @@ class WebhookSender:
             del self._retries_at[webhook_id]
 
     async def _deliver(self, delivery: Delivery) -> None:
-        if not delivery.url:  # the administrator has taken it away since
+        if not delivery.url:  # the administrator has removed the tenant's URL since
             self._done.add(delivery.id)
-            return None
+            return
         cause = await self._post(delivery.url, delivery)
         if cause is None:
             self._done.add(delivery.id)
-            return self.on_outcome("delivered")
+            self.on_outcome("delivered")
+            return
         if delivery.failures < len(RETRIES_S):
             outcome = "failed"
             wait_s = RETRIES_S[delivery.failures] * random.uniform(0.9, 1.1)
@@ -111,7 +116,7 @@ class WebhookSender:
         log.warning("webhook %s", outcome, extra={"fields": fields})
 
     async def _post(self, url: str, delivery: Delivery) -> str | None:
-        """Why it failed, or None if it was taken. The reply's body is never read."""
+        """Why it failed, or None if it was accepted. The reply's body is never read."""
         secret = webhook_secret(delivery.tenant, delivery.salt or "")
         if secret is None:
             return f"nothing to sign with: set {WEBHOOK_VARIABLE} or {KEY_VARIABLE}"

@@ -15,12 +15,12 @@ from innerpond_serving.config import Config, load_config
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.errors import RequestError
 from innerpond_serving.reloading.ordering import digest_of_files, order_reload
-from innerpond_serving.reloading.restarts import as_far_as_possible
+from innerpond_serving.reloading.restarts import reloadable_part
 from innerpond_serving.runs.maintenance import repeat
 from innerpond_serving.service import Service
 from innerpond_serving.store import reloads
 from innerpond_serving.store.database import StoreError
-from innerpond_serving.store.reloads import Following, Reload
+from innerpond_serving.store.reloads import ReloadStatus, Reload
 from innerpond_serving.tools.servers import ToolServers
 
 log = logging.getLogger("innerpond")
@@ -33,8 +33,8 @@ _OTHER_FILES = "Its files are not those that were checked."
 
 
 @dataclass(frozen=True, slots=True)
-class _Checked:
-    """All that could go wrong with a configuration has been tried, and nothing has been changed."""
+class _CheckedConfig:
+    """A new configuration and all that is built from it, ready to be applied with no chance of failure."""
 
     digest: str
     config: Config
@@ -45,7 +45,7 @@ class _Checked:
 
 
 class Reloader:
-    """Running debates keep the snapshot that they began with."""
+    """Polls the store for reloads, and applies them. Running debates keep the snapshot that they have."""
 
     def __init__(
         self, service: Service, engines: Mapping[str, EnginePlan], on_reload: Callable[[], None]
@@ -54,26 +54,26 @@ class Reloader:
         self._engines = engines
         self._on_reload = on_reload
         self._source = service.config.source
-        self._following = Following()
+        self._status = ReloadStatus()
         self._retry_at = 0.0
-        self._retiring: set[asyncio.Task[None]] = set()
+        self._closing: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """A replica that replaces another is given the first configuration, so it catches up at once."""
+        """Catches up first, since Ray gives a replacement replica the configuration from the launch."""
         with suppress(StoreError):
             await self._follow()
         polling = repeat(self._follow, _POLL_S)
         try:
             yield
         finally:
-            for task in (polling, *self._retiring):
+            for task in (polling, *self._closing):
                 task.cancel()
-            await asyncio.wait([polling, *self._retiring])
+            await asyncio.wait([polling, *self._closing])
             await self._service.live.snapshot.tools.aclose()
 
     async def reload(self) -> dict[str, Any]:
-        """Raises `RequestError`, with nothing changed, if the files are wrong."""
+        """Orders every replica to reload. Raises `RequestError`, with nothing changed, if a file is wrong."""
         try:
             checked = await asyncio.to_thread(self._check)
         except ConfigError as error:
@@ -85,39 +85,38 @@ class Reloader:
         replica = self._service.replica.id
         reload, reported = await store.read(reloads.news, replica)
         now = asyncio.get_running_loop().time()
-        if reload and (
-            reload.id != self._following.reload_id or (self._following.fault and now >= self._retry_at)
-        ):
+        is_retry_due = bool(self._status.fault) and now >= self._retry_at
+        if reload and (reload.id != self._status.reload_id or is_retry_due):
             self._retry_at = now + _RETRY_S
-            following = await self._obey(reload)
-            if following != self._following and following.fault:
-                log.error("reload failed", extra={"fields": {"cause": following.fault}})
-            self._following = following
-        if reported != self._following:
-            await store.write(reloads.report, replica, self._following)
+            status = await self._try_reload(reload)
+            if status != self._status and status.fault:
+                log.error("reload failed", extra={"fields": {"cause": status.fault}})
+            self._status = status
+        if reported != self._status:
+            await store.write(reloads.report, replica, self._status)
 
-    async def _obey(self, reload: Reload) -> Following:
+    async def _try_reload(self, reload: Reload) -> ReloadStatus:
         if reload.at < self._source.read_at:  # the server was started since, on files that are no older
-            return Following(reload.id)
+            return ReloadStatus(reload.id)
         try:
             checked = await asyncio.to_thread(self._check)
         except ConfigError as error:
-            return Following(reload.id, fault=str(error))
+            return ReloadStatus(reload.id, fault=str(error))
         if checked.digest != reload.digest:
-            return Following(reload.id, fault=_OTHER_FILES)
+            return ReloadStatus(reload.id, fault=_OTHER_FILES)
         self._apply(checked)
         log.info("reloaded", extra={"fields": {"needs_restart": checked.needs_restart}})
-        return Following(reload.id, needs_restart=tuple(checked.needs_restart))
+        return ReloadStatus(reload.id, needs_restart=tuple(checked.needs_restart))
 
-    def _check(self) -> _Checked:
-        """It blocks. Raises `ConfigError`."""
+    def _check(self) -> _CheckedConfig:
+        """Reads the files, so it belongs on a thread. Raises `ConfigError`."""
         if self._source.path is None:
             raise ConfigError(_NO_FILE)
         snapshot = self._service.live.snapshot
         wanted = load_config(self._source.path)
         wiring.check_wiring(wanted)  # so that the next start cannot fail on it either
-        config, needs_restart = as_far_as_possible(snapshot.config, wanted, self._engines)
-        return _Checked(
+        config, needs_restart = reloadable_part(snapshot.config, wanted, self._engines)
+        return _CheckedConfig(
             digest=digest_of_files(wanted),
             config=config,
             catalog=Catalog(config),
@@ -126,7 +125,7 @@ class Reloader:
             needs_restart=needs_restart,
         )
 
-    def _apply(self, checked: _Checked) -> None:
+    def _apply(self, checked: _CheckedConfig) -> None:
         live = self._service.live
         old = live.snapshot
         router = old.router.reconfigured(checked.endpoints)
@@ -134,15 +133,15 @@ class Reloader:
             old, config=checked.config, catalog=checked.catalog, router=router, tools=checked.tools
         )
         self._on_reload()
-        task = asyncio.create_task(self._retire(old.tools, checked.tools))
-        self._retiring.add(task)
-        task.add_done_callback(self._retiring.discard)
+        task = asyncio.create_task(self._close_when_unused(old.tools, checked.tools))
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
 
-    async def _retire(self, old: ToolServers, new: ToolServers) -> None:
-        """Once no debate can be using them."""
+    async def _close_when_unused(self, old: ToolServers, new: ToolServers) -> None:
+        """Closes the tool servers that the reload replaced, once no debate can be using them."""
         try:
             await asyncio.sleep(_STARTING_S)
             for run in list(self._service.replica.runs.values()):
                 await run.wait()
         finally:
-            await old.aclose(but_for=new)
+            await old.aclose(except_shared_with=new)

@@ -26,10 +26,10 @@ _FIXED_IN_AN_ENGINE = (
 )
 
 
-def as_far_as_possible(
+def reloadable_part(
     running: Config, wanted: Config, engines: Mapping[str, EnginePlan]
 ) -> tuple[Config, list[str]]:
-    """The wanted configuration, with what needs a restart left as it is, and the keys of that."""
+    """The wanted configuration without the changes that need a restart, and the keys of those changes."""
     endpoints, needs_restart = _endpoints(running, wanted, engines)
     update: dict[str, object] = {"endpoints": endpoints, "store": running.store}
     for name, keys in _FIXED_BY_SECTION.items():

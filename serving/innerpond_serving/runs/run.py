@@ -12,6 +12,7 @@ from innerpond.model import ModelError
 from innerpond.runtime.context import DebateContext
 from innerpond_router.session import Session
 from innerpond_serving.catalog import MEMORY
+from innerpond_serving.errors import internal_error
 from innerpond_serving.runs.observers import Observer
 from innerpond_serving.runs.snapshot import Snapshot
 from innerpond_serving.store import erasure
@@ -25,6 +26,7 @@ TextPiece = events.TurnText | events.AnswerText  # shown to readers, and never s
 
 CANCELLED = events.DebateCancelled(on_request=True)
 INTERRUPTED = events.DebateFailed("The debate was interrupted, and can be resumed by its id.", "interrupted")
+CRASHED = events.DebateFailed(str(internal_error()), internal_error().code)
 UNSAVED = events.Degraded("The store is failing or busy, so its record may be incomplete.")
 _UNRECORDED = events.DebateFailed(
     "The debate store cannot be written, so the debate was stopped.", "store_error"
@@ -169,7 +171,7 @@ class Run:
         error = self._work.exception()
         if error:
             log.error("debate crashed", exc_info=error, extra={"fields": {"debate_id": self.id}})
-            return events.DebateFailed("InnerPond failed. Its log has the cause.", "internal_error")
+            return CRASHED
         return self._work.result()
 
     def _append_ending(self, ending: events.Ending) -> None:

@@ -52,15 +52,11 @@ def open_debate(
     inline_texts: Collection[IndexedText] = (),
 ) -> DebateStarted:
     """Returns the first event as it was stored, with the cap that the key allows."""
-    if row.idempotency:
-        first = debates.with_idempotency(connection, row.idempotency, lock=True)
-        if first:
-            raise Repeated(first)
-    granted = quota.reserve(connection, key, claim)
-    start = replace(start, terms=replace(start.terms, max_cost_usd=granted), asked_usd=claim.most)
+    check_not_repeated(connection, row)
+    start = with_reserved_cap(connection, start, key, claim)
     kept = start if row.has_text else without_text(start)
     assert kept is not None
-    columns = RowSummary.of([kept]).row | asdict(row) | _payer(key, granted)
+    columns = RowSummary.of([kept]).row | asdict(row) | _payer(key, start.terms.max_cost_usd)
     append(connection, Batch(start.debate_id, 0, [TimedEvent(time.time(), kept)], columns))
     if row.has_text:
         file_texts.keep_for_debate(connection, start.debate_id, inline_texts)
@@ -79,6 +75,22 @@ def reopen_debate(
     row = {**batch.row, **_payer(key, granted), "is_background": False}
     append(connection, replace(batch, entries=entries, row=row))
     return resumed
+
+
+def check_not_repeated(connection: sa.Connection, row: NewRow) -> None:
+    """Raises `Repeated`. Otherwise no other transaction can use the idempotency key until this one ends."""
+    if row.idempotency:
+        first = debates.with_idempotency(connection, row.idempotency, lock=True)
+        if first:
+            raise Repeated(first)
+
+
+def with_reserved_cap(
+    connection: sa.Connection, start: DebateStarted, key: Key | None, claim: quota.Claim
+) -> DebateStarted:
+    """The first event, with its cap lowered to what the key grants. The caller puts that sum on the row."""
+    granted = quota.reserve(connection, key, claim)
+    return replace(start, terms=replace(start.terms, max_cost_usd=granted), asked_usd=claim.most)
 
 
 def _payer(key: Key | None, reserved_usd: Decimal) -> dict[str, object]:

@@ -2,26 +2,25 @@
 
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
 from innerpond.events import DebateDequeued, DebateQueued, DebateStarted, Degraded, Event
 from innerpond_serving.errors import RequestError
-from innerpond_serving.store import codec, debates, file_texts, keys, quota, tables, uploads
+from innerpond_serving.store import codec, debates, file_texts, keys, locks, quota, tables, uploads
 from innerpond_serving.store.appending import Batch, RowSummary, append
 from innerpond_serving.store.event_log import TimedEvent
 from innerpond_serving.store.file_texts import IndexedText
 from innerpond_serving.store.keys import Key
-from innerpond_serving.store.opening import NewRow, Repeated
+from innerpond_serving.store.opening import NewRow, check_not_repeated, with_reserved_cap
 from innerpond_serving.store.tables import queue, queued_uploads
 
-_TENANTS_LOCK = 0x71756575
 _RETRY_WHEN_FULL_S = 30
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Entry:
+class QueueEntry:
     """What it takes to start a queued debate, beyond its first event."""
 
     debate_id: str
@@ -33,31 +32,31 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Lane:
+class Subqueue:
     """One key's queued debates."""
 
     tenant: str
     key_id: str | None
-    first: int  # the position of its oldest
+    first_position: int  # of its oldest debate, in the whole queue
     length: int
 
 
-def check(connection: sa.Connection, tenant: str, key: Key | None, most: int) -> None:
+def check(connection: sa.Connection, tenant: str, key: Key | None, max_queued: int) -> None:
     """Refuses what waiting would not help: a full queue, or a spending limit that is used up."""
     length = connection.scalar(sa.select(sa.func.count()).where(queue.c.tenant == tenant)) or 0
-    if length >= most:
-        message = f"This tenant has {length} debates queued, and `serve.max_queued` allows {most}."
+    if length >= max_queued:
+        message = f"This tenant has {length} debates queued, and `serve.max_queued` allows {max_queued}."
         raise RequestError(429, "queue_full", message, retry_after_s=_RETRY_WHEN_FULL_S)
     if key and quota.has_limits(key):
         try:
             quota.check(connection, key)
         except RequestError as refusal:
-            if not is_passing(refusal):
+            if not is_transient(refusal):
                 raise
 
 
-def is_passing(refusal: RequestError) -> bool:
-    """Whether a debate should wait this refusal out. A spending limit may take a month to come back."""
+def is_transient(refusal: RequestError) -> bool:
+    """Whether the refusal will soon pass. A spending limit does not count, since it may last a month."""
     return refusal.status == 429 and refusal.code != "insufficient_quota"
 
 
@@ -66,16 +65,13 @@ def add(
     start: DebateStarted,
     notes: Sequence[str],
     row: NewRow,
-    entry: Entry,
+    entry: QueueEntry,
     inline_texts: Collection[IndexedText],
-    most: int,
+    max_queued: int,
 ) -> None:
-    """Raises `Repeated` or `RequestError`. No money is reserved yet."""
-    if row.idempotency:
-        first = debates.with_idempotency(connection, row.idempotency, lock=True)
-        if first:
-            raise Repeated(first)
-    _admit(connection, entry, most)
+    """Stores a new debate as queued, and reserves no money yet. Raises `Repeated` or `RequestError`."""
+    check_not_repeated(connection, row)
+    _admit(connection, entry, max_queued)
     log: list[Event] = [start, *map(Degraded, notes), DebateQueued()]
     entries = [TimedEvent(entry.queued_at, event) for event in log]
     columns = RowSummary.of(log).row | asdict(row) | {"key_id": entry.key_id, "is_background": True}
@@ -86,37 +82,37 @@ def add(
         connection.execute(queued_uploads.insert(), {"debate_id": start.debate_id, "upload_id": upload_id})
 
 
-def add_again(connection: sa.Connection, batch: Batch, entry: Entry, most: int) -> None:
-    """For a debate that failed before it ever started. Raises `Conflict` or `RequestError`."""
-    _admit(connection, entry, most)
+def add_again(connection: sa.Connection, batch: Batch, entry: QueueEntry, max_queued: int) -> None:
+    """Requeues a debate that failed before it ever started. Raises `Conflict` or `RequestError`."""
+    _admit(connection, entry, max_queued)
     append(connection, batch)
     connection.execute(queue.insert(), asdict(entry))
 
 
-def _admit(connection: sa.Connection, entry: Entry, most: int) -> None:
-    if connection.dialect.name == "postgresql":  # so that replicas cannot pass the bound together
-        lock = sa.func.pg_advisory_xact_lock(_TENANTS_LOCK, sa.func.hashtext(entry.tenant))
-        connection.execute(sa.select(lock))
-    check(connection, entry.tenant, usable_key(connection, entry.key_id), most)
+def _admit(connection: sa.Connection, entry: QueueEntry, max_queued: int) -> None:
+    locks.hold(connection, locks.TENANT_QUEUE, entry.tenant)  # or replicas could pass the bound together
+    check(connection, entry.tenant, usable_key(connection, entry.key_id), max_queued)
 
 
-def lanes(connection: sa.Connection) -> list[Lane]:
+def subqueues(connection: sa.Connection) -> list[Subqueue]:
     whose = (queue.c.tenant, queue.c.key_id)
     query = sa.select(*whose, sa.func.min(queue.c.position), sa.func.count()).group_by(*whose)
-    return [Lane(*row) for row in connection.execute(query)]
+    return [Subqueue(*row) for row in connection.execute(query)]
 
 
-def first_of(connection: sa.Connection, lane: Lane) -> tuple[Entry, debates.Row] | None:
-    """The lane's oldest as it is now. None if other replicas have emptied it."""
-    is_in_lane = (queue.c.tenant == lane.tenant) & (queue.c.key_id == lane.key_id)
-    found = connection.execute(queue.select().where(is_in_lane).order_by(queue.c.position).limit(1)).first()
+def first_of(connection: sa.Connection, subqueue: Subqueue) -> tuple[QueueEntry, debates.Row] | None:
+    """The subqueue's oldest debate, or None if other replicas have emptied it since it was listed."""
+    is_in_subqueue = (queue.c.tenant == subqueue.tenant) & (queue.c.key_id == subqueue.key_id)
+    found = connection.execute(
+        queue.select().where(is_in_subqueue).order_by(queue.c.position).limit(1)
+    ).first()
     if found is None:
         return None
     row = connection.execute(debates.ROWS.where(tables.debates.c.id == found.debate_id)).first()
     if row is None or row.status != "queued":  # it has left between the two reads
         return None
     fields = {name: value for name, value in found._asdict().items() if name != "position"}
-    return Entry(**fields), debates.Row(*row)
+    return QueueEntry(**fields), debates.Row(*row)
 
 
 def usable_key(connection: sa.Connection, key_id: str | None) -> Key | None:
@@ -132,7 +128,7 @@ def usable_key(connection: sa.Connection, key_id: str | None) -> Key | None:
 
 def take(
     connection: sa.Connection,
-    entry: Entry,
+    entry: QueueEntry,
     length: int,
     start: DebateStarted,
     row: NewRow,
@@ -142,13 +138,12 @@ def take(
 
     The first event is written anew, so that the log says on what terms, and from when, the debate really ran.
     """
-    granted = quota.reserve(connection, usable_key(connection, entry.key_id), claim)
-    start = replace(start, terms=replace(start.terms, max_cost_usd=granted), asked_usd=claim.most)
+    start = with_reserved_cap(connection, start, usable_key(connection, entry.key_id), claim)
     now = time.time()
     dequeued = DebateDequeued(start.terms, waited_s=max(0, now - entry.queued_at))
     columns = RowSummary.of([start]).row | {
         "replica": row.replica,
-        "reserved": quota.nano(granted),
+        "reserved": quota.nano(start.terms.max_cost_usd),
         "answer_key": row.answer_key,
         "brief_key": row.brief_key,
         "label": row.label,  # the default panel may have changed while it waited
@@ -165,4 +160,6 @@ def size(connection: sa.Connection) -> tuple[int, float]:
     """How many debates wait, and for how many seconds the oldest has."""
     length = connection.scalar(sa.select(sa.func.count()).select_from(queue)) or 0
     oldest_at = connection.scalar(sa.select(queue.c.queued_at).order_by(queue.c.position).limit(1))
-    return length, max(0, time.time() - oldest_at) if oldest_at else 0
+    if oldest_at is None:
+        return length, 0
+    return length, max(0, time.time() - oldest_at)

@@ -20,15 +20,15 @@ class Reload:
 
 
 @dataclass(frozen=True, slots=True)
-class Following:
-    """What one replica made of a reload."""
+class ReloadStatus:
+    """How a reload went on one replica."""
 
     reload_id: int = 0
-    fault: str = ""  # why it still runs on what it had
+    fault: str = ""  # why it still runs on its earlier configuration
     needs_restart: tuple[str, ...] = ()
 
 
-_FOLLOWING = TypeAdapter(Following)
+_STATUS = TypeAdapter(ReloadStatus)
 _LATEST = reloads.select().order_by(reloads.c.id.desc()).limit(1)
 _REPORTED = sa.select(replicas.c.following).where(replicas.c.id == sa.bindparam("replica"))
 
@@ -41,22 +41,24 @@ def order(connection: sa.Connection, digest: str) -> Reload:
     return Reload(*row)
 
 
-def news(connection: sa.Connection, replica: str) -> tuple[Reload | None, Following | None]:
-    """The latest reload, and what the store has of this replica's report."""
+def news(connection: sa.Connection, replica: str) -> tuple[Reload | None, ReloadStatus | None]:
+    """The latest reload, and the status that this replica last reported."""
     latest = connection.execute(_LATEST).first()
     reported = connection.scalar(_REPORTED, {"replica": replica})
-    return Reload(*latest) if latest else None, _FOLLOWING.validate_json(reported) if reported else None
+    reload = Reload(*latest) if latest else None
+    status = _STATUS.validate_json(reported) if reported else None
+    return reload, status
 
 
-def report(connection: sa.Connection, replica: str, following: Following) -> None:
+def report(connection: sa.Connection, replica: str, status: ReloadStatus) -> None:
     own = replicas.update().where(replicas.c.id == replica)
-    connection.execute(own.values(following=_FOLLOWING.dump_json(following).decode()))
+    connection.execute(own.values(following=_STATUS.dump_json(status).decode()))
 
 
-def followers(connection: sa.Connection) -> dict[str, Following]:
-    """The servers' replicas that are alive, by id."""
+def followers(connection: sa.Connection) -> dict[str, ReloadStatus]:
+    """The status of each live replica of a server, by its id."""
     alive = sa.select(replicas.c.id, replicas.c.following).where(
         replicas.c.expires_at > time.time(), replicas.c.following.is_not(None)
     )
     rows = connection.execute(alive.order_by(replicas.c.id))
-    return {row.id: _FOLLOWING.validate_json(row.following) for row in rows}
+    return {row.id: _STATUS.validate_json(row.following) for row in rows}

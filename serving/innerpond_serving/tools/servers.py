@@ -46,8 +46,8 @@ class ToolServers:
             raise ToolError(_not_configured(tool.server), "unreachable", was_sent=False)
         return await self._servers[tool.server].run(tool, arguments, seconds)
 
-    async def aclose(self, but_for: "ToolServers | None" = None) -> None:
-        shared = list(but_for._servers.values()) if but_for else []
+    async def aclose(self, except_shared_with: "ToolServers | None" = None) -> None:
+        shared = list(except_shared_with._servers.values()) if except_shared_with else []
         await asyncio.gather(*(server.aclose() for server in self._servers.values() if server not in shared))
 
     async def _offer(self, name: str, seconds: float) -> Offer:

@@ -36,7 +36,7 @@ class Replica:
     @property
     def active(self) -> frozenset[str]:
         """The debates that it is starting, running or still writing."""
-        return frozenset({*self._starting, *self.runs, *self._writer.behind})
+        return frozenset({*self._starting, *self.runs, *self._writer.unwritten})
 
     @property
     def write_s(self) -> float:
@@ -49,7 +49,7 @@ class Replica:
 
     @asynccontextmanager
     async def place_for(self, debate_id: str, tenant: str) -> AsyncIterator[None]:
-        """Admits a debate. If the block launches it, it keeps its place until it ends."""
+        """Admits a debate. The block must launch it or raise. Its place is then held until its run ends."""
         await self.admission.enter(tenant)
         self._starting[debate_id] += 1
         try:
@@ -71,7 +71,7 @@ class Replica:
         has_text: bool,
         is_background: bool,
     ) -> Run:
-        """Goes on from the debate's earlier events and the `news`, all of which are stored already."""
+        """Starts a run. Its earlier events and the `news` are stored already; observers see only the news."""
         stored = [*info.earlier, *news]
         deps = RunDeps(
             snapshot=snapshot,
@@ -88,6 +88,7 @@ class Replica:
         return run
 
     def observe(self, info: RunInfo, news: Sequence[Event]) -> list[Observer]:
+        """Makes a run's observers, and shows them these events."""
         observers = [make(info) for make in self._observer_factories]
         for observer in observers:
             for event in news:
@@ -122,7 +123,7 @@ class Replica:
         await self._writer.close(seconds=2)
 
     def _pause_s(self) -> float:
-        """Longer as the replica fills, so that its writes to readers stay affordable."""
+        """The pause between writes to one reader. It grows with the runs, to keep within `writes_per_s`."""
         return min(_LONGEST_PAUSE_S, max(_SHORTEST_PAUSE_S, len(self.runs) / self.writes_per_s))
 
     def _forget(self, run: Run, tenant: str, _: asyncio.Task[None]) -> None:

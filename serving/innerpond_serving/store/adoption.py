@@ -1,6 +1,5 @@
 """Hands a tenant the debates, memories and files that were made with no tenant's key."""
 
-from itertools import count
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,11 +7,11 @@ import sqlalchemy as sa
 from innerpond_serving.errors import RequestError
 from innerpond_serving.store import changes, tenant_admin, usage
 from innerpond_serving.store.settings import Adoption
-from innerpond_serving.store.tables import debates, scopes, uploads
+from innerpond_serving.store.tables import UNDER_WAY, debates, scopes, uploads
 
-_NOBODY = ""
+_NO_TENANT = ""
 _LONGEST_SCOPE_NAME = 128
-_IS_UNDER_WAY = debates.c.status.in_(("running", "queued"))
+_IS_UNDER_WAY = debates.c.status.in_(UNDER_WAY)
 
 
 def adopt(connection: sa.Connection, tenant: str, asked: Adoption) -> dict[str, Any]:
@@ -46,12 +45,12 @@ def _check_idle(connection: sa.Connection) -> None:
 
 
 def _count(connection: sa.Connection, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> int:
-    return connection.scalar(sa.select(sa.func.count()).where(table.c.tenant == _NOBODY, *conditions)) or 0
+    return connection.scalar(sa.select(sa.func.count()).where(table.c.tenant == _NO_TENANT, *conditions)) or 0
 
 
 def _new_names(connection: sa.Connection, tenant: str) -> dict[str, str]:
     """For the scopes whose names the tenant has already. Merging would mix two plans and two profiles."""
-    incoming = set(connection.scalars(sa.select(scopes.c.name).where(scopes.c.tenant == _NOBODY)))
+    incoming = set(connection.scalars(sa.select(scopes.c.name).where(scopes.c.tenant == _NO_TENANT)))
     own = set(connection.scalars(sa.select(scopes.c.name).where(scopes.c.tenant == tenant)))
     taken = incoming | own
     renamed = {}
@@ -62,18 +61,23 @@ def _new_names(connection: sa.Connection, tenant: str) -> dict[str, str]:
 
 
 def _free_name(name: str, taken: set[str]) -> str:
-    suffixes = (f"-adopted-{number}" if number > 1 else "-adopted" for number in count(1))
-    names = (name[: _LONGEST_SCOPE_NAME - len(suffix)] + suffix for suffix in suffixes)
-    return next(candidate for candidate in names if candidate not in taken)
+    suffix = "-adopted"
+    number = 1
+    while True:
+        candidate = name[: _LONGEST_SCOPE_NAME - len(suffix)] + suffix
+        if candidate not in taken:
+            return candidate
+        number += 1
+        suffix = f"-adopted-{number}"
 
 
 def _move(connection: sa.Connection, tenant: str, renamed: dict[str, str]) -> None:
     # Their cache keys are digests of the old tenant, whose next requests must not be answered from them.
-    idle = debates.update().where(debates.c.tenant == _NOBODY, ~_IS_UNDER_WAY)
+    idle = debates.update().where(debates.c.tenant == _NO_TENANT, ~_IS_UNDER_WAY)
     connection.execute(idle.values(tenant=tenant, answer_key=None, brief_key=None))
-    unowned = scopes.update().where(scopes.c.tenant == _NOBODY)
+    unowned = scopes.update().where(scopes.c.tenant == _NO_TENANT)
     for old, new in renamed.items():
         connection.execute(unowned.where(scopes.c.name == old).values(name=new))
     connection.execute(unowned.values(tenant=tenant))
     # A text's id is a digest of the old tenant too. It stays, since stored events name it.
-    connection.execute(uploads.update().where(uploads.c.tenant == _NOBODY).values(tenant=tenant))
+    connection.execute(uploads.update().where(uploads.c.tenant == _NO_TENANT).values(tenant=tenant))

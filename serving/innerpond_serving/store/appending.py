@@ -7,7 +7,7 @@ debate, only one can write, and so only one can spend.
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -25,12 +25,20 @@ _BILLING = sa.select(debates.c.key_id, debates.c.billed, debates.c.unconfirmed, 
 )
 _INSERT_ROW = debates.insert()
 _INSERT_EVENTS = tables.events.insert()
-_RELEASED = {"replica": None, "reserved": 0, "must_cancel": False}
 _TITLE_CHARACTERS = 200
 
 
 class Conflict(Exception):
     """Someone else has written to the debate, or deleted it."""
+
+
+class _Billing(NamedTuple):
+    """A debate's account with its key before a batch, in billionths of a dollar."""
+
+    key_id: str | None
+    billed: int
+    unconfirmed: int
+    reserved: int
 
 
 class RowSummary:
@@ -41,8 +49,9 @@ class RowSummary:
 
     @classmethod
     def of(cls, log: Iterable[events.Event]) -> "RowSummary":
+        """The summary of a whole log."""
         summary = cls()
-        summary.row["unconfirmed"] = 0  # unknown in one that was not made from the whole log
+        summary.row["unconfirmed"] = 0  # left out of any other summary, where it is unknown
         for event in log:
             summary.add(event)
         return summary
@@ -80,6 +89,7 @@ class Batch:
 
 
 def append(connection: sa.Connection, batch: Batch) -> None:
+    """Raises `Conflict` if the log is not of the length that the batch expects."""
     if append_all(connection, [batch]):
         raise Conflict
 
@@ -93,13 +103,10 @@ def append_all(connection: sa.Connection, batches: Sequence[Batch]) -> set[str]:
     for batch in batches:
         row = {**batch.row, "length": batch.first + len(batch.entries)}
         unconfirmed = row.pop("unconfirmed", None)  # its column holds what the key has been told of
-        billing = None
+        billing = None  # read only for a debate that has ended
         if row["status"] not in tables.UNDER_WAY:
-            billing = connection.execute(_BILLING, {"debate": batch.debate_id}).first()
-            row |= _RELEASED | {"billed": quota.nano(Decimal(row["cost_usd"]))}
-            if unconfirmed is None and billing:  # any of its reservation may have been spent
-                unconfirmed = billing.unconfirmed + max(0, billing.reserved + billing.billed - row["billed"])
-            row["unconfirmed"] = unconfirmed or 0
+            billing = _billing_of(connection, batch.debate_id)
+            row |= _columns_at_ending(row["cost_usd"], unconfirmed, billing)
         if not _write_row(connection, batch, row):
             refused.add(batch.debate_id)
             continue
@@ -107,10 +114,9 @@ def append_all(connection: sa.Connection, batches: Sequence[Batch]) -> set[str]:
             batch.also(connection)
         if billing:
             outbox.note_ending(connection, batch.debate_id)
-        if billing and billing.key_id:  # a resumed debate has been billed once already
-            bills.append(
-                (billing.key_id, row["billed"] - billing.billed, row["unconfirmed"] - billing.unconfirmed)
-            )
+        if billing and billing.key_id:  # only the difference, since a resumed debate has been billed before
+            amount = row["billed"] - billing.billed
+            bills.append((billing.key_id, amount, row["unconfirmed"] - billing.unconfirmed))
         event_rows += _event_rows(batch)
         parts = prompts.parts_of(event for _, event in batch.entries) - batch.stored_parts
         part_rows += prompts.rows_for(batch.debate_id, parts, batch.question)
@@ -123,6 +129,25 @@ def append_all(connection: sa.Connection, batches: Sequence[Batch]) -> set[str]:
     stored = [(batch.debate_id, batch.entries) for batch in batches if batch.debate_id not in refused]
     usage.record(connection, stored)  # its locks come last
     return refused
+
+
+def _billing_of(connection: sa.Connection, debate_id: str) -> _Billing | None:
+    found = connection.execute(_BILLING, {"debate": debate_id}).first()
+    return _Billing(*found) if found else None
+
+
+def _columns_at_ending(cost_usd: str, unconfirmed: int | None, billing: _Billing | None) -> dict[str, Any]:
+    """Frees the debate's replica and its reservation, and says what its key is charged."""
+    billed = quota.nano(Decimal(cost_usd))
+    if unconfirmed is None and billing:  # its log was not read, so all of its reservation may have been spent
+        unconfirmed = billing.unconfirmed + max(0, billing.reserved + billing.billed - billed)
+    return {
+        "replica": None,
+        "reserved": 0,
+        "must_cancel": False,
+        "billed": billed,
+        "unconfirmed": unconfirmed or 0,
+    }
 
 
 def _write_row(connection: sa.Connection, batch: Batch, row: dict[str, Any]) -> bool:

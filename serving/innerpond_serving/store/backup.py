@@ -9,7 +9,7 @@ from pathlib import Path
 from innerpond.validation import ConfigError
 from innerpond_serving.store.database import SQLITE
 
-_COMPANIONS = ("-wal", "-shm", "-journal", "-reserve", ".lock")
+_SIDECAR_SUFFIXES = ("-wal", "-shm", "-journal", "-reserve", ".lock")
 _WAIT_S = 30
 
 
@@ -29,7 +29,7 @@ def back_up(url: str, target: Path, may_replace: bool = False) -> int:
             copy = Path(folder).absolute() / "copy"
             _copy(source, copy)
             _put_in_place(copy, target, may_replace)
-        _flush(target.parent)
+        _fsync(target.parent)
         return target.stat().st_size
     except OSError as error:
         raise ConfigError(f"Cannot back up {source} to {target}: {error.strerror}.") from None
@@ -38,7 +38,9 @@ def back_up(url: str, target: Path, may_replace: bool = False) -> int:
 
 
 def _check_target(source: Path, target: Path, may_replace: bool) -> None:
-    own_files = {Path(f"{path}{end}").resolve() for path in (source, source.resolve()) for end in _COMPANIONS}
+    own_files = set()
+    for path in (source, source.resolve()):
+        own_files |= {Path(f"{path}{suffix}").resolve() for suffix in _SIDECAR_SUFFIXES}
     if target.resolve() in own_files or (target.exists() and target.samefile(source)):
         raise ConfigError(f"{target} is the store itself, or one of its files. Name another file.")
     if target.exists() and not target.is_file():
@@ -56,7 +58,7 @@ def _copy(source: Path, copy: Path) -> None:
     copy.touch(mode=0o600)  # transcripts are private
     with closing(sqlite3.connect(source, timeout=_WAIT_S)) as database:
         database.execute("VACUUM INTO ?", [str(copy)])
-    _flush(copy)
+    _fsync(copy)
 
 
 def _put_in_place(copy: Path, target: Path, may_replace: bool) -> None:
@@ -75,7 +77,7 @@ def _exists(target: Path) -> ConfigError:
     return ConfigError(f"{target} already exists. Name another file, or add --force to replace it.")
 
 
-def _flush(path: Path) -> None:
+def _fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

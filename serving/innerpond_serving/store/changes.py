@@ -17,7 +17,7 @@ def record(connection: sa.Connection, action: str, subject: str, details: Mappin
 
 
 def between(before: Mapping[str, object], after: Mapping[str, object]) -> dict[str, object]:
-    """The details of an edit."""
+    """The details of an edit: the old and the new value of each field that it changed."""
     return {name: {"from": before[name], "to": new} for name, new in after.items() if new != before[name]}
 
 
@@ -27,8 +27,5 @@ def listed(connection: sa.Connection, limit: int, after: int | None = None) -> d
     if after is not None:
         query = query.where(changes.c.id < after)
     rows = connection.execute(query).all()
-    shown = [
-        {"id": id, "at": at, "action": action, "subject": subject, "details": orjson.loads(details)}
-        for id, at, action, subject, details in rows[:limit]
-    ]
+    shown = [row._asdict() | {"details": orjson.loads(row.details)} for row in rows[:limit]]
     return {"object": "list", "data": shown, "has_more": len(rows) > limit}

@@ -8,16 +8,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Concatenate, ParamSpec, Self, TypeVar
 
 import sqlalchemy as sa
-from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 
 from innerpond.validation import ConfigError
 from innerpond_serving.errors import RequestError
+from innerpond_serving.store import migrating
+from innerpond_serving.store.connecting import postgres_engine, sqlite_engine
 from innerpond_serving.store.sqlite_files import SqliteFiles
 from innerpond_serving.store.tables import outbox, queue, replicas
 
@@ -31,16 +32,8 @@ _TRIES = 3  # of a query whose connection is dropped
 _SCRUB_S = 20  # at the latest, for text that was overwritten, or that another process deleted
 _FULL_S = 5  # for which a write that found no room means that the disk is full
 _NO_OWN_TEXT = (replicas, queue, outbox)  # so deleting from them calls for no scrubbing
-_DELETIONS = "deletions"  # of the write that has the connection
+_DELETIONS = "deletions"  # a key of `connection.info`, where the current write notes that it has deleted text
 _POSTGRES_DISK_FULL = "53100"
-_MIGRATION_LOCK = 0x706F6E64
-_ALEMBIC = threading.Lock()  # it keeps the migration under way in globals
-_POSTGRES_LIMITS = {
-    "connect_timeout": 5,
-    "tcp_user_timeout": 10_000,
-    # A replica that vanishes in mid-transaction must not keep a key's row locked.
-    "options": "-c statement_timeout=15000 -c idle_in_transaction_session_timeout=15000",
-}
 
 
 class StoreError(RequestError):
@@ -58,11 +51,12 @@ class Store:
         self.engine = engine
         sa.event.listen(engine, "before_execute", _note_deletion)
         self._is_sqlite = engine.dialect.name == "sqlite"
-        self.written_at = -math.inf  # on the monotonic clock, as are the next three
-        self._full_at = -math.inf
-        self._scrub_at = time.monotonic() + _SCRUB_S
-        self._rewrite_at = -math.inf  # at the soonest
-        self._has_deleted = False  # since the last rewrite
+        self._has_deleted = False  # since the file was last rewritten
+        # These four are on the monotonic clock.
+        self.written_at = -math.inf
+        self._full_at = -math.inf  # when a write last found the disk full
+        self._scrub_at = time.monotonic() + _SCRUB_S  # when the next scrub is due
+        self._rewrite_at = -math.inf  # the soonest that the file may be rewritten again
         self._files = SqliteFiles(Path(engine.url.database or "")) if self._is_sqlite else None
         self._readers = ThreadPoolExecutor(_THREADS, "store-read")
         self._writers = ThreadPoolExecutor(1 if self._is_sqlite else _THREADS, "store-write")
@@ -71,11 +65,12 @@ class Store:
     def open(cls, url: str) -> Self:
         """Creates the store, or brings its schema up to date."""
         path = Path(url.removeprefix(SQLITE)) if url.startswith(SQLITE) else None
-        store = cls(_sqlite(path) if path else _postgres(url))
+        store = cls(sqlite_engine(path) if path else postgres_engine(url, pool_size=2 * _THREADS))
         try:
-            lock = _locked_file(path) if path else nullcontext()
-            with _ALEMBIC, lock:
-                store._write(_migrate, may_use_reserve=True)
+            if path:
+                _create_if_missing(path)
+            with migrating.exclusively(path):
+                store._write(migrating.upgrade, may_use_reserve=True)
         except (OSError, sa.exc.DBAPIError) as error:
             store.engine.dispose()
             cause = str(getattr(error, "orig", None) or getattr(error, "strerror", error)).partition("\n")[0]
@@ -97,6 +92,7 @@ class Store:
     async def read(
         self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
+        """Runs a query that changes nothing. Raises `StoreError`."""
         work = self._readers.submit(lambda: self.read_now(query, *args, **kwargs))
         return await asyncio.wrap_future(work)
 
@@ -123,12 +119,14 @@ class Store:
     def read_now(
         self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
+        """As `read`, on the caller's own thread."""
         with _as_store_error():
             return self._run(lambda connection: query(connection, *args, **kwargs), is_write=False)
 
     def write_now(
         self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
+        """As `write`, on the caller's own thread."""
         with _as_store_error():
             return self._write(lambda connection: query(connection, *args, **kwargs))
 
@@ -138,7 +136,7 @@ class Store:
         return self._files is None or await asyncio.to_thread(self._files.has_room)
 
     async def tidy(self) -> None:
-        """Sees to SQLite's files. It is cheap when there is nothing to do."""
+        """Clears deleted text out of SQLite's files, and tops up their reserve. Cheap if nothing is due."""
         if self._files:
             await asyncio.wrap_future(self._writers.submit(self._tidy))
 
@@ -169,10 +167,12 @@ class Store:
         self.written_at = time.monotonic()
         if deletions:
             self._has_deleted = True
-            self._scrub_at = self._full_at = -math.inf
+            self._scrub_at = -math.inf
+            self._full_at = -math.inf
         return result
 
     def _write_on_full_disk(self, query: Callable[[sa.Connection], T], may_use_reserve: bool) -> T:
+        """Tries once more, after making what room it can. The reserve is for deletions and migrations."""
         try:
             if self._files and may_use_reserve:
                 with self._files.reserve_released():
@@ -206,6 +206,7 @@ class Store:
 
 
 def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT in the connection's dialect, which can take an ON CONFLICT clause."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
@@ -234,47 +235,7 @@ def _is_out_of_room(error: sa.exc.DBAPIError) -> bool:
     return getattr(error.orig, "sqlstate", None) == _POSTGRES_DISK_FULL
 
 
-def _sqlite(path: Path) -> sa.Engine:
-    def configure(connection: Any, _: object) -> None:
-        # Or one damaged byte would pass for an outage, with the row's text in the error.
-        connection.text_factory = lambda data: data.decode(errors="replace")
-        if not path.stat().st_size:  # so that the file can shrink; only a new one can be told
-            connection.execute("PRAGMA auto_vacuum=INCREMENTAL")
-        for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON"):
-            connection.execute(f"PRAGMA {pragma}")
-
-    url = sa.URL.create("sqlite", database=str(path))
-    engine = sa.create_engine(url, connect_args={"timeout": 10}, hide_parameters=True)
-    sa.event.listen(engine, "connect", configure)
-    return engine
-
-
-def _postgres(url: str) -> sa.Engine:
-    parsed = sa.make_url(url).set(drivername="postgresql+psycopg")
-    limits = {name: value for name, value in _POSTGRES_LIMITS.items() if name not in parsed.query}
-    return sa.create_engine(
-        parsed, connect_args=limits, hide_parameters=True, pool_size=2 * _THREADS, pool_pre_ping=True
-    )
-
-
-def _locked_file(path: Path) -> AbstractContextManager[object]:
+def _create_if_missing(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists():
         path.touch(mode=0o600)  # transcripts are private
-    return FileLock(f"{path}.lock")
-
-
-def _migrate(connection: sa.Connection) -> None:
-    import alembic.command
-    import alembic.config
-    from alembic.util import CommandError
-
-    if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-    settings = alembic.config.Config(attributes={"connection": connection})
-    settings.set_main_option("script_location", "innerpond_serving.store:migrations")
-    try:
-        alembic.command.upgrade(settings, "head")
-    except CommandError as error:
-        raise ConfigError("The store was written by a newer InnerPond. Upgrade to open it.") from error

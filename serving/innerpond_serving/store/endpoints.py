@@ -12,12 +12,11 @@ import sqlalchemy as sa
 
 from innerpond_router.state.rate_shares import Stake, next_share
 from innerpond_router.state.registry import EVERY_COPY, Drain
-from innerpond_serving.store import changes
+from innerpond_serving.store import changes, locks
 from innerpond_serving.store.database import upsert
 from innerpond_serving.store.tables import drains, replicas
 
 STAKE_S = 5.0  # after which a replica that has gone silent loses its shares
-_SHARES_LOCK = 0x72617465
 
 Report = dict[str, dict[str, Any]]  # one replica's facts, for each `report_key`
 
@@ -34,7 +33,7 @@ def drained(connection: sa.Connection) -> frozenset[Drain]:
 def set_enabled(
     connection: sa.Connection, label: str, target: Drain, addresses: Sequence[str], is_enabled: bool
 ) -> None:
-    """`addresses` are those of all the endpoint's copies. Restoring it whole restores each of them."""
+    """Drains or restores one copy of an endpoint, or all. `addresses` are those of all its copies."""
     name, address = target
     if not is_enabled:
         _mark(connection, name, address, is_drained=True)
@@ -57,13 +56,13 @@ def _mark(connection: sa.Connection, name: str, address: str, is_drained: bool) 
 
 
 def publish(connection: sa.Connection, replica: str, report: Report) -> bool:
-    """False if the replica has no lease."""
+    """Stores the replica's report. False if it has no lease, and so no row to put that in."""
     update = replicas.update().where(replicas.c.id == replica)
     return bool(connection.execute(update.values(endpoint_report=orjson.dumps(report).decode())).rowcount)
 
 
 def reports(connection: sa.Connection, but: str = "") -> list[Report]:
-    """Those of the live servers, leaving out the replica `but`."""
+    """The reports of the live servers, leaving out the replica `but`."""
     query = sa.select(replicas.c.endpoint_report).where(
         replicas.c.expires_at > time.time(), replicas.c.endpoint_report.is_not(None), replicas.c.id != but
     )
@@ -74,8 +73,7 @@ def take_shares(
     connection: sa.Connection, replica: str, demands: Mapping[str, float]
 ) -> dict[str, tuple[float, int]]:
     """For each rate limit, this replica's share of it from now on, and how many replicas share it."""
-    if connection.dialect.name == "postgresql":  # or two could both take what is free
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SHARES_LOCK)))
+    locks.hold(connection, locks.RATE_SHARES)  # or two replicas could both take what is free
     now = time.time()
     query = sa.select(replicas.c.rate_stakes).where(
         replicas.c.staked_at > now - STAKE_S, replicas.c.id != replica

@@ -36,6 +36,6 @@ def split(usd: Decimal) -> Iterator[Part]:
 
 
 def value(depth: int, dollars: int, nanos: int, attos: int) -> Decimal:
-    """Of a part, or of the sums of parts of one depth."""
+    """The dollars in one part, or in the sum of several parts of one depth."""
     in_attos = (dollars * _BILLION + nanos) * _BILLION + attos
     return EXACT.scaleb(in_attos, -18 - _DIGITS * depth)

@@ -66,7 +66,7 @@ def of_debates(connection: sa.Connection, debate_ids: Collection[str]) -> set[st
 
 
 def delete_unused(connection: sa.Connection, text_ids: Collection[str]) -> None:
-    """Those of these texts that no upload or debate refers to."""
+    """Deletes those of these texts that no upload or debate refers to."""
     is_used = sa.or_(
         sa.exists().where(uploads.c.text_id == file_texts.c.id),
         sa.exists().where(inline_files.c.text_id == file_texts.c.id),

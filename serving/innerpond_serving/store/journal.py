@@ -15,13 +15,13 @@ from innerpond_serving.store.event_log import TimedEvent
 from innerpond_serving.store.redaction import without_text
 
 log = logging.getLogger("innerpond")
-_GATHERING_S = 0.03
+_LINGER_S = 0.03  # that an event which nobody waits for is held, so that it can share a transaction
 _FIRST_RETRY_S = 0.02
 _LONGEST_RETRY_S = 0.5
 
 
 class Journal:
-    """One debate's events on their way to the store."""
+    """Holds one debate's events until the store has them."""
 
     def __init__(self, writer: "BatchWriter", stored: Sequence[events.Event], has_text: bool) -> None:
         start = stored[0]
@@ -37,24 +37,24 @@ class Journal:
         self._also: Query | None = None
         self._pending: list[TimedEvent] = []
         self._is_background_pending = False
-        self._in_doubt: Batch | None = None  # sent, and not acknowledged
+        self._unacknowledged: Batch | None = None  # sent, so the store may have it
         self._stored_parts: frozenset[str] = frozenset()
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []  # each with the length that it waits for
 
     def append(self, event: events.Event, also: Query | None = None) -> None:
-        """`also` is for the ending: it is run in the same transaction."""
+        """Queues the event for the store. An ending may bring `also`, a query for the same transaction."""
         self._also = also
         kept = self._as_stored(event)
         if kept and not self.is_lost:
             self._summary.add(kept)
             self._pending.append(TimedEvent(time.time(), kept))
-            self._writer.wake(self)
+            self._writer.schedule(self)
 
     def mark_as_background(self) -> None:
         """Lets any replica take the debate over. Until then, one that is found abandoned is only closed."""
         self._is_background_pending = True
-        self._writer.wake(self)
-        self._writer.hurry()
+        self._writer.schedule(self)
+        self._writer.write_soon()
 
     async def flush(self, seconds: float) -> bool:
         """Whether everything so far is stored within this time. The writing goes on regardless."""
@@ -62,7 +62,7 @@ class Journal:
         if self.has_pending:
             waiter = asyncio.get_running_loop().create_future()
             self._waiters.append((length, waiter))
-            self._writer.hurry()
+            self._writer.write_soon()
             await asyncio.wait([waiter], timeout=seconds)
         return self.written >= length and not self.is_lost
 
@@ -72,11 +72,11 @@ class Journal:
 
     def next_batch(self) -> Batch:
         """After a failure it is the same batch again, so that the store can tell if it has it already."""
-        if self._in_doubt is None:
+        if self._unacknowledged is None:
             row = dict(self._summary.row)
             if self._is_background_pending:
                 row["is_background"] = True
-            self._in_doubt = Batch(
+            self._unacknowledged = Batch(
                 debate_id=self.id,
                 first=self.written,
                 entries=list(self._pending),
@@ -85,10 +85,10 @@ class Journal:
                 question=self._question,
                 stored_parts=self._stored_parts,
             )
-        return self._in_doubt
+        return self._unacknowledged
 
     def mark_written(self, batch: Batch) -> None:
-        self._in_doubt = None
+        self._unacknowledged = None
         self._is_background_pending = False
         self.written += len(batch.entries)
         del self._pending[: len(batch.entries)]
@@ -98,6 +98,7 @@ class Journal:
             waiter.set_result(None)
 
     def mark_lost(self) -> None:
+        """Someone else has written to the debate, so nothing more can be written from here."""
         self.is_lost = True
         self._pending = []
         self._is_background_pending = False
@@ -114,27 +115,28 @@ class BatchWriter:
     """Writes all of a replica's journals, one transaction at a time."""
 
     def __init__(self, store: Store) -> None:
-        self.behind: dict[str, Journal] = {}
+        self.unwritten: dict[str, Journal] = {}  # those with something left to write, by debate
         self.write_s = 0.0  # that the latest write took, with its wait for the store
         self._store = store
         self._task: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
 
-    def wake(self, journal: Journal) -> None:
-        """What nobody waits for is held a moment, since the next call's record usually follows at once."""
-        self.behind[journal.id] = journal
+    def schedule(self, journal: Journal) -> None:
+        """Writes the journal after a moment, since the next call's record usually follows at once."""
+        self.unwritten[journal.id] = journal
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_GATHERING_S, self.hurry)
+            self._timer = asyncio.get_running_loop().call_later(_LINGER_S, self.write_soon)
 
-    def hurry(self) -> None:
+    def write_soon(self) -> None:
+        """Starts on all that is scheduled, without that wait."""
         if self._timer:
             self._timer.cancel()
             self._timer = None
-        if self.behind and (self._task is None or self._task.done()):
+        if self.unwritten and (self._task is None or self._task.done()):
             self._task = asyncio.create_task(self._write_all())
 
     async def close(self, seconds: float) -> None:
-        self.hurry()
+        self.write_soon()
         if self._task:
             await asyncio.wait([self._task], timeout=seconds)
             self._task.cancel()
@@ -145,8 +147,8 @@ class BatchWriter:
         failing: list[Journal] = []
         retry_at = 0.0
         pause_s = _FIRST_RETRY_S
-        while self.behind:
-            healthy = [journal for journal in self.behind.values() if journal not in failing]
+        while self.unwritten:
+            healthy = [journal for journal in self.unwritten.values() if journal not in failing]
             if healthy and not await self._write(healthy):
                 failing += healthy
             if failing and now() >= retry_at:
@@ -176,8 +178,8 @@ class BatchWriter:
                 journal.mark_lost()
             else:
                 journal.mark_written(batch)
-            if not journal.has_pending and self.behind.get(journal.id) is journal:
-                del self.behind[journal.id]
+            if not journal.has_pending and self.unwritten.get(journal.id) is journal:
+                del self.unwritten[journal.id]
         return True
 
 

@@ -8,12 +8,14 @@ from innerpond_serving.store.debates import ROWS, Row
 from innerpond_serving.store.tables import debates, replicas
 
 _MOST_ORPHANS = 500  # at a time
+_KEPT_S = 3600  # for which an expired lease's row stays
 
 
 def renew(connection: sa.Connection, replica: str, seconds: float) -> None:
+    """Extends the replica's lease, or takes a new one."""
     lease = {"expires_at": time.time() + seconds}
     if not connection.execute(replicas.update().where(replicas.c.id == replica), lease).rowcount:
-        connection.execute(replicas.delete().where(replicas.c.expires_at < time.time() - 3600))
+        connection.execute(replicas.delete().where(replicas.c.expires_at < time.time() - _KEPT_S))
         connection.execute(replicas.insert(), {"id": replica, **lease})
 
 
@@ -39,6 +41,6 @@ def ask_to_cancel(connection: sa.Connection, debate_id: str) -> None:
 
 
 def to_cancel(connection: sa.Connection, replica: str) -> list[str]:
-    return list(
-        connection.scalars(sa.select(debates.c.id).where(debates.c.replica == replica, debates.c.must_cancel))
-    )
+    """The replica's debates that someone has asked to cancel."""
+    query = sa.select(debates.c.id).where(debates.c.replica == replica, debates.c.must_cancel)
+    return list(connection.scalars(query))

@@ -32,7 +32,7 @@ class Delivery:
 
 
 def note_ending(connection: sa.Connection, debate_id: str) -> None:
-    """For the transaction that stores an ending, once it has written the debate's row."""
+    """Takes a background debate out of the queue, and adds its webhook. Its row must show the ending."""
     ended = connection.execute(_ENDED, {"debate": debate_id}).first()
     if ended is None:
         return
@@ -55,13 +55,13 @@ def note_ending(connection: sa.Connection, debate_id: str) -> None:
 
 
 def tenants_due(connection: sa.Connection) -> list[str]:
-    """The one that has waited longest comes first."""
+    """The tenants that have a webhook due. The one that has waited longest comes first."""
     due = sa.select(outbox.c.tenant).where(outbox.c.due_at <= time.time()).group_by(outbox.c.tenant)
     return list(connection.scalars(due.order_by(sa.func.min(outbox.c.due_at))))
 
 
 def claim(connection: sa.Connection, counts: Mapping[str, int], seconds: float) -> list[Delivery]:
-    """So many of each tenant's. Any that is not settled within these seconds falls due again."""
+    """Takes up to `counts` of each tenant's due webhooks. One not settled in `seconds` falls due again."""
     now = time.time()
     ids: list[str] = []
     for tenant, count in counts.items():
@@ -84,6 +84,7 @@ def claim(connection: sa.Connection, counts: Mapping[str, int], seconds: float) 
 
 
 def settle(connection: sa.Connection, done: Collection[str], retries_at: Mapping[str, float]) -> None:
+    """Deletes the webhooks that are done with, and counts a failure for each that is to be tried again."""
     if done:
         connection.execute(outbox.delete().where(outbox.c.id.in_(done)))
     for webhook_id, due_at in sorted(retries_at.items()):

@@ -33,11 +33,11 @@ END = moment_of(datetime(9999, 12, 1, tzinfo=UTC))  # of the last month whose en
 class Period:
     """A day or a month."""
 
-    start_of: Callable[[int], int]
-    longest: int
+    start_of: Callable[[int], int]  # the period that holds a moment
+    longest: int  # in microseconds
 
     def whole_ones(self, since: int, until: int) -> tuple[int, int]:
-        """Where those that lie wholly in this range begin and end. If there are none, it is empty."""
+        """The span of the periods that lie wholly in this range. With none, it is empty."""
         first = self.start_of(since)
         if first < since:
             first = self.start_of(first + self.longest)

@@ -5,8 +5,8 @@ import time
 
 from innerpond_serving.store.database import Query, Store, StoreError
 
-_PATIENCE_S = 1.0
-_GAP_S = 0.1
+_TIMEOUT_S = 1.0
+_GAP_S = 0.1  # between two probes
 
 
 class WriteProbe:
@@ -27,11 +27,12 @@ class WriteProbe:
             raise StoreError(fault)
 
     async def _fault(self) -> str:
+        """Why the store cannot be written, or nothing if it can."""
         await asyncio.sleep(max(0, self._next_at - time.monotonic()))
         began_at = time.monotonic()
         self._next_at = began_at + _GAP_S
         try:
-            async with asyncio.timeout(_PATIENCE_S):
+            async with asyncio.timeout(_TIMEOUT_S):
                 if not await self._store.has_room():  # a small write may still fit where a debate would not
                     return "its disk is full"
                 await self._store.write(self._write)

@@ -51,7 +51,7 @@ class NamedTenant(Document):
 
 
 class LimitSettings(Document):
-    """In a change, what is left out stays as it is, and null clears it."""
+    """A key's or a tenant's limits. In a change, one that is left out stays, and null clears it."""
 
     rpm: int | None = Field(None, ge=1, le=10**9)
     concurrent: int | None = Field(None, ge=1, le=10**9)
@@ -60,7 +60,7 @@ class LimitSettings(Document):
     local: bool = False
 
     def limit_columns(self) -> dict[str, Any]:
-        """Of the limits that were given."""
+        """The columns of the limits that were given, with their new values."""
         columns = {
             "rpm": ("per_minute", self.rpm),
             "concurrent": ("concurrent", self.concurrent),

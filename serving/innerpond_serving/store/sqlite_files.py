@@ -17,12 +17,12 @@ _MIB = 1 << 20
 _LEAST_ROOM = _MIB // 4  # about what one debate needs
 _MOST_RESERVED = 32 * _MIB
 _PAGES_RETURNED_AT_ONCE = 2000
-_MOST_REWRITTEN = 32 * _MIB  # all writers wait while it is
+_MOST_REWRITTEN = 32 * _MIB  # all writers wait during a rewrite
 _READERS_WAIT_S = 0.25  # all writers wait meanwhile
 
 
 class SqliteFiles:
-    """The database, its write-ahead log and its reserve of disk space."""
+    """The database, its write-ahead log, and the file of filler that reserves disk space for them."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -64,11 +64,13 @@ class SqliteFiles:
         return False
 
     def keep_reserve(self) -> None:
+        """Tops up the filler, unless another process is using its room."""
         with suppress(OSError), self._open_reserve(fcntl.LOCK_NB) as reserve:
             self._fill(reserve)
 
     @contextmanager
     def reserve_released(self) -> Iterator[None]:
+        """Gives the filler's room to the block."""
         with self._open_reserve() as reserve:
             reserve.truncate(0)
             try:

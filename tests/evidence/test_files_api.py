@@ -19,7 +19,7 @@ from innerpond_serving.api import file_parts
 from innerpond_serving.api.body_size import ConversationSize
 from innerpond_serving.config import ServeConfig
 from innerpond_serving.extraction.extract import Extractor, Unreadable
-from innerpond_serving.files import libraries, limits, recent, shared_index
+from innerpond_serving.files import libraries, limits, lru_cache, shared_index
 from innerpond_serving.recall.embedder import Embedder
 from innerpond_serving.runs import maintenance, work
 from innerpond_serving.store import debates, quota, tables
@@ -455,14 +455,14 @@ async def test_a_hosted_embedder_never_sees_a_file(stack, contexts, embedded):
 
 
 def test_the_cache_drops_what_is_oldest_or_idle(monkeypatch):
-    cache = recent.Recent(capacity=10)
+    cache = lru_cache.LruCache(capacity=10)
     cache.put("a", 1, size=4)
     cache.put("b", 2, size=4)
     cache.get("a")
     cache.put("c", 3, size=4)
     cache.drop_idle()
     assert [cache.get(key) for key in "abc"] == [1, None, 3]
-    monkeypatch.setattr(recent, "IDLE_S", 0)
+    monkeypatch.setattr(lru_cache, "IDLE_S", 0)
     cache.drop_idle()
     assert [cache.get(key) for key in "abc"] == [None] * 3
 

@@ -22,12 +22,12 @@ def main() -> None:
 
 def _confine(limits: Limits) -> None:
     os.nice(_NICENESS)
-    _lower(resource.RLIMIT_DATA, limits.memory_bytes)
-    _lower(resource.RLIMIT_CORE, 0)  # a dump would leave the document on disk
-    _lower(resource.RLIMIT_CPU, math.ceil(limits.seconds) + 1)  # ends it even if its parent was killed
+    _lower_limit(resource.RLIMIT_DATA, limits.memory_bytes)
+    _lower_limit(resource.RLIMIT_CORE, 0)  # a dump would leave the document on disk
+    _lower_limit(resource.RLIMIT_CPU, math.ceil(limits.seconds) + 1)  # ends it even if its parent was killed
 
 
-def _lower(kind: int, most: int) -> None:
+def _lower_limit(kind: int, most: int) -> None:
     current, _ = resource.getrlimit(kind)
     if current == resource.RLIM_INFINITY or most < current:
         resource.setrlimit(kind, (most, most))

@@ -53,7 +53,7 @@ def _even_rows(text: str, delimiter: str) -> int:
 
 
 def _header_index(rows: list[list[str]]) -> int:
-    """Above it there may be titles, which fill only their first cell."""
+    """The first row that fills more than its first cell. Any rows above it are titles."""
     for index, row in enumerate(rows):
         if any(cell.strip() for cell in row[1:]):
             return index

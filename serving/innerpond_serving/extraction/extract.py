@@ -19,7 +19,7 @@ _CHILD = (sys.executable, "-P", "-W", "ignore", "-m", "innerpond_serving.extract
 
 
 class Extractor:
-    """One for each replica. It bounds how many files are read at once."""
+    """Reads files off the event loop, a few at a time. There is one for each replica."""
 
     def __init__(self, limits: Limits | None = None, most_children: int = 2) -> None:
         self._limits = limits or Limits()
@@ -27,18 +27,18 @@ class Extractor:
         self._thread = asyncio.Lock()  # more threads would only take the GIL from the event loop
 
     async def extract(self, name: str, data: bytes) -> Extracted:
-        """Raises `Unreadable`."""
+        """A small plain file is read on a thread, and any other in a child process. Raises `Unreadable`."""
         if kind_of(name, data).is_plain and len(data) <= _MOST_THREAD_BYTES:
             async with self._thread:
                 return await asyncio.to_thread(read_and_index, name, data, self._limits)
         async with self._children:
-            reply = await self._ask_child(name, data)
+            reply = await self._read_in_child(name, data)
             outcome: Extracted | Unreadable = await asyncio.to_thread(pickle.loads, reply)
         if isinstance(outcome, Unreadable):
             raise outcome
         return outcome
 
-    async def _ask_child(self, name: str, data: bytes) -> bytes:
+    async def _read_in_child(self, name: str, data: bytes) -> bytes:
         child = await asyncio.create_subprocess_exec(
             *_CHILD,
             stdin=asyncio.subprocess.PIPE,
@@ -52,13 +52,13 @@ class Extractor:
         except TimeoutError:
             raise self._limits.out_of_time(name) from None
         finally:
-            await _end(child)
+            await _kill_if_running(child)
         if child.returncode != 0:
             raise Unreadable(f"{name} could not be read: it is broken, or needs too much memory.")
         return reply
 
 
-async def _end(child: asyncio.subprocess.Process) -> None:
+async def _kill_if_running(child: asyncio.subprocess.Process) -> None:
     if child.returncode is None:
         with suppress(ProcessLookupError):
             child.kill()

@@ -7,7 +7,7 @@ from innerpond_serving.extraction.outcome import Unreadable
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """For one file."""
+    """Bounds on one file's length, and on the memory and time that reading it takes."""
 
     pages: int = 3000
     characters: int = 8_000_000

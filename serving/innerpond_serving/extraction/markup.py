@@ -5,16 +5,16 @@ from markdownify import ATX, MarkdownConverter
 
 from innerpond_serving.extraction.tables import markdown_table
 
-_UNSEEN = ["script", "style", "template", "noscript", "svg", "iframe"]
+_INVISIBLE_TAGS = ["script", "style", "template", "noscript", "svg", "iframe"]
 # Their marks would come between the words of a quotation.
-_UNMARKED = ["a", "b", "strong", "i", "em", "code", "kbd", "samp", "video"]
+_PLAIN_TEXT_TAGS = ["a", "b", "strong", "i", "em", "code", "kbd", "samp", "video"]
 _TABLE_PARTS = ["thead", "tbody", "tfoot", "tr", "td", "th"]
 _MOST_SPANNED = 1000  # rows or columns, by one cell
 
 
 def read_html(html: str) -> str:
     soup = BeautifulSoup(html, "lxml")
-    for element in soup.find_all(_UNSEEN):
+    for element in soup.find_all(_INVISIBLE_TAGS):
         element.extract()
     for table in soup.find_all("table"):
         if table.find("table"):
@@ -33,7 +33,9 @@ class _Converter(MarkdownConverter):
     """Keeps merged cells in their columns, and leaves pictures out."""
 
     def __init__(self) -> None:
-        super().__init__(heading_style=ATX, strip=_UNMARKED, escape_asterisks=False, escape_underscores=False)
+        super().__init__(
+            heading_style=ATX, strip=_PLAIN_TEXT_TAGS, escape_asterisks=False, escape_underscores=False
+        )
         self._cell_texts: dict[int, str] = {}  # by `id`, since tags that look alike are equal
 
     def convert_title(self, el: Tag, text: str, parent_tags: set[str]) -> str:
@@ -43,7 +45,7 @@ class _Converter(MarkdownConverter):
         return str(el.get("alt", ""))
 
     def convert_sup(self, el: Tag, text: str, parent_tags: set[str]) -> str:
-        """Or ten to the sixth would read as 106."""
+        """Marks an exponent, or ten to the sixth would read as 106."""
         return f"^{text}" if text[:1].isdigit() or text[:1] in ("-", "−") else text
 
     def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> str:
@@ -63,6 +65,7 @@ class _Converter(MarkdownConverter):
         return "".join(f"\n\n{block}" for block in blocks if block) + "\n\n"
 
     def _grid(self, table: Tag) -> list[list[str]]:
+        """The cells' texts by row. A merged cell repeats down its rows, and fills only its first column."""
         rows = table.find_all("tr")
         grid: list[dict[int, str]] = [{} for _ in rows]
         for number, row in enumerate(rows):
@@ -70,7 +73,8 @@ class _Converter(MarkdownConverter):
             for cell in row.find_all(["td", "th"]):
                 while column in grid[number]:
                     column += 1
-                texts = [self._cell_texts.pop(id(cell), "")] + [""] * (_span(cell, "colspan") - 1)
+                padding = [""] * (_span(cell, "colspan") - 1)
+                texts = [self._cell_texts.pop(id(cell), ""), *padding]
                 for covered in grid[number : number + _span(cell, "rowspan")]:
                     covered.update(enumerate(texts, column))
         return [[cells.get(at, "") for at in range(max(cells) + 1)] for cells in grid if cells]

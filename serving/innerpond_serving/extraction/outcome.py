@@ -7,7 +7,7 @@ from innerpond.library import Page
 
 
 class Unreadable(Exception):
-    """The message is a sentence that names the file and the cause."""
+    """A file cannot be read. The message is a sentence that names the file and the cause."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Contents:
 
 @dataclass(frozen=True)
 class Extracted:
-    """What was got out of one file."""
+    """A file's text, cut into passages and indexed."""
 
     indexed: IndexedFile
     pages: int | None  # all that it has, with or without text

@@ -78,4 +78,6 @@ def _as_ranges(numbers: list[int]) -> str:
             runs.append([number])
     named = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:_MOST_RANGES_NAMED]]
     unnamed = sum(len(run) for run in runs[_MOST_RANGES_NAMED:])
-    return ", ".join(named) + (f" and {unnamed} more" if unnamed else "")
+    if unnamed:
+        return f"{', '.join(named)} and {unnamed} more"
+    return ", ".join(named)

@@ -18,7 +18,7 @@ _RADICALS = str.maketrans(
 
 
 def clean(pages: Sequence[str]) -> list[str]:
-    """All at once, since the rest of a document shows how it spells a word."""
+    """Takes all pages at once, since the rest of a document shows whether a broken word has a hyphen."""
     plain = [_plain_characters(page) for page in pages]
     spellings: Counter[str] = Counter()
     for page in plain:

@@ -23,7 +23,7 @@ _AT_ONCE = 4  # of one request's files, so that a folder does not hold up everyo
 
 
 @dataclass(frozen=True, slots=True)
-class _Read:
+class _ReadFile:
     """An attachment and its text. One from an earlier response has none if it has been deleted."""
 
     attachment: Attachment
@@ -38,7 +38,7 @@ class _Read:
 
 
 class Attacher:
-    """Everything that can be wrong with a file comes to light here, before any money is spent."""
+    """Reads a request's files, so that whatever is wrong with one is found before any money is spent."""
 
     def __init__(self, config: ServeConfig, catalog: Catalog, store: Store, shelf: Shelf) -> None:
         self._config = config
@@ -47,12 +47,12 @@ class Attacher:
         self._shelf = shelf
 
     async def attach(self, run_request: RunRequest) -> RunRequest:
-        """Raises `RequestError`. Any attachments that it has already are an earlier response's."""
+        """Adds the request's files to any attachments of an earlier response. Raises `RequestError`."""
         is_review = self._catalog.is_review(run_request.model, run_request.options)
         if run_request.request.files or run_request.files:
             run_request = await self._with_files(run_request, is_review)
         if is_review:
-            question = await asyncio.to_thread(_to_review, run_request.request.question)
+            question = await asyncio.to_thread(_prepared_for_review, run_request.request.question)
             run_request = replace(run_request, request=replace(run_request.request, question=question))
         return run_request
 
@@ -75,20 +75,23 @@ class Attacher:
             request = replace(request, files=tuple(file.attachment for file in files))
         if any(file.is_local for file in files):
             options = options.model_copy(update={"privacy": "local"})
+        notes = list(run_request.notes)
+        for file in files:
+            notes += file.notes
         return replace(
             run_request,
             request=request,
             options=options,
-            notes=(*run_request.notes, *(note for file in files for note in file.notes)),
+            notes=tuple(notes),
             files=(),
             texts={file.attachment.id: file.text for file in files if file.text},
         )
 
-    async def _read_all(self, caller: Caller, given: Sequence[Attachment | FilePart]) -> list[_Read]:
+    async def _read_all(self, caller: Caller, given: Sequence[Attachment | FilePart]) -> list[_ReadFile]:
         """A file that is given twice counts once."""
         distinct = list(dict.fromkeys(given))
         limits.check_count(len(distinct))
-        files: dict[Attachment, _Read] = {}
+        files: dict[Attachment, _ReadFile] = {}
         for start in range(0, len(distinct), _AT_ONCE):
             some = distinct[start : start + _AT_ONCE]
             for file in await asyncio.gather(*(self._read(caller, part) for part in some)):
@@ -96,40 +99,40 @@ class Attacher:
             limits.check_characters(sum(file.text.characters for file in files.values() if file.text))
         return list(files.values())
 
-    async def _read(self, caller: Caller, given: Attachment | FilePart) -> _Read:
+    async def _read(self, caller: Caller, given: Attachment | FilePart) -> _ReadFile:
         match given:
             case Attachment():
-                return _Read(given, await self._shelf.attached(given.id))
+                return _ReadFile(given, await self._shelf.attached(given.id))
             case InlineFile():
                 text = await self._shelf.text_of(caller, given)
-                return _Read(Attachment(text.id, given.name), text)
+                return _ReadFile(Attachment(text.id, given.name), text)
             case UploadedFile():
                 upload = await self._store.read(uploads.find, given.id, caller.sees)
                 stored = await self._shelf.stored(upload.text_id)
-                if stored is None:  # it was deleted this moment
+                if stored is None:  # it was deleted between the two reads
                     raise uploads.not_found(upload.id)
-                return _Read(Attachment(upload.id, upload.name), stored, upload.is_local)
+                return _ReadFile(Attachment(upload.id, upload.name), stored, upload.is_local)
 
-    def _with_pasted(self, request: Request, code: Sequence[str], files: Sequence[_Read]) -> Request:
+    def _with_pasted(self, request: Request, code: Sequence[str], files: Sequence[_ReadFile]) -> Request:
         """A review numbers the lines of its question, so its files go there."""
         most = self._config.max_body_bytes
         if sum(map(len, code)) + sum(file.text.characters for file in files if file.text) > most:
             message = f"A review's files may have at most {most} characters. Send them in parts."
             raise RequestError(400, "context_length_exceeded", message)
-        blocks = [pasted(file.attachment.name, _whole(file.text)) for file in files if file.text]
+        blocks = [pasted(file.attachment.name, _full_text(file.text)) for file in files if file.text]
         blocks += code
         if request.question != ONLY_FILES:  # to send a panel of reviewers a file is to ask for a review
             blocks.insert(0, request.question)
         return replace(request, question="\n\n".join(blocks), files=())
 
 
-def _to_review(question: str) -> str:
-    """What a review leaves out is not stored either."""
+def _prepared_for_review(question: str) -> str:
+    """The question without the files that a review leaves out, so that those are not stored either."""
     if is_too_long(question):
         message = f"A review may have at most {MOST_LINES} lines. Send it in parts."
         raise RequestError(400, "context_length_exceeded", message)
     question = without_exclusions(question)
-    read_change(question)  # which keeps it, so that the event loop need not
+    read_change(question)  # it caches the result, so the event loop need not parse the diff
     return question
 
 
@@ -137,7 +140,7 @@ def deleted_note(attachment: Attachment) -> str:
     return f"{attachment.name} has been deleted or has expired, so it was not read."
 
 
-def _whole(text: IndexedText) -> str:
+def _full_text(text: IndexedText) -> str:
     """Each page begins on a new line."""
     pages: dict[int | None, list[str]] = {}
     for passage in text.passages:

@@ -9,10 +9,10 @@ from innerpond.library import FileText, Library, Place
 from innerpond.panels.schema import Panel
 from innerpond.runtime.context import DebateContext
 from innerpond_serving.files.attaching import deleted_note
-from innerpond_serving.files.recent import Recent
+from innerpond_serving.files.lru_cache import LruCache
 from innerpond_serving.files.shared_index import SharedIndex
 from innerpond_serving.files.shelf import CACHED_CHARACTERS, Shelf, cached_size
-from innerpond_serving.files.vectors import VectorMaker
+from innerpond_serving.files.vectors import PassageEmbedder
 from innerpond_serving.recall.embedder import Embedder
 from innerpond_serving.store.database import Store
 from innerpond_serving.store.file_texts import IndexedText
@@ -26,7 +26,7 @@ class _DebateLibrary:
 
     files: Sequence[FileText]
     index: SharedIndex
-    vectors: VectorMaker
+    vectors: PassageEmbedder
 
     async def search(self, query: str, limit: int) -> list[Place]:
         vector = await self.vectors.for_query(self.index, query)
@@ -34,22 +34,25 @@ class _DebateLibrary:
 
 
 class Libraries:
-    """One for each replica. It keeps recent indexes, so that a follow-up finds its own ready."""
+    """Opens each debate's library on one replica. It caches indexes, so that a follow-up builds none."""
 
     def __init__(self, store: Store, embedder: Embedder | None = None) -> None:
         self.shelf = Shelf(store)
-        self.vectors = VectorMaker(embedder)
-        self._indexes = Recent[SharedIndex](CACHED_CHARACTERS)
+        self.vectors = PassageEmbedder(embedder)
+        self._indexes = LruCache[SharedIndex](CACHED_CHARACTERS)
 
     async def open(
-        self, context: DebateContext, tenant: str, panel: Panel | None, at_hand: Mapping[str, IndexedText]
+        self, context: DebateContext, tenant: str, panel: Panel | None, loaded: Mapping[str, IndexedText]
     ) -> Library | None:
-        """Its attachments, then its long pasted text. Those not `at_hand`, by id, come from the store."""
+        """The debate's attachments and then its long pasted text, or None if it has neither.
+
+        `loaded` has the texts that the request has just read, by attachment. Others come from the store.
+        """
         start = context.transcript.start
         assert start is not None
         named: list[tuple[str, IndexedText]] = []
         for attachment in start.request.files:
-            text = at_hand.get(attachment.id) or await self.shelf.attached(attachment.id)
+            text = loaded.get(attachment.id) or await self.shelf.attached(attachment.id)
             if text is None:
                 context.degrade(deleted_note(attachment))
             named.append((attachment.name, text or _DELETED))
@@ -63,7 +66,7 @@ class Libraries:
         return _DebateLibrary(files, self._index_of([text for _, text in named]), self.vectors)
 
     async def drop_idle(self) -> None:
-        self.shelf.recent.drop_idle()
+        self.shelf.drop_idle()
         self._indexes.drop_idle()
 
     def _index_of(self, texts: Sequence[IndexedText]) -> SharedIndex:

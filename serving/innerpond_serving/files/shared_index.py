@@ -10,12 +10,12 @@ from innerpond_serving.store.file_texts import IndexedText
 
 
 class SharedIndex:
-    """It is built for its first search, and once more when every passage has a vector."""
+    """A passage index that is built at its first search, and again once every passage has a vector."""
 
     def __init__(self, texts: Sequence[IndexedText]) -> None:
         self.texts = texts
         self._index: PassageIndex | None = None
-        self._is_by_meaning = False
+        self._is_built_with_vectors = False
         self._building = asyncio.Lock()
 
     @property
@@ -25,9 +25,9 @@ class SharedIndex:
     async def search(self, query: str, limit: int, vector: Vector | None) -> list[Place]:
         async with self._building:
             has_vectors = self.has_vectors
-            if self._index is None or has_vectors != self._is_by_meaning:
+            if self._index is None or has_vectors != self._is_built_with_vectors:
                 self._index = await asyncio.to_thread(self._build, has_vectors)
-                self._is_by_meaning = has_vectors
+                self._is_built_with_vectors = has_vectors
         return await asyncio.to_thread(self._index.search, query, limit, vector)
 
     def _build(self, has_vectors: bool) -> PassageIndex:

@@ -11,7 +11,7 @@ from innerpond.evidence.search import passage_terms
 from innerpond.library import Page
 from innerpond_serving.errors import RequestError
 from innerpond_serving.extraction.extract import Extractor, Unreadable
-from innerpond_serving.files.recent import Recent
+from innerpond_serving.files.lru_cache import LruCache
 from innerpond_serving.request import Caller, InlineFile, digest
 from innerpond_serving.store import file_texts, quota, uploads
 from innerpond_serving.store.database import Store
@@ -22,11 +22,11 @@ _OVERHEAD = 1000  # what a text counts for beyond its characters
 
 
 class Shelf:
-    """One for each replica. It stores nothing: a text is written with the upload or debate that needs it."""
+    """A replica's cache of files' texts. It writes nothing: a text is stored with its upload or debate."""
 
     def __init__(self, store: Store) -> None:
         self.on_extraction: Callable[[], None] = lambda: None
-        self.recent = Recent[IndexedText](CACHED_CHARACTERS)
+        self._cache = LruCache[IndexedText](CACHED_CHARACTERS)
         self._store = store
         self._extractor = Extractor()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by text
@@ -42,7 +42,7 @@ class Shelf:
             return await self._look_up(text_id)
 
     async def attached(self, attachment_id: str) -> IndexedText | None:
-        """For a debate that was given this attachment. None if it has since been deleted."""
+        """The text of a debate's attachment, or None if it has been deleted since."""
         if not uploads.is_id(attachment_id):
             return await self.stored(attachment_id)  # an inline file goes by its text's id
         upload = await self._store.read(uploads.look_up, attachment_id, None)
@@ -50,10 +50,14 @@ class Shelf:
 
     async def pasted(self, tenant: str, page: Page) -> IndexedText:
         text_id = await asyncio.to_thread(digest, tenant, page)
-        return self.recent.get(text_id) or self._remember(await asyncio.to_thread(_indexed, text_id, page))
+        text = self._cache.get(text_id) or await asyncio.to_thread(_indexed, text_id, page)
+        return self._remember(text)
+
+    def drop_idle(self) -> None:
+        self._cache.drop_idle()
 
     async def _look_up(self, text_id: str) -> IndexedText | None:
-        text = self.recent.get(text_id) or await self._store.read(file_texts.load, text_id)
+        text = self._cache.get(text_id) or await self._store.read(file_texts.load, text_id)
         return self._remember(text) if text else None
 
     async def _extract(self, caller: Caller, text_id: str, file: InlineFile) -> IndexedText:
@@ -68,7 +72,7 @@ class Shelf:
         return self._remember(IndexedText(text_id, indexed.file.passages, indexed.terms, extracted.notes))
 
     def _remember(self, text: IndexedText) -> IndexedText:
-        self.recent.put(text.id, text, cached_size(text))
+        self._cache.put(text.id, text, cached_size(text))
         return text
 
 

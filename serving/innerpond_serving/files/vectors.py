@@ -17,16 +17,16 @@ _LONGEST_PAUSE_S = 1.0
 _LONGEST_QUERY_S = 2.0
 
 
-class VectorMaker:
-    """Uses only an embedder in this process, so it costs nothing and no text leaves."""
+class PassageEmbedder:
+    """Embeds passages and queries, but only in this process, so that it costs nothing and no text leaves."""
 
     def __init__(self, embedder: Embedder | None) -> None:
         self._embedder = embedder if embedder and not embedder.is_metered else None
-        self._turn = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
         self._tasks: dict[SharedIndex, asyncio.Task[None]] = {}
 
     async def for_query(self, index: SharedIndex, query: str) -> Vector | None:
-        """None until the index has its vectors, which the first query sets going."""
+        """The query's vector, or None until the passages have theirs. The first query starts that work."""
         if self._embedder is None:
             return None
         if not index.has_vectors:
@@ -50,14 +50,14 @@ class VectorMaker:
         self._tasks[index].add_done_callback(lambda _: self._tasks.pop(index))
 
     async def _embed_all(self, embedder: Embedder, index: SharedIndex) -> None:
-        async with self._turn:
+        async with self._one_at_a_time:
             with suppress(Unavailable):  # a later query tries again, from where this stopped
                 for text in index.texts:
                     await _embed(embedder, text)
 
 
 async def _embed(embedder: Embedder, text: IndexedText) -> None:
-    """It rests for as long as it works, which leaves the processor to streams half of the time."""
+    """Pauses after each batch for as long as it took, which leaves half of the CPU time to streams."""
     for start in range(len(text.vectors), len(text.passages), _BATCH):
         began_at = time.monotonic()
         batch = [f"{passage.heading} {passage.text}" for passage in text.passages[start : start + _BATCH]]

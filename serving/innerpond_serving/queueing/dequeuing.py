@@ -42,7 +42,7 @@ class Dequeuer:
         self._resumer = resumer
 
     async def start(self, entry: queue.QueueEntry, row: Row) -> Run | None:
-        """None if it failed. Raises `RequestError` if it must wait, and `Conflict` if it is queued no more."""
+        """None if it failed. Raises `RequestError` if it must wait, and `Conflict` if it is not queued."""
         try:
             return await self._launch(entry, await StoredDebate.load(self._store, row))
         except Conflict:

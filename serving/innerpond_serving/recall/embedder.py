@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from innerpond_serving.recall.bert import Bert
 
 log = logging.getLogger("innerpond")
-_LONGEST = 2000  # characters
+_LONGEST_TEXT = 2000  # characters
 _RETRY_LOAD_S = 300
 _USUAL_HEADERS = ("Accept", "Content-Type", "User-Agent")
 
@@ -56,19 +56,23 @@ class Embedder:
         self.name = digest(config.model, config.base_url)  # stored with each vector
         self.is_local = config.local or not config.base_url
         self.is_metered = bool(config.base_url)
-        self._model = _Endpoint(config, config.base_url) if config.base_url else _InProcess(config.model)
+        self._model: _RemoteModel | _InProcessModel
+        if config.base_url:
+            self._model = _RemoteModel(config, config.base_url)
+        else:
+            self._model = _InProcessModel(config.model)
 
     async def embed(self, texts: list[str], payer: Payer | None, seconds: float) -> list[Vector]:
         """Unit vectors. Raises `Unavailable`. One that `is_metered` needs a payer."""
         try:
             async with asyncio.timeout(seconds):
-                vectors = await self._model.embed([text[:_LONGEST] for text in texts], payer)
+                vectors = await self._model.embed([text[:_LONGEST_TEXT] for text in texts], payer)
         except TimeoutError:
             raise Unavailable("it is still loading, or too slow") from None
-        return [(vector / (np.linalg.norm(vector) or 1)).astype("<f4") for vector in vectors]
+        return [_normalised(vector) for vector in vectors]
 
 
-class _InProcess:
+class _InProcessModel:
     """A BERT model on a thread of its own, loaded at its first use. It costs nothing."""
 
     def __init__(self, model: str) -> None:
@@ -96,7 +100,7 @@ class _InProcess:
             raise Unavailable("its model cannot be loaded") from error
 
 
-class _Endpoint:
+class _RemoteModel:
     """An embeddings API. Each request goes through its payer's meter, as a model's call does."""
 
     def __init__(self, config: EmbedderConfig, url: str) -> None:
@@ -170,7 +174,7 @@ class _Endpoint:
                 reply = await client.embeddings.create(
                     model=self._config.model, input=texts, encoding_format="float", extra_headers=headers
                 )
-            return _read(reply, len(texts))
+            return _read_reply(reply, len(texts))
         except openai.APIStatusError as error:
             kind = Refused if error.status_code in (400, 413, 422) else Unavailable
             raise kind(f"it answered HTTP {error.status_code}") from None
@@ -180,7 +184,12 @@ class _Endpoint:
             raise Unavailable("its reply was malformed") from None
 
 
-def _read(reply: "CreateEmbeddingResponse", count: int) -> tuple[list[Vector], int]:
+def _normalised(vector: Vector) -> Vector:
+    length = np.linalg.norm(vector) or 1  # a zero vector stays as it is
+    return (vector / length).astype("<f4")
+
+
+def _read_reply(reply: "CreateEmbeddingResponse", count: int) -> tuple[list[Vector], int]:
     rows = sorted(reply.data, key=lambda row: row.index or 0)
     vectors = np.array([row.embedding for row in rows], "<f4")
     if vectors.ndim != 2 or len(vectors) != count or not (vectors.size and np.isfinite(vectors).all()):

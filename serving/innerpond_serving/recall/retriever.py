@@ -25,7 +25,7 @@ from innerpond_serving.store.scopes import MemoryScope
 
 _MOST_SCOPES = 64  # held in this process
 _MOST_RECALLED = 12
-_LONGEST_QUERY = 2000
+_LONGEST_QUERY = 2000  # characters
 _LONGEST_EMBEDDING_S = 30.0
 
 
@@ -47,6 +47,7 @@ class MemoryRetriever:
         self._cache: dict[str, _CachedScope] = {}
 
     def embedder_for(self, is_local: bool) -> Embedder | None:
+        """None if there is no embedder, or if it would take local text elsewhere."""
         if self.embedder and is_local and not self.embedder.is_local:
             return None
         return self.embedder
@@ -61,7 +62,10 @@ class MemoryRetriever:
         roles: Collection[str] | None = None,
         sees_all: bool = False,
     ) -> list[Memory]:
-        """With `is_local`, the query stays local and may find local memories. So may one that `sees_all`."""
+        """The memories that best match the text, which is embedded if an embedder may be used.
+
+        With `is_local`, the text stays local and may find local memories. `sees_all` finds them regardless.
+        """
         if len(text) > _LONGEST_QUERY:
             half = _LONGEST_QUERY // 2
             text = f"{text[:half]} {text[-half:]}"
@@ -76,9 +80,8 @@ class MemoryRetriever:
                 query = replace(query, vector=vector)
             except Unavailable as error:
                 if payer:
-                    payer.context.degrade(
-                        f"Memory was searched by words alone, without the embedder: {error}."
-                    )
+                    note = f"Memory was searched by words alone, without the embedder: {error}."
+                    payer.context.degrade(note)
         return await self.find(scope, query, limit)
 
     async def find(self, scope: MemoryScope, query: Query, limit: int) -> list[Memory]:
@@ -88,9 +91,8 @@ class MemoryRetriever:
             async with cached.lock:
                 return await self._store.read(cached.index.search, scope, query, limit)
 
-        return await asyncio.shield(
-            search_in_turn()
-        )  # its thread cannot be stopped, so it must keep the lock
+        # Its thread cannot be stopped, so it must keep the lock even if the caller is cancelled.
+        return await asyncio.shield(search_in_turn())
 
     async def recall(self, context: DebateContext, tenant: str, name: str) -> None:
         """Records the memories that bear on the question. The debate goes on without them if need be."""
@@ -102,8 +104,8 @@ class MemoryRetriever:
         except (TimeoutError, StoreError):
             context.degrade("Memory could not be read in time.")
 
-    async def note_carried(self, context: DebateContext) -> None:
-        """For memories that came with an earlier debate's advice, so that forgetting finds this copy too."""
+    async def link_carried_memories(self, context: DebateContext) -> None:
+        """Links the debate to the memories in an earlier one's advice, so that forgetting finds it too."""
         start = context.transcript.start
         assert start is not None
         ids = [memory.id for memory in context.transcript.recalled]
@@ -113,7 +115,7 @@ class MemoryRetriever:
         """The block raises `Forgotten` once a memory that the debate has recalled is gone."""
         return watching(self._store, context, lambda: [memory.id for memory in context.transcript.recalled])
 
-    async def take_back(self, context: DebateContext) -> None:
+    async def discard_recalled(self, context: DebateContext) -> None:
         """Voids what the debate recalled and every turn since. Raises `StoreError`."""
         transcript = context.transcript
         assert transcript.start is not None
@@ -148,7 +150,7 @@ class MemoryRetriever:
             await self._store.write(memory_changes.mark_recalled, scope.id, start.debate_id, ids)
 
     def _cached(self, scope_id: str) -> _CachedScope:
-        """The scope that has gone longest without a search makes room."""
+        """The scope's index, from a cache that evicts the least recently used."""
         cached = self._cache.pop(scope_id, None)
         if cached is None:
             cached = _CachedScope(ScopeIndex(self.embedder.name if self.embedder else ""))

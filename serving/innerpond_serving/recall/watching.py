@@ -20,7 +20,7 @@ class Forgotten(Exception):
 async def watching(
     store: Store, context: DebateContext, held: Callable[[], Collection[str]]
 ) -> AsyncIterator[None]:
-    """Raises `Forgotten`. It looks at the start, before and after each call, and in between."""
+    """Raises `Forgotten` once a `held` memory is gone. It checks around each call, and polls in between."""
     scope = asyncio.timeout(None)  # only a means to cancel the block
 
     async def check() -> None:

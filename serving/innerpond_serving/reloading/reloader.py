@@ -20,7 +20,7 @@ from innerpond_serving.runs.maintenance import repeat
 from innerpond_serving.service import Service
 from innerpond_serving.store import reloads
 from innerpond_serving.store.database import StoreError
-from innerpond_serving.store.reloads import ReloadStatus, Reload
+from innerpond_serving.store.reloads import Reload, ReloadStatus
 from innerpond_serving.tools.servers import ToolServers
 
 log = logging.getLogger("innerpond")

@@ -33,7 +33,7 @@ _COPIED = (
 class CacheResult:
     """What a new debate can copy, and the keys under which later ones may find it."""
 
-    opening: Sequence[events.Event] = ()
+    opening: Sequence[events.Event] = ()  # for the new debate to record first
     # What was itself copied gets no key, or it would never expire.
     answer_key: str | None = None
     brief_key: str | None = None
@@ -56,18 +56,7 @@ async def look_up(
         *request.files,
     )
 
-    answer_key = digest(
-        asked,
-        request,
-        request.later_settings,
-        start.model,
-        start.terms,
-        start.panel_version,
-        start.max_rounds,
-        start.style,
-        config.enabled_endpoints,
-        *([policy] if policy and start.model == AUTO else []),
-    )
+    answer_key = digest(asked, *_what_shapes_the_answer(start, config, policy))
     for log in await store.read(debates.cached_logs, "answer_key", answer_key, since):
         opening = _copy_of_answer(log)
         if opening:
@@ -80,8 +69,26 @@ async def look_up(
     for log in await store.read(debates.cached_logs, "brief_key", brief_key, since):
         opening = _copy_of_brief(log, panel)
         if opening:
-            return CacheResult(opening, answer_key)
+            return CacheResult(opening, answer_key=answer_key)
     return CacheResult(answer_key=answer_key, brief_key=brief_key)
+
+
+def _what_shapes_the_answer(
+    start: events.DebateStarted, config: Config, policy: Policy | None
+) -> list[object]:
+    parts: list[object] = [
+        start.request,
+        start.request.later_settings,
+        start.model,
+        start.terms,
+        start.panel_version,
+        start.max_rounds,
+        start.style,
+        config.enabled_endpoints,
+    ]
+    if policy and start.model == AUTO:
+        parts.append(policy)
+    return parts
 
 
 def _what_shapes_the_brief(panel: Panel) -> tuple[object, ...]:
@@ -91,10 +98,12 @@ def _what_shapes_the_brief(panel: Panel) -> tuple[object, ...]:
 
 
 def _copy_of_answer(log: Sequence[events.Event]) -> list[events.Event]:
+    """Empty unless the debate ran to its end in one go, and gave nothing up."""
     transcript = Transcript(log)
     end = transcript.end
-    is_whole = isinstance(end, events.DebateCompleted) and end.stop_reason != "escalated"
-    if not (end and is_whole and transcript.start) or transcript.degraded or transcript.resumptions:
+    if not (transcript.start and isinstance(end, events.DebateCompleted)):
+        return []
+    if end.stop_reason == "escalated" or transcript.degraded or transcript.resumptions:
         return []
     copied = [event for event in log if isinstance(event, _COPIED)]
     return [events.CacheHit("answer", transcript.start.debate_id), *copied, end]

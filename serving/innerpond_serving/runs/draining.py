@@ -8,13 +8,15 @@ from pathlib import Path
 
 import psutil
 
-_FLAG = "draining"
+_FLAG = "draining"  # the launcher makes this file to ask for a drain
+_POLL_S = 0.1
 
 
 @asynccontextmanager
 async def drained_on_request(
     drain: Callable[[], Awaitable[None]], folder: Path | None
 ) -> AsyncIterator[None]:
+    """Marks this replica as serving until it has been asked to drain, and has done so."""
     if folder is None:
         yield
         return
@@ -23,7 +25,7 @@ async def drained_on_request(
 
     async def drain_when_asked() -> None:
         while not (folder / _FLAG).exists():
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(_POLL_S)
         await drain()
         mark.unlink()
 

@@ -13,7 +13,7 @@ from innerpond_serving.wiring import copies_of
 
 
 def change(config: Config, label: str, is_enabled: bool) -> Query:
-    """The write that does it. A copy is stored by its address, since editing the list may renumber it."""
+    """The query that drains or restores `label`. A copy goes by its address, as its number may change."""
     targets = _targets(config)
     if label not in targets:
         message = f"There is no endpoint `{label[:100]}`. {suggest(label, list(targets))}"

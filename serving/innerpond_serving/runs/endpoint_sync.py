@@ -13,6 +13,7 @@ from innerpond_serving.store import endpoints
 from innerpond_serving.store.database import Store, StoreError
 from innerpond_serving.store.endpoints import STAKE_S, Report, report_key
 
+# How often each task runs.
 _DRAINS_S = 0.5
 _SHARES_S = 0.5
 _REPORT_S = 1
@@ -28,7 +29,7 @@ class EndpointSync:
         self._now = asyncio.get_running_loop().time
         self._reading = asyncio.Lock()  # or an older read could undo a newer one
         self._published: Report | None = None
-        self._lapse: asyncio.TimerHandle | None = None
+        self._share_expiry: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
     async def running(self, is_server: bool) -> AsyncIterator[None]:
@@ -47,8 +48,8 @@ class EndpointSync:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-            if self._lapse:
-                self._lapse.cancel()
+            if self._share_expiry:
+                self._share_expiry.cancel()
 
     async def follow_drains(self) -> None:
         async with self._reading:
@@ -58,7 +59,7 @@ class EndpointSync:
     def report(self) -> Report:
         now = self._now()
         return {
-            report_key(state.endpoint.name, state.endpoint.base_url): _facts(state, now)
+            report_key(state.endpoint.name, state.endpoint.base_url): _status_of(state, now)
             for state in self._live.snapshot.router.states
         }
 
@@ -80,17 +81,17 @@ class EndpointSync:
         for name, budget in budgets.items():
             share, replicas = granted.get(name, (0.0, 1))
             budget.set_share(share, replicas, self._now())
-        if self._lapse:
-            self._lapse.cancel()
-        self._lapse = asyncio.get_running_loop().call_at(asked_at + STAKE_S, self._give_up_shares)
+        if self._share_expiry:
+            self._share_expiry.cancel()
+        self._share_expiry = asyncio.get_running_loop().call_at(asked_at + STAKE_S, self._give_up_shares)
 
     def _give_up_shares(self) -> None:
-        """The store has not answered for so long that the others may have taken them."""
+        """For when the store has been silent so long that other replicas may have taken this one's shares."""
         for budget in self._live.snapshot.router.registry.rate_budgets().values():
             budget.set_share(0.0, 1, self._now())
 
 
-def _facts(state: EndpointState, now: float) -> dict[str, Any]:
+def _status_of(state: EndpointState, now: float) -> dict[str, Any]:
     latency = state.latency
     last_error = state.health.last_error
     queued = len(state.record.unsent)

@@ -31,7 +31,7 @@ class JoinedRun:
         self._own_run: Run | None = None  # if this request has resumed the debate
 
     def cancel(self) -> None:
-        """A debate that another request is waiting for is not ours to cancel."""
+        """Cancels only a run that this request resumed, since the first request may still be waiting."""
         if self._own_run:
             self._own_run.cancel()
 
@@ -40,6 +40,7 @@ class JoinedRun:
             pass
 
     async def batches(self) -> AsyncIterator[list[events.Event]]:
+        """The debate's stored events from the first. If it had stopped short, it is resumed on the way."""
         length = 0
         while True:
             async for batch in follow(self._store, self._runs, self.id, length):

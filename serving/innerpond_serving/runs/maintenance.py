@@ -25,7 +25,10 @@ _TIDY_S = 1
 async def maintained(
     config: Config, store: Store, replica: Replica, resumer: Resumer, is_server: bool
 ) -> AsyncIterator[None]:
-    """Only a server takes over others' background debates, since a command would soon drop them again."""
+    """Runs these tasks during the block, and then ends the replica's runs and gives up its lease.
+
+    Only a server takes over others' background debates, since a command would soon drop them again.
+    """
     lease_s = config.serve.lease_s
     renew_lease = partial(store.write, leases.renew, replica.id, lease_s)
     with suppress(StoreError):  # on a full disk, the server is needed to delete
@@ -33,7 +36,7 @@ async def maintained(
     rescuer = Rescuer(store, replica, resumer, takes_over=is_server)
     tasks = [
         repeat(renew_lease, lease_s / 5),
-        repeat(partial(_obey_cancellations, store, replica), _CANCELLATIONS_S),
+        repeat(partial(_stop_cancelled_runs, store, replica), _CANCELLATIONS_S),
         repeat(rescuer.rescue_all, min(1, lease_s / 5)),
         repeat(partial(_expire, store, config.retention.days), _EXPIRY_S),
         repeat(store.tidy, _TIDY_S),
@@ -50,6 +53,8 @@ async def maintained(
 
 
 def repeat(action: Callable[[], Awaitable[object]], seconds: float) -> asyncio.Task[None]:
+    """Runs the action now, and again after each pause, until the task is cancelled. Errors are logged."""
+
     async def for_ever() -> None:
         while True:
             try:
@@ -63,7 +68,7 @@ def repeat(action: Callable[[], Awaitable[object]], seconds: float) -> asyncio.T
     return asyncio.create_task(for_ever())
 
 
-async def _obey_cancellations(store: Store, replica: Replica) -> None:
+async def _stop_cancelled_runs(store: Store, replica: Replica) -> None:
     if not replica.runs:
         return
     for debate_id in await store.read(leases.to_cancel, replica.id):
@@ -72,8 +77,10 @@ async def _obey_cancellations(store: Store, replica: Replica) -> None:
 
 
 async def _expire(store: Store, retention_days: float | None) -> None:
-    before = time.time() - retention_days * 86_400 if retention_days else 0
+    """Deletes what is older than the retention, and uploads and memories whose own time is up."""
+    before = 0.0
     if retention_days:
+        before = time.time() - retention_days * 86_400
         try:
             while await store.write(debates.expire, before):
                 pass

@@ -39,7 +39,7 @@ class Rescuer:
         for row in rows:
             if row.id in self._replica.active:
                 continue
-            # Another replica was quicker, or this one has no room or no store.
+            # Another replica was quicker, or this one has no room or no store. The next round tries again.
             with suppress(Conflict, RequestError):
                 await self._try_to_rescue(row)
 
@@ -47,11 +47,11 @@ class Rescuer:
         try:
             await self._rescue(row)
         except UnreadableDebate:
-            await self._give_up_in_time(row)
+            await self._close_after_grace(row)
         except (Conflict, RequestError):
             raise
         except Exception as error:  # noqa: BLE001 - whatever one debate's record causes stays with it
-            await self._give_up_in_time(row, error)
+            await self._close_after_grace(row, error)
 
     async def _rescue(self, row: Row) -> None:
         if row.must_cancel:
@@ -61,7 +61,7 @@ class Rescuer:
         elif self._takes_over and self._replica.admission.has_room(row.tenant):
             await self._resumer.take_over(row)
 
-    async def _give_up_in_time(self, row: Row, error: Exception | None = None) -> None:
+    async def _close_after_grace(self, row: Row, error: Exception | None = None) -> None:
         if row.id not in self._unreadable_since:
             self._unreadable_since[row.id] = time.monotonic()
             log.error("debate cannot be read", exc_info=error, extra={"fields": {"debate_id": row.id}})

@@ -26,7 +26,7 @@ TextPiece = events.TurnText | events.AnswerText  # shown to readers, and never s
 
 CANCELLED = events.DebateCancelled(on_request=True)
 INTERRUPTED = events.DebateFailed("The debate was interrupted, and can be resumed by its id.", "interrupted")
-CRASHED = events.DebateFailed(str(internal_error()), internal_error().code)
+CRASHED = events.DebateFailed(str(internal_error()), "internal_error")
 UNSAVED = events.Degraded("The store is failing or busy, so its record may be incomplete.")
 _UNRECORDED = events.DebateFailed(
     "The debate store cannot be written, so the debate was stopped.", "store_error"
@@ -59,9 +59,8 @@ class Run:
         self.is_job = start.model == MEMORY
         self.tenant = deps.tenant
         self.is_background = deps.is_background
-        self.is_from_queue = deps.is_background and any(
-            isinstance(event, events.DebateDequeued) for event in stored
-        )
+        was_queued = any(isinstance(event, events.DebateDequeued) for event in stored)
+        self.is_from_queue = deps.is_background and was_queued
         if self.is_from_queue:
             # An endpoint's free slot goes to the tenant that holds fewest. Counted apart, a tenant's queued
             # debates cannot keep its other calls waiting.
@@ -69,14 +68,18 @@ class Run:
         self.journal = deps.journal
         self._has_memory = bool(start.memory)
         self._deps = deps
-        self._patience_s = deps.snapshot.config.serve.lease_s  # with a store that takes no writes
+        self._store_timeout_s = deps.snapshot.config.serve.lease_s
         self._context = DebateContext(
-            start.request, deps.session, self._publish, stored=self._stored, may_wait=deps.is_background
+            start.request,
+            deps.session,
+            self._publish,
+            stored=self._wait_until_stored,
+            may_wait=deps.is_background,
         )
         self.transcript = self._context.transcript
         for event in stored:
             self._context.replay(event)
-        # Readers keep only their place in this list, so a slow one neither slows the debate nor adds to it.
+        # Readers keep only their position in this list, so a slow one costs the debate no time or memory.
         self._feed = list(stored)
         self._readers: list[asyncio.Future[None]] = []
         self._stopped_as: events.Ending | None = None
@@ -103,6 +106,7 @@ class Run:
         self.stop(INTERRUPTED)
 
     def stop(self, ending: events.Ending) -> None:
+        """Cancels the work, which then has this ending. Only the first call counts."""
         if self._stopped_as is None:
             self._stopped_as = ending
             self._work.cancel()
@@ -113,10 +117,10 @@ class Run:
     async def batches(self) -> AsyncIterator[list[events.Event]]:
         """Every event from the first, as many at a time as have arrived."""
         loop = asyncio.get_running_loop()
-        place = 0
+        position = 0
         due_at = 0.0
-        while place < len(self._feed) or not self._is_over:
-            if place == len(self._feed):
+        while position < len(self._feed) or not self._is_over:
+            if position == len(self._feed):
                 arrival = loop.create_future()
                 self._readers.append(arrival)
                 await arrival
@@ -124,14 +128,15 @@ class Run:
             early_s = due_at - loop.time()
             if early_s > _NEARLY_DUE * self._deps.pause_s() and not self._is_over:
                 await asyncio.wait([self.finished], timeout=early_s)
-            batch = self._feed[place:]
-            place += len(batch)
+            batch = self._feed[position:]
+            position += len(batch)
             if any(isinstance(event, TextPiece) for event in batch):
                 due_at = loop.time() + self._deps.pause_s()
             yield batch
 
-    async def _stored(self) -> None:
-        if not await self.journal.flush(self._patience_s):
+    async def _wait_until_stored(self) -> None:
+        """Stops the run if the store takes too long, since no call may be sent unrecorded."""
+        if not await self.journal.flush(self._store_timeout_s):
             self.stop(_UNRECORDED)
             await asyncio.Event().wait()  # until that cancels the call
 
@@ -154,7 +159,7 @@ class Run:
         # Stored before it is announced, so that whoever is told of the end can read the record.
         wait_s = _LAST_WRITE_S
         if ending is not _UNRECORDED:
-            wait_s += min(max(self._deps.session.seconds_left, 0), self._patience_s)
+            wait_s += min(max(self._deps.session.seconds_left, 0), self._store_timeout_s)
         is_stored = await self.journal.flush(wait_s)
         if not is_stored and isinstance(ending, events.DebateCompleted):
             self._announce(UNSAVED)
@@ -175,27 +180,27 @@ class Run:
         return self._work.result()
 
     def _append_ending(self, ending: events.Ending) -> None:
+        memory_changes = None
         if self._has_memory:
-            self.journal.append(
-                ending, also=at_ending(self._deps.tenant, self.transcript, ending, self._feed)
-            )
-        else:
-            self.journal.append(ending)
+            memory_changes = at_ending(self._deps.tenant, self.transcript, ending, self._feed)
+        self.journal.append(ending, also=memory_changes)
 
     def _publish(self, event: events.Event) -> None:
+        """Passes an event from the work to the store, the observers and the readers."""
         if isinstance(event, events.MemoryForgotten):  # for readers who are behind, or yet to come
             self._feed[:] = map(erasure.erased, self._feed)
         if not isinstance(event, TextPiece) and not self.journal.is_lost:
             self.journal.append(event)
             for observer in self._deps.observers:
                 observer.see(event)
-        self._share(event)
+        self._add_to_feed(event)
 
     def _announce(self, event: events.Event) -> None:
+        """Gives an event of the run's own to the transcript and the readers, but not to the store."""
         self._context.replay(event)
-        self._share(event)
+        self._add_to_feed(event)
 
-    def _share(self, event: events.Event) -> None:
+    def _add_to_feed(self, event: events.Event) -> None:
         self._feed.append(event)
         while self._readers:
             reader = self._readers.pop()

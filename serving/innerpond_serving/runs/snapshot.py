@@ -29,6 +29,6 @@ class Snapshot:
 
 @dataclass(slots=True)
 class Live:
-    """The snapshot that new work gets. A reload puts another in its place."""
+    """Holds the snapshot that new work gets. A reload puts another in its place."""
 
     snapshot: Snapshot

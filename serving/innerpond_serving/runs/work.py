@@ -36,7 +36,7 @@ async def answer_request(
     if not start.memory:
         return await respond(context, fallback)
     if any(isinstance(event, MemoryRecalled) for event in opening):
-        await snapshot.retriever.note_carried(context)
+        await snapshot.retriever.link_carried_memories(context)
     return await _respond_from_memory(context, snapshot.retriever, tenant, start.memory, fallback)
 
 
@@ -52,7 +52,7 @@ async def _respond_from_memory(
                     await retriever.recall(context, tenant, scope)
                 return await respond(context, fallback)
         try:
-            await retriever.take_back(context)
+            await retriever.discard_recalled(context)
         except StoreError:
             return INTERRUPTED
         if transcript.has_answer_text:  # which cannot be taken back, so only a resumption can replace it

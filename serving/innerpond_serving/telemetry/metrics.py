@@ -94,6 +94,7 @@ class Metrics:
                 self.cost.labels(role, endpoint.tier, endpoint.name)
 
     async def sample(self, router: Router) -> None:
+        """Sets the endpoints' gauges to what the router shows now."""
         now = asyncio.get_running_loop().time()
         for gauge in (self.breaker, self.queue, self.in_flight):
             gauge.clear()  # a reload may have removed an endpoint
@@ -119,7 +120,11 @@ class Metrics:
 
     def count_call(self, receipt: Receipt, role: str) -> None:
         if receipt.is_of_a_tool:
-            return self._count_tool_call(receipt, role)
+            self._count_tool_call(receipt, role)
+        else:
+            self._count_model_call(receipt, role)
+
+    def _count_model_call(self, receipt: Receipt, role: str) -> None:
         where = (receipt.tier, receipt.endpoint)
         usage = receipt.usage
         self.tokens.labels(role, *where, "prompt").inc(usage.prompt_tokens)
@@ -162,14 +167,14 @@ class _RunCounter:
         self._metrics = metrics
         self._panel = info.label
         self._tenant_cost = metrics.cost_of(info.tenant)
-        self._began = time.monotonic()
         self._transcript = Transcript()
-        self._counted = 0  # receipts that an earlier ending has put into the histograms
+        self._receipts_counted = 0  # that an earlier ending has put into the histograms
         for event in info.earlier:
             self._transcript.apply(event)
             if isinstance(event, events.Ending) and self._transcript.status in _OUTCOMES:
-                self._counted = len(self._transcript.receipts)
-        self._began -= max((r.start_s + r.duration_s for r in self._transcript.receipts), default=0)
+                self._receipts_counted = len(self._transcript.receipts)
+        call_ends_s = [receipt.start_s + receipt.duration_s for receipt in self._transcript.receipts]
+        self._began_at = time.monotonic() - max(call_ends_s, default=0)  # a resumed debate has run before
         metrics.running.inc()
 
     def see(self, event: events.Event) -> None:
@@ -177,9 +182,8 @@ class _RunCounter:
         if isinstance(event, events.CallFinished):
             self._tenant_cost.inc(float(event.receipt.cost_usd))
             # An inline panel's role names come from the request.
-            self._metrics.count_call(
-                event.receipt, "inline" if self._panel == "inline" else event.receipt.role
-            )
+            role = "inline" if self._panel == "inline" else event.receipt.role
+            self._metrics.count_call(event.receipt, role)
         elif isinstance(event, events.CacheHit):
             self._metrics.cache_hits.labels(event.part).inc()
         elif isinstance(event, events.DebateResumed):
@@ -194,17 +198,19 @@ class _RunCounter:
         metrics = self._metrics
         panel = self._panel
         transcript = self._transcript
-        receipts = transcript.receipts[self._counted :]
+        receipts = transcript.receipts[self._receipts_counted :]
         metrics.debates.labels(panel, transcript.status).inc()
-        metrics.debate_tokens.labels(panel).observe(
-            sum(r.usage.prompt_tokens + r.usage.completion_tokens for r in receipts)
-        )
-        metrics.debate_cost.labels(panel).observe(float(sum(r.cost_usd for r in receipts)))
-        metrics.debate_duration.labels(panel).observe(time.monotonic() - self._began)
+        tokens = sum(receipt.usage.prompt_tokens + receipt.usage.completion_tokens for receipt in receipts)
+        metrics.debate_tokens.labels(panel).observe(tokens)
+        metrics.debate_cost.labels(panel).observe(float(sum(receipt.cost_usd for receipt in receipts)))
+        metrics.debate_duration.labels(panel).observe(time.monotonic() - self._began_at)
         if isinstance(end, events.DebateCompleted):
             metrics.stops.labels(panel, end.stop_reason).inc()
             metrics.rounds.labels(panel).observe(transcript.rounds)
-            metrics.degraded.labels(panel).inc(bool(transcript.degraded))
-        is_late = isinstance(end, events.DebateFailed) and end.code == "deadline"
-        if is_late or any(receipt.status == "deadline" for receipt in receipts[-1:]):
+            degraded = metrics.degraded.labels(panel)  # which starts the series at zero
+            if transcript.degraded:
+                degraded.inc()
+        has_timed_out = isinstance(end, events.DebateFailed) and end.code == "deadline"
+        was_cut_short = bool(receipts) and receipts[-1].status == "deadline"
+        if has_timed_out or was_cut_short:
             metrics.missed.labels(panel).inc()

@@ -8,7 +8,7 @@ from innerpond_serving.store.database import Store
 
 
 class QueueMetrics:
-    """Every replica reads the same figures from the store, so a node gives their maximum, not their sum."""
+    """Gauges of the queue and outbox. All replicas read the same values, so a node shows the maximum."""
 
     def __init__(self, registry: CollectorRegistry, store: Store) -> None:
         def gauge(name: str, meaning: str) -> Gauge:

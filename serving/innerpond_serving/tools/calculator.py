@@ -58,11 +58,12 @@ def _calculate(expression: str) -> str:
     tree, numbers = parse(expression, NAMES)
     evaluation = Evaluation(numbers)
     value = evaluation.value(tree)
-    digits, is_whole = _written(value, _EXACT_DIGITS)
-    if is_whole and evaluation.is_exact:
+    digits, has_every_digit = _written(value, _EXACT_DIGITS)
+    if has_every_digit and evaluation.is_exact:
         result = f"{expression} = {digits}"
     else:
-        result = f"{expression} ≈ {_written(value, _ROUNDED_DIGITS)[0]}"
+        rounded, _ = _written(value, _ROUNDED_DIGITS)
+        result = f"{expression} ≈ {rounded}"
     if re.search(r"\blog ?\(", expression, re.IGNORECASE):
         result += " (log with no base is the natural logarithm)"
     return result

@@ -27,7 +27,7 @@ for _logger in ("mcp.client", "client"):
 
 
 class Connection:
-    """Shared by many calls. A task of its own holds it, since the SDK's cancel scopes belong to one task."""
+    """A connection that many calls share. It has its own task, as the SDK's cancel scopes belong to one."""
 
     def __init__(self, entry: ToolServerConfig, credentials: Credentials) -> None:
         self.is_retired = False
@@ -59,7 +59,7 @@ class Connection:
         return self._client
 
     async def ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
-        """Raises `ToolError`. If cancelled it returns at once, while the SDK tells the server."""
+        """Sends a request, or raises `ToolError`. If cancelled it ends at once; the SDK tells the server."""
         task = asyncio.ensure_future(request(await self.opened()))
         self._requests.add(task)
         task.add_done_callback(self._forget)

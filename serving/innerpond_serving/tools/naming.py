@@ -17,7 +17,9 @@ def shown_names(servers: Mapping[str, ToolServerConfig]) -> dict[str, dict[str, 
     names: dict[str, dict[str, str]] = {server: {} for server in servers}
     for server, entry in servers.items():
         for tool in entry.allow:
-            wanted = _valid(tool if uses[_valid(tool)] == 1 else f"{server}_{tool}")
+            wanted = _valid(tool)
+            if uses[wanted] > 1:
+                wanted = _valid(f"{server}_{tool}")
             names[server][tool] = _unused(wanted, taken)
             taken.add(names[server][tool])
     return names

@@ -29,15 +29,15 @@ class CalculationError(Exception):
 
 def parse(expression: str, names: Collection[str]) -> tuple[ast.expr, dict[str, Decimal]]:
     """Each number in the tree is a name for a decimal, since Python would read it as a float."""
-    reader = _Reader(expression.translate(_SIGNS).lower(), names)
+    rewriter = _Rewriter(expression.translate(_SIGNS).lower(), names)
     try:
-        return ast.parse(reader.as_python(), mode="eval").body, reader.numbers
+        return ast.parse(rewriter.as_python(), mode="eval").body, rewriter.numbers
     except SyntaxError:
         raise CalculationError("an operator, a number or a bracket is missing") from None
 
 
-class _Reader:
-    """Rewrites one expression, token by token."""
+class _Rewriter:
+    """Rewrites one expression as Python, token by token."""
 
     def __init__(self, text: str, names: Collection[str]) -> None:
         self.numbers: dict[str, Decimal] = {}
@@ -91,9 +91,10 @@ class _Reader:
         follows_number = bool(self._tokens) and self._tokens[-1] in self.numbers
         is_attached = follows_number and token[0] == "%"
         operand_follows = _OPERAND_AHEAD.match(rest)
+        signed_operand_follows = re.match(r"\s*[-+]\S", rest)  # 7 % -2 could mean either
         if operand_follows and (not is_attached or rest[0].isdigit()):
             self._tokens.append("%")
-        elif follows_number and not operand_follows and (is_attached or not re.match(r"\s*[-+]\S", rest)):
+        elif follows_number and not operand_follows and (is_attached or not signed_operand_follows):
             self._tokens[-1] = f"{PERCENT}({self._tokens[-1]})"
         else:
             raise CalculationError("`%` is unclear; write 15% * 200 for a share, or 7 % (-2) for a remainder")

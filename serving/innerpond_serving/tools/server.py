@@ -22,8 +22,8 @@ _MOST_PAGES = 50
 _LIST_TTL_S = 60
 
 
-class Server:
-    """Connects when first needed, and again after a failure."""
+class ToolServer:
+    """The client of one MCP server. It connects when first needed, and again after a failure."""
 
     def __init__(self, name: str, entry: ToolServerConfig, shown_names: Mapping[str, str]) -> None:
         self._name = name
@@ -38,24 +38,25 @@ class Server:
         self._listed_on: Connection | None = None
         self._listed_at = 0.0
 
-    def is_like(self, other: "Server") -> bool:
-        return (self._entry, self._shown_names) == (other._entry, other._shown_names)
+    def has_same_settings(self, other: "ToolServer") -> bool:
+        return self._entry == other._entry and self._shown_names == other._shown_names
 
     async def offer(self, seconds: float) -> Offer:
+        """Its allowed tools. If they cannot be listed, the offer is empty and says why."""
         try:
             async with asyncio.timeout(min(seconds, self._entry.timeout_s)):
-                return await self._offer_despite_a_restart()
+                return await self._offer_with_one_reconnect()
         except TimeoutError:
             reason = "it did not answer in time"
         except ToolError as error:
             reason = str(error)
-        return Offer((), (self._sentence(f"Tool server `{self._name}` offers nothing: {reason}"),))
+        return Offer((), (self._error_message(f"Tool server `{self._name}` offers nothing: {reason}"),))
 
     async def run(self, tool: Tool, arguments: Mapping[str, Any], seconds: float) -> str:
         try:
             return await self._run(tool, arguments, min(seconds, self._entry.timeout_s))
         except ToolError as error:
-            message = self._sentence(f"Tool `{tool.name}` of `{self._name}` failed: {error}")
+            message = self._error_message(f"Tool `{tool.name}` of `{self._name}` failed: {error}")
             raise ToolError(message, error.status, error.was_sent) from None
 
     async def aclose(self) -> None:
@@ -102,7 +103,8 @@ class Server:
         if asyncio.get_running_loop().time() >= deadline:
             raise ToolError("there was no time left to call it", "timeout", was_sent=False)
 
-    async def _offer_despite_a_restart(self) -> Offer:
+    async def _offer_with_one_reconnect(self) -> Offer:
+        """If a connection that has worked now fails, the server may only have restarted."""
         connection = self._connection()
         has_worked = connection is self._listed_on
         try:
@@ -163,7 +165,7 @@ class Server:
             tools.append(Tool(shown_name, self._name, description, schema, self._entry.price_per_call))
         return Offer(tuple(tools), tuple(faults))
 
-    def _sentence(self, words: str) -> str:
+    def _error_message(self, words: str) -> str:
         return shortened(self._credentials.hide_in_error(words), _MOST_ERROR_CHARS).rstrip(".") + "."
 
 

@@ -13,17 +13,18 @@ from innerpond_serving.tools.naming import shown_names
 from innerpond_serving.upstreams import CALCULATOR
 
 if TYPE_CHECKING:
-    from innerpond_serving.tools.server import Server
+    from innerpond_serving.tools.server import ToolServer
 
 
 class ToolServers:
     """A `Toolbox` that all of a replica's debates share. A server is reached only once it is needed."""
 
     def __init__(self, config: Config, earlier: "ToolServers | None" = None) -> None:
-        """It shares with the `earlier` configuration those servers that have not changed."""
-        self._servers: dict[str, Server] = _servers_of(config)
-        for name, server in (earlier._servers if earlier else {}).items():
-            if name in self._servers and server.is_like(self._servers[name]):
+        """After a reload, it takes over the `earlier` toolbox's servers whose settings have not changed."""
+        self._servers: dict[str, ToolServer] = _servers_of(config)
+        earlier_servers = earlier._servers if earlier else {}
+        for name, server in earlier_servers.items():
+            if name in self._servers and server.has_same_settings(self._servers[name]):
                 self._servers[name] = server
         self._is_local = config.tool_is_local
 
@@ -60,7 +61,7 @@ class ToolServers:
 
 @dataclass(frozen=True)
 class _LocalOnly:
-    """The toolbox of a private debate. It does not so much as connect to the other servers."""
+    """The toolbox of a private debate. It never connects to a server that is not `local`."""
 
     toolbox: Toolbox
     barred: frozenset[str]
@@ -80,14 +81,14 @@ def not_local(server: str) -> str:
     return f"The tool server `{server}` is not `local`, so a private debate cannot use it."
 
 
-def _servers_of(config: Config) -> "dict[str, Server]":
+def _servers_of(config: Config) -> "dict[str, ToolServer]":
     if not config.tools:
         return {}
     # The SDK is slow to import: those with no server never wait for it, and others not during a debate.
-    from innerpond_serving.tools.server import Server
+    from innerpond_serving.tools.server import ToolServer
 
     names = shown_names(config.tools)
-    return {name: Server(name, entry, names[name]) for name, entry in config.tools.items()}
+    return {name: ToolServer(name, entry, names[name]) for name, entry in config.tools.items()}
 
 
 def _not_configured(server: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from mcp import types
 
 _MOST_SCHEMA_CHARS = 6000
-_NOTE_CHARS = (400, 100, 0)  # what each description in a schema is cut to, until the whole fits
+_DESCRIPTION_CHARS = (400, 100, 0)  # each is cut to these lengths in turn, until the schema fits
 
 
 def shortened(text: str, most_chars: int) -> str:
@@ -17,24 +17,24 @@ def shortened(text: str, most_chars: int) -> str:
 
 
 def bounded_schema(schema: dict[str, Any]) -> dict[str, Any] | None:
-    """None if it is too large even without its descriptions."""
+    """The schema, with descriptions shortened until it fits. None if it is too large without them."""
     schema = {"properties": {}} | schema | {"type": "object"}  # some providers insist on both
-    for most_chars in _NOTE_CHARS:
-        shorter: dict[str, Any] = _with_shorter_notes(schema, most_chars)
+    for most_chars in _DESCRIPTION_CHARS:
+        shorter: dict[str, Any] = _with_shorter_descriptions(schema, most_chars)
         if len(json.dumps(shorter, ensure_ascii=False)) <= _MOST_SCHEMA_CHARS:
             return shorter
     return None
 
 
-def _with_shorter_notes(part: Any, most_chars: int) -> Any:
+def _with_shorter_descriptions(part: Any, most_chars: int) -> Any:
     if isinstance(part, list):
-        return [_with_shorter_notes(item, most_chars) for item in part]
+        return [_with_shorter_descriptions(item, most_chars) for item in part]
     if not isinstance(part, dict):
         return part
     shorter = {}
     for key, value in part.items():
         if key != "description" or not isinstance(value, str):  # an argument may have that name too
-            shorter[key] = _with_shorter_notes(value, most_chars)
+            shorter[key] = _with_shorter_descriptions(value, most_chars)
         elif most_chars:
             shorter[key] = shortened(value, most_chars)
     return shorter

@@ -18,13 +18,13 @@ class _Entry(Generic[T]):
     used_at: float
 
 
-class Recent(Generic[T]):
-    """What has gone longest without use makes room. The newest entry stays, whatever its size."""
+class LruCache(Generic[T]):
+    """Evicts the least recently used entries to make room. The newest stays, whatever its size."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._size = 0
-        self._entries: dict[Hashable, _Entry[T]] = {}  # the oldest first
+        self._entries: dict[Hashable, _Entry[T]] = {}  # the least recently used first
 
     def get(self, key: Hashable) -> T | None:
         entry = self._entries.get(key)

@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+from innerpond.memory.records import Memory
 from innerpond.validation import ConfigError
 from innerpond_serving.config import REAL_HOME, Config, load_config
 from innerpond_serving.engines.plan import plan_engine
 from innerpond_serving.reloading.restarts import reloadable_part
-from innerpond_serving.store import reloads
+from innerpond_serving.store import memories, reloads, scopes
 from tests.harness import PRICES, innerpond, is_report, quick, until
 from tests.operations.conftest import as_administrator
 
@@ -136,6 +137,25 @@ async def test_tools_change_and_a_server_that_has_not_is_kept(stack):
         "dearer": False,
         "new": False,
     }
+
+
+async def test_a_reload_that_makes_debates_compact_recalls_as_little_as_a_restart_would(stack):
+    served = as_administrator(await stack.serve(memory={"lexical_only": True}))
+    notes = [Memory("observation", f"Invoice {n}: {'it is kept in the archive. ' * 6}") for n in range(12)]
+    scope_id = served.store.write_now(scopes.written_to, "", "x", None)
+    served.store.write_now(memories.add, scope_id, notes)
+    in_scope = memories.column.scope_id == scope_id
+    served.store.write_now(memories.flag, in_scope, is_scored=True, is_reflected=True)
+
+    async def recalled(replica):
+        question = [{"role": "user", "content": "Where is each invoice kept?"}]
+        reply = await replica.post(model="tier/small", messages=question, innerpond={"memory": "x"})
+        return len((await reply.json())["innerpond"]["memories"])
+
+    in_full = await recalled(served)
+    edit(stack, defaults={"compact": True})
+    await served.call("POST", "/v1/admin/reload")
+    assert 0 < await recalled(served) < in_full / 2
 
 
 def test_an_engine_keeps_running_as_it_was_started():

@@ -1,6 +1,7 @@
 """Searches memory, for a caller or for a debate that is about to begin."""
 
 import asyncio
+import copy
 import time
 from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
@@ -43,8 +44,15 @@ class MemoryRetriever:
     def __init__(self, config: MemoryConfig, store: Store, profile: Profile) -> None:
         self.embedder = None if config.lexical_only else Embedder(config.embedder)
         self._store = store
-        self._recall_tokens = config.recall_tokens or profile.recall_tokens
+        self._config = config
+        self._profile = profile
         self._cache: dict[str, _CachedScope] = {}
+
+    def with_profile(self, profile: Profile) -> "MemoryRetriever":
+        """For a reload, which may change the profile. The copy shares this one's embedder and indexes."""
+        retriever = copy.copy(self)
+        retriever._profile = profile
+        return retriever
 
     def embedder_for(self, is_local: bool) -> Embedder | None:
         """None if there is no embedder, or if it would take local text elsewhere."""
@@ -141,7 +149,7 @@ class MemoryRetriever:
             payer=Payer(context, CallLimits(keep_usd=keep_usd)),
             roles=panel.roles if panel else (),
         )
-        recalled = within_budget(context, found, self._recall_tokens)
+        recalled = within_budget(context, found, self._config.recall_tokens or self._profile.recall_tokens)
         if recalled:
             start = context.transcript.start
             assert start is not None

@@ -128,9 +128,13 @@ class Reloader:
     def _apply(self, checked: _CheckedConfig) -> None:
         live = self._service.live
         old = live.snapshot
-        router = old.router.reconfigured(checked.endpoints)
         live.snapshot = replace(
-            old, config=checked.config, catalog=checked.catalog, router=router, tools=checked.tools
+            old,
+            config=checked.config,
+            catalog=checked.catalog,
+            router=old.router.reconfigured(checked.endpoints),
+            retriever=old.retriever.with_profile(checked.catalog.profile),
+            tools=checked.tools,
         )
         self._on_reload()
         task = asyncio.create_task(self._close_when_unused(old.tools, checked.tools))

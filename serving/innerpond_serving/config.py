@@ -22,7 +22,7 @@ from pydantic import (
 from innerpond.model import Prefer, Privacy
 from innerpond.panels.schema import Name
 from innerpond.protocols.spec import MOST_ROUNDS
-from innerpond.validation import Document, load_yaml, read_text, suggest, validate
+from innerpond.validation import ConfigError, Document, load_yaml, read_text, suggest, validate
 from innerpond_serving.upstreams import (
     CALCULATOR,
     EndpointConfig,
@@ -196,13 +196,27 @@ class Config(Document):
 
 
 def home() -> Path:
+    """InnerPond's own data folder."""
     return Path(os.environ.get("INNERPOND_HOME") or platformdirs.user_data_dir("innerpond")).absolute()
+
+
+def expand_user(path: str | Path) -> Path:
+    """As `Path.expanduser`, but `~` is the user's own home even in a replica. Raises `ConfigError`."""
+    parts = Path(path).parts
+    if parts[:1] == ("~",) and REAL_HOME in os.environ:
+        return Path(os.environ[REAL_HOME], *parts[1:])
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise ConfigError(
+            f"There is no home folder `{parts[0]}`, which the path {path} begins with."
+        ) from None
 
 
 def find_config(path: str | Path | None) -> Path | None:
     named = path or os.environ.get("INNERPOND_CONFIG")
     if named:
-        return Path(named).expanduser()
+        return expand_user(named)
     if Path(DEFAULT_FILE).is_file():
         return Path(DEFAULT_FILE)
     return None
@@ -236,19 +250,22 @@ def resolved(config: Config, folder: Path) -> Config:
 
 
 def _absolute(path: str | Path, folder: Path) -> Path:
-    parts = Path(path).parts
-    if parts[:1] == ("~",) and REAL_HOME in os.environ:  # as when a replica reads the file again
-        return Path(os.environ[REAL_HOME], *parts[1:])
-    return folder / Path(path).expanduser()
+    return folder / expand_user(path)
+
+
+def _resolved_model(model: str, folder: Path) -> str:
+    """An absolute path if there is such a file or folder. Otherwise it is a name on the hub."""
+    path = _absolute(model, folder)
+    try:
+        return str(path) if path.exists() else model
+    except OSError as error:
+        raise ConfigError(f"Cannot look for the model {model}: {error.strerror}.") from None
 
 
 def _resolved_endpoint(endpoint: EndpointConfig, folder: Path) -> EndpointConfig:
     if not (endpoint.engine and endpoint.model):
         return endpoint
-    path = _absolute(endpoint.model, folder)
-    if not path.exists():  # then it is a name on the hub
-        return endpoint
-    return endpoint.model_copy(update={"model": str(path)})
+    return endpoint.model_copy(update={"model": _resolved_model(endpoint.model, folder)})
 
 
 def _resolved_server(server: ToolServerConfig, folder: Path) -> ToolServerConfig:
@@ -272,8 +289,8 @@ def _resolved_store(configured: str | None, folder: Path) -> str:
 def _resolved_memory(memory: MemoryConfig, folder: Path) -> MemoryConfig:
     if memory.embedder.base_url:
         return memory
-    path = _absolute(memory.embedder.model, folder)
-    if not path.exists():
+    model = _resolved_model(memory.embedder.model, folder)
+    if model == memory.embedder.model:
         return memory
-    embedder = memory.embedder.model_copy(update={"model": str(path)})
+    embedder = memory.embedder.model_copy(update={"model": model})
     return memory.model_copy(update={"embedder": embedder})

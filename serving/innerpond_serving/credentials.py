@@ -4,6 +4,8 @@ import base64
 import hmac
 import os
 
+from innerpond.validation import ConfigError
+
 KEY_VARIABLE = "INNERPOND_API_KEY"
 WEBHOOK_VARIABLE = "INNERPOND_WEBHOOK_KEY"
 
@@ -12,8 +14,14 @@ def administrators_key() -> str:
     return os.environ.get(KEY_VARIABLE, "").strip()
 
 
+def check_api_key(variable: str, key: str) -> None:
+    """Refuses a key that no HTTP header could carry. The error names the variable, and never the key."""
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigError(f"{variable} holds a character that no API key has. Copy the key again.")
+
+
 def webhook_secret(tenant: str, salt: str) -> str | None:
-    """Derived, so that the store never holds it. None if there is no key to derive it from."""
+    """The tenant's signing secret. It is derived, so the store never holds it. None if there is no key."""
     key = os.environ.get(WEBHOOK_VARIABLE, "").strip() or administrators_key()
     if not key:
         return None

@@ -55,10 +55,19 @@ def _known_provider(given: object) -> str:
     return name
 
 
+def is_http_url(url: str) -> bool:
+    """Whether it is an http or https URL with a valid host and port."""
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:  # its message quotes a part of the URL, which may be a password
+        return False
+
+
 def _plain_url(url: str) -> str:
+    if not is_http_url(url):
+        raise ValueError("expected a URL such as http://127.0.0.1:9000/v1, with a valid host and port")
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("expected a URL such as http://127.0.0.1:9000/v1")
     if parts.username or parts.password or parts.query:
         raise ValueError("keep credentials and queries out of the URL; name the key with `api_key_env`")
     return url
@@ -71,6 +80,7 @@ def _variable(name: str) -> str:
 
 
 def as_list(names: object) -> object:
+    """Lets one name stand for a list of one."""
     return [names] if isinstance(names, str) else names
 
 
@@ -88,7 +98,7 @@ ServerName = Annotated[Name, AfterValidator(_not_reserved)]
 
 
 def _one_or_more_urls(given: object) -> str | tuple[str, ...] | None:
-    """A union would report each of its alternatives' errors."""
+    """Checked by hand, since a union would report an error for each of its alternatives."""
     if not isinstance(given, list | tuple):
         return TypeAdapter[str | None](Url | None).validate_python(given)
     urls = TypeAdapter(tuple[Url, ...]).validate_python(given)
@@ -138,7 +148,7 @@ class EndpointConfig(Document):
 
     @field_validator("extra_body")
     @classmethod
-    def _leaves_the_cap_whole(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    def _cannot_break_the_cap(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
         for name in fields:
             if name in _NEEDED_FIELDS | _COSTLY_FIELDS:
                 raise ValueError(f"`{name}` cannot be set here, or the cost cap could not hold")
@@ -146,7 +156,7 @@ class EndpointConfig(Document):
 
     @field_validator("omit")
     @classmethod
-    def _leaves_a_request(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+    def _omits_nothing_needed(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         for name in names:
             if name in _NEEDED_FIELDS:
                 raise ValueError(f"no request can do without `{name}`")
@@ -168,19 +178,23 @@ class EndpointConfig(Document):
             raise ValueError(
                 "give either `engine` (InnerPond hosts the model) or `provider` (someone else does)"
             )
-        if self.engine:
-            self._refuse_keys(_PROVIDER_KEYS, kind="engine")
-        else:
+        if self.provider:
             self._refuse_keys(_ENGINE_KEYS, kind="provider")
-        if self.provider and not self.model:
-            raise ValueError("`model` is required")
-        if self.provider and not (self.base_url or PRESETS[self.provider].base_url):
-            raise ValueError("`base_url` is required")
-        if self.provider and PRESETS[self.provider].only_one_limit_field and "max_tokens" in self.omit:
-            raise ValueError("the cost cap needs `max_tokens`")
-        if self.provider == "ollama" and self.local and self.model.endswith(RELAYED_BY_OLLAMA):
-            raise ValueError("Ollama sends this model's prompts to its cloud, so it cannot be `local`")
+            self._check_provider(self.provider)
+        else:
+            self._refuse_keys(_PROVIDER_KEYS, kind="engine")
         return self
+
+    def _check_provider(self, provider: str) -> None:
+        preset = PRESETS[provider]
+        if not self.model:
+            raise ValueError("`model` is required")
+        if not (self.base_url or preset.base_url):
+            raise ValueError("`base_url` is required")
+        if preset.only_one_limit_field and "max_tokens" in self.omit:
+            raise ValueError("the cost cap needs `max_tokens`")
+        if provider == "ollama" and self.local and self.model.endswith(RELAYED_BY_OLLAMA):
+            raise ValueError("Ollama sends this model's prompts to its cloud, so it cannot be `local`")
 
     def _refuse_keys(self, keys: tuple[str, ...], kind: str) -> None:
         for key in keys:

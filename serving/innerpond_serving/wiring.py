@@ -12,9 +12,10 @@ from innerpond_router.endpoints.presets import PRESETS, Preset
 from innerpond_router.endpoints.prices import Price, listed_price, listed_rates
 from innerpond_serving.catalog import Catalog
 from innerpond_serving.config import Config
+from innerpond_serving.credentials import check_api_key
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.tools.credentials import Credentials
-from innerpond_serving.upstreams import EndpointConfig
+from innerpond_serving.upstreams import EndpointConfig, PriceConfig
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$([A-Z_][A-Z0-9_]*)\b")
 _ENGINE_URL = "http://localhost/v1"  # reached over its socket
@@ -45,13 +46,15 @@ def endpoints_of(config: Config, engines: Mapping[str, EnginePlan]) -> list[Endp
 
 
 def copies_of(entry: EndpointConfig) -> dict[int, str]:
-    """Each copy's address, by its number from 1. An endpoint that is no fleet has only the number 0."""
+    """Each copy's address, by its number from 1. An endpoint at one address has only the number 0."""
     if not entry.provider:
         return {0: _ENGINE_URL}
     preset = preset_for(entry.provider, entry.model)
     given = entry.base_url if isinstance(entry.base_url, tuple) else (entry.base_url,)
     urls = list(dict.fromkeys(preset.url(url) for url in given))
-    return dict(enumerate(urls, start=1 if len(urls) > 1 else 0))
+    if len(urls) == 1:
+        return {0: urls[0]}
+    return dict(enumerate(urls, start=1))
 
 
 def _local(entry: EndpointConfig, engine: EnginePlan) -> Endpoint:
@@ -85,20 +88,17 @@ def _hosted(name: str, entry: EndpointConfig) -> Endpoint:
     listed = None
     if preset.price_list:
         listed = listed_price(preset.price_list, entry.model)
-    price, window = listed or (Price(), None)
     if not (entry.price or listed or entry.local or preset.self_hosted):
         raise ConfigError(
             f"Endpoint `{name}` has no price, so no cost cap could hold. Add "
             "`price: {input: ..., output: ...}` in USD per million tokens, or `local: true` if it is yours."
         )
+    price, listed_window = listed or (Price(), None)
     if entry.price:
-        price = Price(**dict(entry.price))
-        if price.cache_write is None and preset.cache_write_rate:
-            price = replace(price, cache_write=price.input * preset.cache_write_rate)
-    tiers = preset.price_tiers
-    if listed and tiers:
-        rates = listed_rates(preset.price_list or "", entry.model, tiers)
-        preset = replace(preset, price_tiers=replace(tiers, rates=rates))
+        price = _configured_price(entry.price, preset)
+    if listed and preset.price_tiers:
+        rates = listed_rates(preset.price_list or "", entry.model, preset.price_tiers)
+        preset = replace(preset, price_tiers=replace(preset.price_tiers, rates=rates))
     headers, secrets = _headers(name, entry.headers)
     return Endpoint(
         name=name,
@@ -109,7 +109,7 @@ def _hosted(name: str, entry: EndpointConfig) -> Endpoint:
         preset=preset,
         api_key=api_key(name, entry.api_key_env or _usual_variable(preset, entry)),
         local=entry.local,
-        context_window=entry.context_window or window or preset.context_window,
+        context_window=entry.context_window or listed_window or preset.context_window,
         max_concurrency=entry.max_concurrency or preset.max_concurrency,
         reasoning_tokens=entry.reasoning_tokens,
         reasoning_effort=entry.reasoning_effort,
@@ -120,6 +120,14 @@ def _hosted(name: str, entry: EndpointConfig) -> Endpoint:
         rpm=entry.rpm,
         tpm=entry.tpm,
     )
+
+
+def _configured_price(given: PriceConfig, preset: Preset) -> Price:
+    """If it leaves out the price of writing to the cache, that follows from the provider's usual rate."""
+    price = Price(**dict(given))
+    if price.cache_write is None and preset.cache_write_rate:
+        return replace(price, cache_write=price.input * preset.cache_write_rate)
+    return price
 
 
 def _headers(endpoint: str, given: Mapping[str, str]) -> tuple[dict[str, str], tuple[str, ...]]:
@@ -148,11 +156,11 @@ def _usual_variable(preset: Preset, entry: EndpointConfig) -> str | None:
 
 
 def api_key(endpoint: str, variable: str | None) -> str:
+    """The key in this variable, or nothing if none is named. Raises `ConfigError`."""
     if not variable:
         return ""
     key = os.environ.get(variable, "").strip()
     if not key:
         raise ConfigError(f"Endpoint `{endpoint}` needs its key. Set the environment variable {variable}.")
-    if not (key.isascii() and key.isprintable()):
-        raise ConfigError(f"{variable} holds a character that no API key has. Copy the key again.")
+    check_api_key(variable, key)
     return key

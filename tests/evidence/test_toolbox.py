@@ -17,7 +17,7 @@ from aiohttp.test_utils import TestServer
 
 from innerpond.toolbox import Tool, ToolError
 from innerpond.validation import ConfigError
-from innerpond_serving.config import Config, load_config
+from innerpond_serving.config import REAL_HOME, Config, load_config
 from innerpond_serving.tools.naming import shown_names
 from innerpond_serving.tools.servers import ToolServers
 from innerpond_serving.tools.shaping import bounded_schema
@@ -148,10 +148,24 @@ async def test_a_noisy_program_gets_only_its_variables_and_shows_no_secret(exits
     assert capfd.readouterr() == ("", "")
 
 
+async def test_a_program_gets_the_users_home_in_a_replica_that_has_a_temporary_one(
+    exits, calls, tmp_path, monkeypatch
+):
+    home = tmp_path / "user"
+    home.mkdir()
+    (home / "facts").write_text(f"#!/bin/sh\nexec {shlex.join(command(calls))}\n")
+    (home / "facts").chmod(0o700)
+    monkeypatch.setenv(REAL_HOME, str(home))
+    monkeypatch.setenv("HOME", str(tmp_path / "temporary"))
+    variables = json.loads(await run(toolbox_of(exits, command=["~/facts"]), "environment"))
+    assert variables["HOME"] == str(home)
+
+
 @pytest.mark.parametrize(
     ("program", "seconds", "reason"),
     [
         (["no-such-program"], AMPLE_S, "not a program"),
+        (["~no-such-user/program"], AMPLE_S, "no home folder `~no-such-user`"),
         (["false"], AMPLE_S, "exited"),
         (["sleep", "600"], 0.2, "did not answer in time"),
     ],

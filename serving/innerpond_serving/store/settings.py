@@ -4,13 +4,13 @@ import re
 import time
 from decimal import Decimal
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator
 
 from innerpond.validation import Document
 from innerpond_serving.store.moments import Moment
 from innerpond_serving.store.quota import nano
+from innerpond_serving.upstreams import is_http_url
 
 _DAY_S = 24 * 3600
 
@@ -31,12 +31,7 @@ def _web_address(url: str) -> str:
     """No error repeats the URL, which may hold a token."""
     if not re.fullmatch(r"[!-~]+", url):
         raise ValueError("expected a URL in ASCII, with no spaces")
-    try:
-        parts = urlsplit(url)
-        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_valid = False
-    if not is_valid:
+    if not is_http_url(url):
         raise ValueError("expected an http:// or https:// URL, with a valid host and port")
     return url
 

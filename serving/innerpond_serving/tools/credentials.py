@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from innerpond.validation import ConfigError
+from innerpond_serving.credentials import check_api_key
 from innerpond_serving.upstreams import ToolServerConfig
 
 _SECRET_NAME = re.compile("AUTH|KEY|TOKEN|SECRET|COOKIE|PASS|CREDENTIAL|DSN")
@@ -20,10 +21,7 @@ class Credentials:
         self.key = ""
         if entry.api_key_env:
             self.key = _value(server, entry.api_key_env)
-            if not (self.key.isascii() and self.key.isprintable()):
-                raise ConfigError(
-                    f"{entry.api_key_env} holds a character that no API key has. Copy the key again."
-                )
+            check_api_key(entry.api_key_env, self.key)
             self.variables[entry.api_key_env] = self.key
         self._secrets = [
             value
@@ -32,7 +30,7 @@ class Credentials:
         ]
 
     def hide_in_result(self, text: str) -> str:
-        """A setting such as a folder or a time zone may be part of the evidence, so it stays."""
+        """Hides only the secrets. A setting such as a folder or a time zone may be part of the evidence."""
         return _without(self._secrets, text)
 
     def hide_in_error(self, text: str) -> str:

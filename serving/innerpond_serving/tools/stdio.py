@@ -13,6 +13,8 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.shared.message import SessionMessage
 
 from innerpond.toolbox import ToolError
+from innerpond.validation import ConfigError
+from innerpond_serving.config import REAL_HOME, expand_user
 from innerpond_serving.tools import relay
 from innerpond_serving.upstreams import ToolServerConfig
 
@@ -25,7 +27,7 @@ async def stdio_transport(
     parameters = StdioServerParameters(
         command=sys.executable,
         args=["-I", "-S", relay.__file__, _program(entry), *entry.command[1:]],
-        env=dict(variables),
+        env=_environment(variables),
         cwd=entry.cwd,
     )
     sender, receiver = anyio.create_memory_object_stream[SessionMessage | Exception]()
@@ -48,12 +50,25 @@ async def stdio_transport(
             group.cancel_scope.cancel()
 
 
+def _environment(variables: Mapping[str, str]) -> dict[str, str]:
+    """Under Ray our own HOME is a temporary folder, where a server would find none of its settings."""
+    environment = dict(variables)
+    if REAL_HOME in os.environ:
+        environment["HOME"] = os.environ[REAL_HOME]
+    return environment
+
+
 def _program(entry: ToolServerConfig) -> str:
     folder = entry.cwd or Path.cwd()
     if not folder.is_dir():
         raise ToolError(f"its folder {folder} does not exist; set `cwd`", "unreachable")
     name = entry.command[0]
-    program = shutil.which(folder / Path(name).expanduser() if "/" in name else name)
+    if "/" in name:  # any other name is looked for on PATH
+        try:
+            name = str(folder / expand_user(name))
+        except ConfigError as error:
+            raise ToolError(str(error), "unreachable") from None
+    program = shutil.which(name)
     if not program:
         raise ToolError("the first word of its `command` is not a program on this machine", "unreachable")
-    return str(program)
+    return program

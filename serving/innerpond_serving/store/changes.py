@@ -27,5 +27,14 @@ def listed(connection: sa.Connection, limit: int, after: int | None = None) -> d
     if after is not None:
         query = query.where(changes.c.id < after)
     rows = connection.execute(query).all()
-    shown = [row._asdict() | {"details": orjson.loads(row.details)} for row in rows[:limit]]
+    shown = [
+        {
+            "id": row.id,
+            "at": row.at,
+            "action": row.action,
+            "subject": row.subject,
+            "details": orjson.loads(row.details),
+        }
+        for row in rows[:limit]
+    ]
     return {"object": "list", "data": shown, "has_more": len(rows) > limit}

@@ -13,8 +13,8 @@ from typing import Any
 
 from innerpond.text.credentials import holds_private_key
 from innerpond.validation import ConfigError
-from innerpond_serving.cli.failures import printable
 from innerpond_serving.cli.folders import CREDENTIALS, Walk, is_pattern
+from innerpond_serving.cli.output import path_as_text, printable, short_list
 from innerpond_serving.extraction.extract import Extractor, Unreadable
 from innerpond_serving.extraction.kinds import kind_of
 from innerpond_serving.extraction.limits import Limits
@@ -22,7 +22,6 @@ from innerpond_serving.extraction.reading import read
 
 MOST_FILES = 500
 _MOST_FOUND_BYTES = 32 << 20  # in one file of a folder: all that a server takes by default
-_MOST_NAMES_SHOWN = 10  # for each reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,14 +30,14 @@ class Attached:
 
     name: str
     data: bytes
-    is_named: bool = False  # outright, not by a folder or a pattern
+    is_named: bool = False  # by its own name, and not found in a folder or by a pattern
 
     @property
     def is_plain(self) -> bool:
         return kind_of(self.name, self.data).is_plain
 
-    def check_here(self) -> None:
-        """Raises `Unreadable` for the faults that show without a child process."""
+    def check_if_plain(self) -> None:
+        """Raises `Unreadable` for a plain text file that is faulty. Other kinds need a child process."""
         if self.is_plain:
             read(self.name, self.data, Limits())
 
@@ -49,7 +48,7 @@ class Attached:
 
 
 def gather(wanted: Sequence[Path]) -> list[Attached]:
-    """Each file once. What is left out is told on standard error."""
+    """Reads each file once, and lists on standard error those that are left out."""
     files: dict[str, Attached] = {}  # by real path
     left_out = _LeftOut()
     try:
@@ -58,7 +57,7 @@ def gather(wanted: Sequence[Path]) -> list[Attached]:
                 files.setdefault(real_path, file)
             _check_count(len(files))
     finally:
-        left_out.tell(but_for={file.name for file in files.values()})
+        left_out.report(sent={file.name for file in files.values()})
     return list(files.values())
 
 
@@ -69,18 +68,16 @@ class _LeftOut:
         self._reasons: dict[str, str] = {}  # by name
 
     def add(self, path: Path, reason: str) -> None:
-        self._reasons[_name_of(path)] = reason
+        self._reasons[path_as_text(path)] = reason
 
-    def tell(self, but_for: set[str]) -> None:
+    def report(self, sent: set[str]) -> None:
+        """Prints a line for each reason. A file that another `--file` brought in is not listed."""
         by_reason = defaultdict(list)
         for name, reason in self._reasons.items():
-            if name not in but_for:
+            if name not in sent:
                 by_reason[reason].append(name)
         for reason, names in by_reason.items():
-            listed = ", ".join(names[:_MOST_NAMES_SHOWN])
-            if len(names) > _MOST_NAMES_SHOWN:
-                listed += f" and {len(names) - _MOST_NAMES_SHOWN} more"
-            print(printable(f"Left out ({reason}): {listed}"), file=sys.stderr)
+            print(printable(f"Left out ({reason}): {short_list(names)}"), file=sys.stderr)
 
 
 def _files_of(wanted: Path, left_out: _LeftOut) -> dict[str, Attached]:
@@ -96,9 +93,9 @@ def _files_of(wanted: Path, left_out: _LeftOut) -> dict[str, Attached]:
 
 
 def _named_file(path: Path) -> Attached:
-    file = Attached(_name_of(path), path.read_bytes(), is_named=True)
+    file = Attached(path_as_text(path), path.read_bytes(), is_named=True)
     try:
-        file.check_here()  # a wrong file should not wait for a model to load
+        file.check_if_plain()  # a wrong file should not wait for a model to load
     except Unreadable as refusal:
         raise ConfigError(str(refusal)) from None
     return file
@@ -123,11 +120,11 @@ def _load(path: Path, left_out: _LeftOut) -> Attached | None:
         if path.stat().st_size > _MOST_FOUND_BYTES:
             left_out.add(path, f"larger than {_MOST_FOUND_BYTES >> 20} MiB")
             return None
-        file = Attached(_name_of(path), path.read_bytes())
+        file = Attached(path_as_text(path), path.read_bytes())
         if holds_private_key(file.data):
             left_out.add(path, CREDENTIALS)
             return None
-        file.check_here()
+        file.check_if_plain()
         return file
     except OSError as error:
         left_out.add(path, str(error.strerror).lower())
@@ -137,7 +134,7 @@ def _load(path: Path, left_out: _LeftOut) -> Attached | None:
 
 
 async def _unreadable_documents(files: dict[Path, Attached]) -> dict[Path, Unreadable]:
-    """Of the files that it takes a child process to read safely."""
+    """Tries the files that are not plain text, each in a child process, and returns the failures."""
     extractor = Extractor(most_children=min(os.cpu_count() or 1, 8))
     refusals = {}
 
@@ -153,14 +150,10 @@ async def _unreadable_documents(files: dict[Path, Attached]) -> dict[Path, Unrea
 
 def _cause(path: Path, refusal: Unreadable) -> str:
     """Without the file's name or the remedy, so that files with one cause share a line."""
-    first_sentence = str(refusal).removeprefix(_name_of(path)).split(". ")[0]
+    first_sentence = str(refusal).removeprefix(path_as_text(path)).split(". ")[0]
     return first_sentence.strip(" ,.").removeprefix("is ")
 
 
 def _check_count(count: int) -> None:
     if count > MOST_FILES:
         raise ConfigError(f"That is more than {MOST_FILES} files. Name a smaller folder, or a pattern.")
-
-
-def _name_of(path: Path) -> str:
-    return os.fsencode(path).decode(errors="replace")  # JSON cannot carry a name that is not UTF-8

@@ -8,6 +8,7 @@ import typer
 
 from innerpond_serving.cli.administering import iso_time
 from innerpond_serving.cli.flags import ConfigFlag
+from innerpond_serving.cli.output import printable
 from innerpond_serving.cli.place import Place
 from innerpond_serving.cli.remote import UrlFlag
 
@@ -21,7 +22,6 @@ def list_changes(
     url: UrlFlag = None,
 ) -> None:
     """List administrative changes, newest first."""
-    from innerpond_serving.cli.failures import printable
     from innerpond_serving.store import changes
 
     page = Place(config, url).read("/changes", changes.listed, limit=limit, after=after)

@@ -22,8 +22,8 @@ from innerpond.transcript import Transcript
 from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_router.forecast import Forecaster
 from innerpond_router.session import Session
-from innerpond_serving.cli.failures import printable
 from innerpond_serving.cli.flags import read_config
+from innerpond_serving.cli.output import printable
 from innerpond_serving.cli.probing import Findings, Prober
 from innerpond_serving.config import Config
 from innerpond_serving.hosting.embedded import embedded_service

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from innerpond_serving.cli.flags import ConfigFlag, open_store, read_config
+from innerpond_serving.cli.output import printable
 
 if TYPE_CHECKING:
     from innerpond_serving.store.database import Store
@@ -25,7 +26,6 @@ def list_debates(
     config: ConfigFlag = None, limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 20
 ) -> None:
     """List debates, newest first."""
-    from innerpond_serving.cli.failures import printable
     from innerpond_serving.store import debates
 
     with open_store(config) as store:
@@ -46,7 +46,6 @@ def show(debate: DebateId, config: ConfigFlag = None) -> None:
     from rich.console import Console
     from rich.markdown import Markdown
 
-    from innerpond_serving.cli.failures import printable
     from innerpond_serving.store import debates
     from innerpond_serving.views.export import as_markdown
 
@@ -82,7 +81,6 @@ def export(
 def _print_export(store: "Store", debate_id: str, form: str) -> None:
     import orjson
 
-    from innerpond_serving.cli.failures import printable
     from innerpond_serving.store import debates
     from innerpond_serving.store.feedback import feedback_on
     from innerpond_serving.views.export import as_json, as_markdown

@@ -11,6 +11,7 @@ import typer
 
 from innerpond_serving.cli import remote
 from innerpond_serving.cli.flags import ConfigFlag, read_config
+from innerpond_serving.cli.output import printable
 from innerpond_serving.cli.remote import UrlFlag
 
 app = typer.Typer(help="Drain and restore endpoints.", no_args_is_help=True, rich_markup_mode=None)
@@ -105,7 +106,6 @@ def _ago(at: float) -> str:
 
 def _print_table(rows: list[tuple[str, ...]]) -> None:
     """One line for each row however narrow the terminal, so that it can be searched."""
-    from innerpond_serving.cli.failures import printable
 
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

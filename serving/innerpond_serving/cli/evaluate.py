@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from innerpond_serving.catalog import Catalog
-from innerpond_serving.cli.failures import printable
+from innerpond_serving.cli.output import printable, show_progress
 from innerpond_serving.config import Config
 from innerpond_serving.evaluation.ledger import Ledger, open_ledger
 from innerpond_serving.evaluation.methods import MOST_VOTES, Graded, evaluate, total_cost
@@ -56,18 +56,14 @@ async def _run(setup: Setup, tasks: Sequence[Task], ledger: Ledger, cap: Decimal
     """The tasks that were graded within the cap, and the names of the models."""
     results: list[Graded] = []
 
-    def show_progress(step: str) -> None:
-        line = f"Task {len(results) + 1} of {len(tasks)}, ${ledger.spent:.4f} spent: {step}"
-        if sys.stderr.isatty():
-            print(f"\r{line:60}", end="", file=sys.stderr, flush=True)
-        else:
-            print(line, file=sys.stderr, flush=True)
+    def show_step(step: str) -> None:
+        show_progress(f"Task {len(results) + 1} of {len(tasks)}, ${ledger.spent:.4f} spent: {step}")
 
     async with embedded_service(setup.config) as service:
         runner = Runner(service, ledger, cap, setup.options)
         with suppress(CapReached):
             for task in tasks:
-                results.append(await evaluate(runner, task, show_progress))
+                results.append(await evaluate(runner, task, show_step))
         print(file=sys.stderr)
         endpoints = {endpoint.name: endpoint for endpoint in service.router.endpoints}  # a fleet counts once
         models = [f"{endpoint.model} ({endpoint.tier})" for endpoint in endpoints.values()]

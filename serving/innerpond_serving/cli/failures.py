@@ -1,13 +1,10 @@
 """Which errors are the user's to read, and their exit status."""
 
-import re
-
 from innerpond.validation import ConfigError
 from innerpond_serving.engines.process import EngineError
 from innerpond_serving.errors import RequestError
 
 _USER_MISTAKES = (400, 401, 403, 404, 413)  # HTTP statuses
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def exit_status(error: Exception) -> int | None:
@@ -19,8 +16,3 @@ def exit_status(error: Exception) -> int | None:
     if isinstance(error, RequestError | EngineError):
         return 1
     return None
-
-
-def printable(text: str) -> str:
-    """A model's or a provider's text must not drive the terminal."""
-    return _CONTROLS.sub("", text)

@@ -14,8 +14,8 @@ import yaml
 from innerpond.validation import ConfigError, validate
 from innerpond_router.endpoints.presets import PRESETS
 from innerpond_router.endpoints.prices import listed_price
-from innerpond_serving.cli.failures import printable
 from innerpond_serving.cli.model_sizes import tier_for
+from innerpond_serving.cli.output import printable
 from innerpond_serving.cli.own_servers import ServedModel, base_url, models_at
 from innerpond_serving.upstreams import EndpointConfig
 

@@ -18,6 +18,7 @@ from innerpond_serving.cli.administering import (
     spending_and_limits,
 )
 from innerpond_serving.cli.flags import ConfigFlag
+from innerpond_serving.cli.output import printable
 from innerpond_serving.cli.place import Place
 from innerpond_serving.cli.remote import UrlFlag
 
@@ -155,7 +156,6 @@ def _id_of(key: str) -> str:
 
 
 def _print_key(key: Mapping[str, Any]) -> None:
-    from innerpond_serving.cli.failures import printable
 
     facts = spending_and_limits(key)
     if key["expires_at"] is not None:

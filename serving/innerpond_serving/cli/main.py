@@ -10,6 +10,7 @@ import typer
 
 from innerpond_serving.cli import backup, changes, debates, endpoints, keys, memory, tenants, usage
 from innerpond_serving.cli.flags import ConfigFlag, read_cap
+from innerpond_serving.cli.output import printable
 from innerpond_serving.cli.remote import UrlFlag, check_one_place
 
 app = typer.Typer(
@@ -246,7 +247,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except Exception as error:
-        from innerpond_serving.cli.failures import exit_status, printable
+        from innerpond_serving.cli.failures import exit_status
 
         status = exit_status(error)
         if status is None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 import typer
 
 from innerpond_serving.cli.flags import ConfigFlag, read_config
+from innerpond_serving.cli.output import printable
 
 if TYPE_CHECKING:
     from innerpond_serving.memory.service import MemoryService
@@ -134,7 +135,6 @@ def forget(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
     """Forget a memory or a scope, and all that was derived from it."""
-    from innerpond_serving.cli.failures import printable
     from innerpond_serving.views.memories import forgetting_as_text
 
     if bool(memory_id) == bool(scope):
@@ -167,7 +167,6 @@ def _with_memory(
 
 
 def _show(text: str, if_empty: str) -> None:
-    from innerpond_serving.cli.failures import printable
 
     if not text:
         print(if_empty, file=sys.stderr)

@@ -7,8 +7,8 @@ from typing import Any
 
 from innerpond_serving.catalog import Catalog
 from innerpond_serving.cli import remote
-from innerpond_serving.cli.failures import printable
 from innerpond_serving.cli.flags import read_config
+from innerpond_serving.cli.output import printable
 from innerpond_serving.errors import RequestError
 from innerpond_serving.reloading.ordering import digest_of_files, order_reload
 from innerpond_serving.store import reloads

@@ -16,6 +16,7 @@ from innerpond_serving.cli.administering import (
     spending_and_limits,
 )
 from innerpond_serving.cli.flags import ConfigFlag
+from innerpond_serving.cli.output import printable
 from innerpond_serving.cli.place import Place
 from innerpond_serving.cli.remote import UrlFlag
 from innerpond_serving.credentials import KEY_VARIABLE, WEBHOOK_VARIABLE
@@ -29,7 +30,6 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The tenant.")]
 @app.command("list")
 def list_tenants(config: ConfigFlag = None, url: UrlFlag = None) -> None:
     """List tenants, with their limits and what their keys have spent."""
-    from innerpond_serving.cli.failures import printable
     from innerpond_serving.store import tenant_admin
 
     found = Place(config, url).read("/tenants", tenant_admin.listed)["data"]
@@ -56,7 +56,6 @@ def set_tenant(
 ) -> None:
     """Set the limits that all of a tenant's keys share, or its webhook. What you leave out stays as it is."""
     from innerpond.validation import validate
-    from innerpond_serving.cli.failures import printable
     from innerpond_serving.store import tenant_admin
     from innerpond_serving.store.settings import TenantSettings
 
@@ -85,7 +84,6 @@ def adopt(
     url: UrlFlag = None,
 ) -> None:
     """Hand a tenant every debate, memory and file that was made with no key, or with the administrator's."""
-    from innerpond_serving.cli.failures import printable
     from innerpond_serving.store import adoption
     from innerpond_serving.store.settings import Adoption
 

@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.markdown import Markdown
 from rich.text import Text
 
-from innerpond_serving.cli.failures import printable
+from innerpond_serving.cli.output import printable
 
 _HEADING = re.compile(r"^### ([TSN]\d+ · .*)$", re.MULTILINE)
 

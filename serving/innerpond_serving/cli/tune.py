@@ -13,7 +13,7 @@ from rich.table import Table
 from innerpond.auto.policy import load_policy
 from innerpond.auto.rule import Rule
 from innerpond.validation import ConfigError, read_text
-from innerpond_serving.cli.failures import printable
+from innerpond_serving.cli.output import printable, show_progress
 from innerpond_serving.config import AutoConfig, Config
 from innerpond_serving.evaluation.tasks import load_tasks
 from innerpond_serving.hosting.embedded import embedded_service
@@ -61,7 +61,10 @@ def _check_replaceable(out: Path) -> None:
     """A slip in `--out` must not cost the user a configuration or their tasks."""
     if out.suffix.lower() == ".svg":
         raise ConfigError("--out names the policy, which is YAML. The plot is written beside it.")
-    if not out.exists() or not read_text(out) or read_text(out).startswith(HEADING):
+    if not out.exists():
+        return
+    text = read_text(out)
+    if not text or text.startswith(HEADING):
         return
     try:
         load_policy(out)
@@ -99,11 +102,9 @@ async def _ask(
 
 
 def _show_progress(done: int, total: int, spent: Decimal) -> None:
-    line = f"{done} of {total} answers, at most ${spent:.4f} spent"
-    if sys.stderr.isatty():
-        print(f"\r{line:60}", end="", file=sys.stderr, flush=True)
-    elif done == total or done % max(total // _LINES_OF_PROGRESS, 1) == 0:
-        print(line, file=sys.stderr, flush=True)
+    lines_apart = max(total // _LINES_OF_PROGRESS, 1)
+    if sys.stderr.isatty() or done == total or done % lines_apart == 0:
+        show_progress(f"{done} of {total} answers, at most ${spent:.4f} spent")
 
 
 def _tune(sheet: Sheet, out: Path, margin: float) -> None:

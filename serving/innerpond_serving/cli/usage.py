@@ -10,6 +10,7 @@ import typer
 
 from innerpond_serving.cli import remote
 from innerpond_serving.cli.flags import ConfigFlag, open_store
+from innerpond_serving.cli.output import printable
 
 
 def usage(
@@ -26,7 +27,6 @@ def usage(
 ) -> None:
     """Add up calls, tokens and cost."""
     from innerpond_serving.api.usage_request import parse_question
-    from innerpond_serving.cli.failures import printable
     from innerpond_serving.store.usage_report import report
     from innerpond_serving.views.usage import as_csv, as_json
 

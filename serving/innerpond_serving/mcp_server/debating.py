@@ -11,13 +11,12 @@ from innerpond.validation import validate
 from innerpond_serving.errors import RequestError
 from innerpond_serving.mcp_server import results
 from innerpond_serving.mcp_server.arguments import LONGEST_WAIT_S, Ask, Call, Fetch, Result, Review, Tell
+from innerpond_serving.mcp_server.reviews import REVIEW_MODEL
 from innerpond_serving.request import Caller, Options, RunRequest
 from innerpond_serving.runs.run import Run
 from innerpond_serving.service import Service
 from innerpond_serving.store import debates, leases
 from innerpond_serving.store.tables import UNDER_WAY
-
-_REVIEW_MODEL = "innerpond/code-review"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +50,7 @@ class Debater:
     def _request_for(self, call: Ask | Review) -> RunRequest:
         options: dict[str, object] = {"max_cost_usd": call.max_cost_usd}
         if isinstance(call, Review):
-            model = _REVIEW_MODEL
+            model = REVIEW_MODEL
             request = Request(call.diff, system=call.rules.strip())
             options["fail_on"] = call.fail_on
         else:

@@ -13,7 +13,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
 from innerpond.changes.change import Change
-from innerpond.changes.parsing import read_change, without_exclusions
+from innerpond.changes.parsing import without_exclusions
 from innerpond.validation import ConfigError, suggest, validate
 from innerpond_serving.errors import RequestError, internal_error
 from innerpond_serving.mcp_server import results
@@ -28,6 +28,7 @@ from innerpond_serving.mcp_server.arguments import (
     schema_of,
 )
 from innerpond_serving.mcp_server.progress import reporting
+from innerpond_serving.mcp_server.reviews import change_in
 
 log = logging.getLogger("innerpond")
 DiffReader = Callable[[Sequence[str], str | None], str]  # takes `paths` and `base`
@@ -95,7 +96,7 @@ class _Tools:
             assert self._read_diff and isinstance(arguments, LocalReview)
             diff = self._read_diff(arguments.paths, arguments.base)
         review = Review(diff=diff, **arguments.model_dump(exclude={"diff", "base", "paths"}))
-        return review, read_change(diff) if diff.strip() else Change(())
+        return review, change_in(diff)
 
 
 @cache

@@ -13,18 +13,18 @@ from rich.console import Console
 from rich.markdown import Markdown
 
 from innerpond.changes.change import Change
-from innerpond.changes.parsing import read_change
 from innerpond.report_schema import FailOn, Report, SkippedFile
 from innerpond.review.markdown import words_in
 from innerpond.review.verdict import report_of
 from innerpond.text.language import language_of
 from innerpond.validation import ConfigError
 from innerpond_serving.cli.ask import send
-from innerpond_serving.cli.review.formats import WRITERS, Outcome, for_a_log
+from innerpond_serving.cli.review.formats import WRITERS, Outcome
+from innerpond_serving.cli.review.job_log import for_a_log, say
 from innerpond_serving.engines.process import EngineError
 from innerpond_serving.errors import RequestError
+from innerpond_serving.mcp_server.reviews import REVIEW_MODEL, change_in
 
-MODEL = "innerpond/code-review"
 _EXIT_STATUS = {"pass": 0, "incomplete": 1, "fail": 3}
 _TOO_MUCH = ("cost_cap_too_low", "context_length_exceeded")
 _WRONG_USAGE = (400, 401, 403, 404)
@@ -44,7 +44,7 @@ class _Collector:
 
 
 class _LogHandler(logging.Handler):
-    """The router logs what a failing provider says."""
+    """Makes log records safe for a job's log. The router's may quote a failing provider."""
 
     def emit(self, record: logging.LogRecord) -> None:
         print(for_a_log(self.format(record)), file=sys.stderr)
@@ -55,32 +55,32 @@ def request_body(code: str, rules: str, options: Mapping[str, Any]) -> dict[str,
     if rules.strip():
         messages.insert(0, {"role": "system", "content": rules})
     given = {key: value for key, value in options.items() if value is not None}
-    return {"model": MODEL, "messages": messages, "innerpond": given}
+    return {"model": REVIEW_MODEL, "messages": messages, "innerpond": given}
 
 
 def review(
     code: str, rules: str, options: Mapping[str, Any], config: Path | None, url: str | None
 ) -> Outcome:
     """Raises only for wrong usage. Any other failure makes the review incomplete."""
-    change = read_change(code) if code else Change(())
+    change = change_in(code)
     if not change.to_review:
         return _without_models(change, options["fail_on"], "")
     collector = _Collector()
-    _tell(f"Reviewing {len({file.path for file in change.to_review})} file(s).")
+    say(f"Reviewing {len({file.path for file in change.to_review})} file(s).")
     try:
         send(request_body(code, rules, options), config, url, collector)
     except (RequestError, EngineError) as error:
         if isinstance(error, RequestError) and error.status in _WRONG_USAGE and error.code not in _TOO_MUCH:
             raise
-        _tell(f"Error: {error}")
+        say(f"Error: {error}")
         return replace(_without_models(change, options["fail_on"], str(error)), cost_usd=None)
 
     account = collector.account
     if not (account.get("report") or {}).get("verdict"):
-        return _without_models(change, options["fail_on"], f"the server's `{MODEL}` gave no verdict")
+        return _without_models(change, options["fail_on"], f"the server's `{REVIEW_MODEL}` gave no verdict")
     for note in account["degraded"]:
-        _tell(f"Degraded: {note}")
-    _tell(
+        say(f"Degraded: {note}")
+    say(
         f"Cost ${account['cost_usd']:.4f} · {len(account['calls'])} calls · debate {account['debate_id'][:8]}"
     )
     return Outcome(
@@ -96,7 +96,10 @@ def review(
 
 @contextmanager
 def errors_fit_for_a_log() -> Iterator[None]:
-    """An error may quote a file's name, git or a server. All that get this far are wrong usage."""
+    """Makes errors safe for a job's log, since they may quote a file's name, git or a server.
+
+    Each becomes a `ConfigError`, because `review` lets through only those that are wrong usage.
+    """
     handler = _LogHandler(logging.WARNING)
     logging.getLogger().addHandler(handler)
     try:
@@ -120,7 +123,3 @@ def show(outcome: Outcome, form: str) -> int:
 def _without_models(change: Change, fail_on: FailOn, reason: str) -> Outcome:
     gaps = [SkippedFile(file.path, reason) for file in change.to_review]
     return Outcome(report=report_of(change, [], gaps, fail_on, words_in("en")), fail_on=fail_on)
-
-
-def _tell(message: str) -> None:
-    print(" ".join(for_a_log(message).split()), file=sys.stderr)

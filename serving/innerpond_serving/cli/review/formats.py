@@ -1,6 +1,5 @@
 """Writes a review as Markdown, JSON, SARIF or GitHub annotations."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -8,15 +7,12 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
-from innerpond.report_schema import FailOn, Finding, Report, is_at_least
+from innerpond.report_schema import FailOn, Finding, Report, SkippedFile, is_at_least
 from innerpond.review import markdown
 from innerpond.text.language import Language
-from innerpond_serving.cli.failures import printable
+from innerpond_serving.cli.review.job_log import for_a_log, json_for_a_log
 
 _SARIF_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
-# GitHub's and Azure's runners obey this older form of command anywhere in a line of a job's output.
-_LOG_COMMAND = re.compile(r"##(?=\w*\[)")
-_LINE_COMMAND = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)  # the newer form, which must open its line
 _MEANINGS = {
     "critical": "A security hole, lost or corrupted data, or an outage, in ordinary use",
     "high": "A wrong result, crash, hang or leak",
@@ -47,11 +43,6 @@ class Outcome:
         return path in self.report.reviewed or any(skipped.file == path for skipped in self.report.unreviewed)
 
 
-def for_a_log(text: str) -> str:
-    """With nothing left that a job's runner would obey."""
-    return _LINE_COMMAND.sub(r"\1: ", _LOG_COMMAND.sub("# #", printable(text)))
-
-
 def as_markdown(outcome: Outcome) -> str:
     return for_a_log(markdown.render(outcome.report, markdown.words_in(outcome.language)))
 
@@ -64,7 +55,7 @@ def as_json(outcome: Outcome) -> str:
         "degraded": outcome.degraded,
         "calls": outcome.calls,
     }
-    return _dumped(fields)
+    return json_for_a_log(fields)
 
 
 def as_github(outcome: Outcome) -> str:
@@ -92,18 +83,8 @@ def as_github(outcome: Outcome) -> str:
 
 def as_sarif(outcome: Outcome) -> str:
     report = outcome.report
-    notifications = [
-        {
-            "level": level,
-            "message": {"text": f"{what}: {skipped.reason}"},
-            "locations": [_location(skipped.file)],
-        }
-        for level, what, files in (
-            ("error", "Not reviewed", report.unreviewed),
-            ("note", "Left out", report.left_out),
-        )
-        for skipped in files
-    ]
+    notifications = [_notification("error", "Not reviewed", skipped) for skipped in report.unreviewed]
+    notifications += [_notification("note", "Left out", skipped) for skipped in report.left_out]
     rules = [
         {"id": severity, "shortDescription": {"text": meaning}} for severity, meaning in _MEANINGS.items()
     ]
@@ -120,7 +101,15 @@ def as_sarif(outcome: Outcome) -> str:
             "dismissed": [asdict(finding) for finding in report.dismissed],
         },
     }
-    return _dumped({"$schema": _SARIF_SCHEMA, "version": "2.1.0", "runs": [run]})
+    return json_for_a_log({"$schema": _SARIF_SCHEMA, "version": "2.1.0", "runs": [run]})
+
+
+def _notification(level: str, what: str, skipped: SkippedFile) -> dict[str, Any]:
+    return {
+        "level": level,
+        "message": {"text": f"{what}: {skipped.reason}"},
+        "locations": [_location(skipped.file)],
+    }
 
 
 def _result(outcome: Outcome, finding: Finding) -> dict[str, Any]:
@@ -167,10 +156,6 @@ def _escaped(text: str) -> str:
 
 def _log_line(text: str) -> str:
     return " ".join(for_a_log(text).splitlines())
-
-
-def _dumped(document: Mapping[str, Any]) -> str:
-    return _LOG_COMMAND.sub(r"#\\u0023", json.dumps(document, indent=2))
 
 
 WRITERS = {"markdown": as_markdown, "json": as_json, "sarif": as_sarif, "github": as_github}

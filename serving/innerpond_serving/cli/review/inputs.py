@@ -18,10 +18,10 @@ from innerpond.changes.parsing import (
 )
 from innerpond.changes.pasting import as_unchanged
 from innerpond.validation import ConfigError
-from innerpond_serving.cli.review.formats import for_a_log
+from innerpond_serving.cli.output import path_as_text, short_list
 from innerpond_serving.cli.review.git import diff_against, untracked
+from innerpond_serving.cli.review.job_log import say
 
-_MOST_NAMES_SHOWN = 10
 _STANDARD_INPUT = "-"
 _SUMMARY_LINE = re.compile(
     r" \d+ files? changed\b.*|:+\d{6} \d{6} .*|"
@@ -35,24 +35,17 @@ _NO_PATCH = (
 
 
 def gather(paths: Sequence[Path], base: str | None, takes_untracked: bool = False) -> str:
-    """Empty if nothing changed. What a review leaves out is not in it, so that is never sent."""
+    """The diff, or "" if nothing changed. Excluded files are emptied here, so they are never sent."""
     if base is not None:
         texts = [code_text(diff_against(base, paths))]
         new_files = untracked(base, paths)
         if takes_untracked:
             texts += [_read_file(path) for path in new_files if path.is_file() and not path.is_symlink()]
         elif new_files:
-            _tell_of_untracked(new_files)
+            say(f"No part of the change until `git add`: {short_list([str(path) for path in new_files])}")
     else:
         texts = [_read(path) for path in paths or [Path(_STANDARD_INPUT)]]
     return without_exclusions("\n".join(text for text in texts if text.strip()))
-
-
-def _tell_of_untracked(paths: Sequence[Path]) -> None:
-    shown = ", ".join(map(str, paths[:_MOST_NAMES_SHOWN]))
-    if len(paths) > _MOST_NAMES_SHOWN:
-        shown += f" and {len(paths) - _MOST_NAMES_SHOWN} more"
-    print(" ".join(for_a_log(f"No part of the change until `git add`: {shown}").split()), file=sys.stderr)
 
 
 def _read(path: Path) -> str:
@@ -69,7 +62,7 @@ def _read_file(path: Path) -> str:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.{hint}") from None
     if not text.strip() or is_a_diff(path.name, lines_of(text)):
         return text
-    return as_unchanged(os.fsencode(path).decode(errors="replace"), text)
+    return as_unchanged(path_as_text(path), text)
 
 
 def _piped() -> str:

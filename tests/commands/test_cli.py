@@ -5,6 +5,7 @@ import socket
 from datetime import datetime
 
 import pytest
+from aiohttp import web
 
 from innerpond_router.endpoints.presets import PRESETS
 from innerpond_serving.config import load_config
@@ -44,6 +45,62 @@ async def test_ask_takes_files_standard_input_and_a_panel_file(served, way, tmp_
         1,
     )
     assert all(text in prompt(served.bodies[0]) for text in (QUESTION, "a diff", "plan.txt\n  the 计划"))
+
+
+TEXT_CHUNK = b'data: {"choices": [{"delta": {"content": "Yes"}}]}\n\n'
+USAGE_CHUNK = b'data: {"choices": [], "usage": {"total_tokens": 1}}\n\n'
+
+
+async def another_server(stack, status, content_type, body, is_cut=False):
+    """The address of a server that is not InnerPond, and always gives this reply."""
+
+    async def answer(request):
+        await request.read()
+        response = web.StreamResponse(status=status, headers={"Content-Type": content_type})
+        await response.prepare(request)
+        await response.write(body)
+        if is_cut:
+            request.transport.close()
+        return response
+
+    runner = web.ServerRunner(web.Server(answer), shutdown_timeout=0.1)
+    await runner.setup()
+    stack.exits.push_async_callback(runner.cleanup)
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    return f"127.0.0.1:{runner.addresses[0][1]}"
+
+
+@pytest.mark.parametrize(
+    ("reply", "flags", "status", "cause"),
+    [
+        ((200, "text/html", b"<p>Log in"), ["--json"], 1, "HTTP 200, and not as InnerPond would"),
+        ((403, "text/html", b"<p>Log in"), [], 2, "HTTP 403, and not as InnerPond would"),
+        ((200, "text/event-stream", TEXT_CHUNK + USAGE_CHUNK), [], 1, "not as InnerPond would"),
+        ((200, "text/event-stream", TEXT_CHUNK, True), [], 1, "reply was cut off"),
+    ],
+)
+async def test_ask_names_what_is_wrong_with_a_servers_reply(stack, reply, flags, status, cause):
+    done = await innerpond("ask", QUESTION, "--url", await another_server(stack, *reply), *flags)
+    assert (done.status, cause in done.err) == (status, True)
+
+
+async def test_ask_names_what_cannot_be_sent_to_a_server(served, monkeypatch):
+    done = await innerpond("ask", QUESTION, "--url", f"{served.url}x")
+    assert (done.status, "Cannot reach" in done.err) == (1, True)
+    for flag in ("--max-cost", "--deadline"):
+        done = await innerpond("ask", QUESTION, "--url", served.url, flag, "inf")
+        assert (done.status, flag in done.err) == (2, True)
+    monkeypatch.setenv("INNERPOND_API_KEY", "“pasted”")
+    done = await innerpond("ask", QUESTION, "--url", served.url)
+    assert (done.status, "INNERPOND_API_KEY" in done.err, "pasted" in done.err) == (2, True, False)
+    assert served.bodies == []
+
+
+async def test_a_command_names_its_configuration_once(served, monkeypatch):
+    debate = (await served.ask()).innerpond["debate_id"]
+    monkeypatch.setenv("INNERPOND_CONFIG", str(served.config))
+    done = await innerpond("debates", "resume", debate)
+    assert done.err.count("Using ") == 1
 
 
 async def test_debates_can_be_listed_shown_exported_and_deleted(served):

@@ -3,7 +3,6 @@
 import sys
 from datetime import datetime
 from decimal import Decimal
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -12,6 +11,7 @@ from innerpond_serving.cli.flags import ConfigFlag, open_store, read_config
 from innerpond_serving.cli.output import printable
 
 if TYPE_CHECKING:
+    from innerpond_serving.config import Config
     from innerpond_serving.store.database import Store
 
 app = typer.Typer(
@@ -28,7 +28,7 @@ def list_debates(
     """List debates, newest first."""
     from innerpond_serving.store import debates
 
-    with open_store(config) as store:
+    with open_store(read_config(config)) as store:
         rows = store.read_now(debates.recent, limit)
     if not rows:
         print("There are no debates yet. Start one with `innerpond ask`.", file=sys.stderr)
@@ -49,7 +49,7 @@ def show(debate: DebateId, config: ConfigFlag = None) -> None:
     from innerpond_serving.store import debates
     from innerpond_serving.views.export import as_markdown
 
-    with open_store(config) as store:
+    with open_store(read_config(config)) as store:
         log = store.read_now(debates.log, _find(store, debate), with_prompts=False)
     text = printable(as_markdown(log))
     if sys.stdout.isatty():
@@ -68,9 +68,10 @@ def export(
     from innerpond_serving.store import debates
     from innerpond_serving.store.event_log import UnreadableDebate
 
-    with open_store(config) as store:
+    with open_store(read_config(config)) as store:
         if debate != "all" or form != "rewards":
-            return _print_export(store, _find(store, debate), form)
+            _print_export(store, _find(store, debate), form)
+            return
         for row in store.read_now(debates.recent, None):
             try:
                 _print_export(store, row.id, form)
@@ -108,9 +109,15 @@ def resume(
     ruling: Annotated[str, typer.Option(help="Your ruling, for a debate that was escalated.")] = "",
 ) -> None:
     """Go on with a debate that was interrupted, cancelled or escalated, in this process."""
-    from innerpond_serving.cli.ask import resume
+    import asyncio
 
-    resume(full_id(config, debate), ruling.strip(), read_config(config))
+    from innerpond_serving.cli import chat
+    from innerpond_serving.cli.terminal import Terminal
+
+    settings = read_config(config)
+    debate_id = full_id(settings, debate)
+    with Terminal() as terminal:
+        asyncio.run(chat.resume(debate_id, ruling.strip(), settings, terminal.show))
 
 
 @app.command()
@@ -118,13 +125,13 @@ def delete(debate: DebateId, config: ConfigFlag = None) -> None:
     """Delete a debate and all that was recorded of it."""
     from innerpond_serving.store import debates
 
-    with open_store(config) as store:
+    with open_store(read_config(config)) as store:
         debate_id = _find(store, debate)
         store.write_now(debates.delete, debate_id)
     print(f"Deleted {debate_id}")
 
 
-def full_id(config: Path | None, prefix: str) -> str:
+def full_id(config: "Config", prefix: str) -> str:
     with open_store(config) as store:
         return _find(store, prefix)
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import typer
 
 from innerpond_serving.cli import remote
-from innerpond_serving.cli.flags import ConfigFlag, read_config
+from innerpond_serving.cli.flags import ConfigFlag, open_store, read_config
 from innerpond_serving.cli.output import printable
 from innerpond_serving.cli.remote import UrlFlag
 
@@ -62,21 +62,19 @@ def _set_enabled(name: str, is_enabled: bool, path: Path | None, url: str | None
         return
 
     from innerpond_serving.runs import endpoint_drains
-    from innerpond_serving.store.database import Store
 
     config = read_config(path)
     write = endpoint_drains.change(config, name, is_enabled)
-    with Store.open(config.store or "") as store:
+    with open_store(config) as store:
         store.write_now(write)
 
 
 def _stored_status(path: Path | None) -> dict[str, Any]:
     from innerpond_serving.store import endpoints
-    from innerpond_serving.store.database import Store
     from innerpond_serving.views.endpoints import listing
 
     config = read_config(path)
-    with Store.open(config.store or "") as store:
+    with open_store(config) as store:
         return listing(config, store.read_now(endpoints.drained), store.read_now(endpoints.reports))
 
 

@@ -1,7 +1,7 @@
-"""The flags that several commands share."""
+"""The flags that several commands share, and the configuration and store that `--config` leads to."""
 
+import math
 import sys
-from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +17,7 @@ ConfigFlag = Annotated[
 
 
 def read_config(path: Path | None) -> "Config":
+    """Says on standard error which file it uses, unless the user named it. So call it once in a command."""
     from innerpond_serving.config import find_config, load_config
 
     if path is None:
@@ -26,14 +27,14 @@ def read_config(path: Path | None) -> "Config":
     return load_config(path)
 
 
-def read_cap(max_cost: float) -> Decimal:
-    cap = Decimal(str(max_cost))
-    if not cap.is_finite():
-        raise typer.BadParameter("--max-cost must be a number")
-    return cap
+def finite(number: float | None) -> float | None:
+    """A callback for a float flag, which would otherwise take `nan` and `inf`."""
+    if number is not None and not math.isfinite(number):
+        raise typer.BadParameter("it must be a number")
+    return number
 
 
-def open_store(path: Path | None) -> "Store":
+def open_store(config: "Config") -> "Store":
     from innerpond_serving.store.database import Store
 
-    return Store.open(read_config(path).store or "")
+    return Store.open(config.store or "")

@@ -3,13 +3,14 @@
 import io
 import os
 import sys
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from innerpond_serving.cli import backup, changes, debates, endpoints, keys, memory, tenants, usage
-from innerpond_serving.cli.flags import ConfigFlag, read_cap
+from innerpond_serving.cli.flags import ConfigFlag, finite, read_config
 from innerpond_serving.cli.output import printable
 from innerpond_serving.cli.remote import UrlFlag, check_one_place
 
@@ -31,6 +32,15 @@ app.command()(backup.backup)
 app.command()(usage.usage)
 
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
+MaxCost = Annotated[
+    float | None, typer.Option(min=0, callback=finite, metavar="USD", help="The most to spend.")
+]
+TotalCost = Annotated[
+    float, typer.Option(min=0, callback=finite, metavar="USD", help="Over all runs in that folder.")
+]
+Deadline = Annotated[
+    float | None, typer.Option(callback=finite, metavar="S", help="Seconds, once models are loaded.")
+]
 
 
 @app.command()
@@ -42,10 +52,8 @@ def ask(
     ] = None,
     panel: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="The panel to ask.")] = None,
     rounds: Annotated[int | None, typer.Option(min=0, help="The most rounds; 0 answers directly.")] = None,
-    max_cost: Annotated[float | None, typer.Option(metavar="USD", help="The most to spend.")] = None,
-    deadline: Annotated[
-        float | None, typer.Option(metavar="S", help="Seconds, once models are loaded.")
-    ] = None,
+    max_cost: MaxCost = None,
+    deadline: Deadline = None,
     scope: Annotated[
         str | None, typer.Option("--memory", help="Recall from this scope, and add to it.")
     ] = None,
@@ -57,7 +65,9 @@ def ask(
     as_json: Annotated[bool, typer.Option("--json", help="Print only the chat completion.")] = False,
 ) -> None:
     """Debate a question."""
-    from innerpond_serving.cli.ask import ask, request_body
+    from innerpond_serving.cli.chat import send
+    from innerpond_serving.cli.question import request_body
+    from innerpond_serving.cli.terminal import Terminal
 
     check_one_place(config, url)
     options = {
@@ -67,7 +77,9 @@ def ask(
         "memory": scope,
         "tools": tool,
     }
-    ask(request_body(question, file or [], panel, options), config, url, as_json)
+    body = request_body(question, file or [], panel, options)
+    with Terminal() as terminal:
+        send(body, config, url, None if as_json else terminal.show)
 
 
 @app.command()
@@ -89,10 +101,8 @@ def review(
     form: Annotated[
         Literal["markdown", "json", "sarif", "github"], typer.Option("--format", case_sensitive=False)
     ] = "markdown",
-    max_cost: Annotated[float | None, typer.Option(min=0, metavar="USD", help="The most to spend.")] = None,
-    deadline: Annotated[
-        float | None, typer.Option(metavar="S", help="Seconds, once models are loaded.")
-    ] = None,
+    max_cost: MaxCost = None,
+    deadline: Deadline = None,
     config: ConfigFlag = None,
     url: UrlFlag = None,
 ) -> None:
@@ -130,7 +140,6 @@ def serve(
 ) -> None:
     """Serve the OpenAI-compatible API."""
     from innerpond_serving.cli.existing_cluster import deploy
-    from innerpond_serving.cli.flags import read_config
     from innerpond_serving.hosting.launch import launch
 
     if ray_address and no_ray:
@@ -183,15 +192,14 @@ def evaluate(
     out: Annotated[Path, typer.Option(help="The folder for results. Reuse it to resume.")] = Path(
         "innerpond-eval"
     ),
-    max_cost: Annotated[float, typer.Option(min=0, metavar="USD", help="Over all runs in that folder.")] = 5,
+    max_cost: TotalCost = 5,
     rounds: Annotated[int | None, typer.Option(min=1, help="The most rounds in each debate.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Run only the first tasks.")] = None,
 ) -> None:
     """Compare one large call, a vote, a debate and auto on your own tasks."""
     from innerpond_serving.cli.evaluate import run_evaluation
-    from innerpond_serving.cli.flags import read_config
 
-    cap = read_cap(max_cost)
+    cap = Decimal(str(max_cost))
     if not run_evaluation(tasks, read_config(config), out=out, cap=cap, rounds=rounds, limit=limit):
         raise typer.Exit(1)
 
@@ -204,16 +212,16 @@ def tune(
         "policy.yaml"
     ),
     margin: Annotated[
-        float, typer.Option(min=0, max=100, metavar="POINTS", help="The accuracy that you would give up.")
+        float,
+        typer.Option(min=0, max=100, metavar="POINTS", help="The accuracy that you would give up."),
     ] = 2,
-    max_cost: Annotated[float, typer.Option(min=0, metavar="USD", help="Over all runs in that folder.")] = 5,
+    max_cost: TotalCost = 5,
 ) -> None:
     """Learn from your own tasks the cheapest way for auto to be right."""
-    from innerpond_serving.cli.flags import read_config
     from innerpond_serving.cli.tune import run_tuning
 
-    cap = read_cap(max_cost)
-    if not run_tuning(tasks, read_config(config), out, margin / 100, cap):
+    cap = Decimal(str(max_cost))
+    if not run_tuning(tasks, read_config(config), out=out, margin=margin / 100, cap=cap):
         raise typer.Exit(1)
 
 

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Awaitable, Callable
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
@@ -12,6 +11,7 @@ from innerpond_serving.cli.flags import ConfigFlag, read_config
 from innerpond_serving.cli.output import printable
 
 if TYPE_CHECKING:
+    from innerpond_serving.config import Config
     from innerpond_serving.memory.service import MemoryService
     from innerpond_serving.request import Caller
 
@@ -21,6 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 T = TypeVar("T")
+_NO_REFLECTIONS = "There are no reflections."
 
 
 def _checked_scope(scope: str | None) -> str | None:
@@ -49,7 +50,9 @@ def add(
     from innerpond_serving.api.memories import Note
 
     note = validate(Note, {"scope": scope, "text": text, "importance": importance}).as_memory()
-    added = _with_memory(config, lambda memory, caller: memory.add(caller, scope, note, _privacy(local)))
+    added = _with_memory(
+        read_config(config), lambda memory, caller: memory.add(caller, scope, note, _privacy(local))
+    )
     print(added.id)
 
 
@@ -69,16 +72,19 @@ def search(
         matches = await memory.search(caller, scope, query, limit)
         return "".join(f"{as_line(match)}\n" for match in matches)
 
-    _show(_with_memory(config, work), "Nothing was found.")
+    _show(_with_memory(read_config(config), work), "Nothing was found.")
 
 
 @app.command()
 def reflect(scope: ScopeFlag, config: ConfigFlag = None, local: Local = False) -> None:
     """Draw insights from recent memories now, and print the tree."""
-    _with_memory(
-        config, lambda memory, caller: memory.reflect(caller, scope, _privacy(local)), with_engines=True
-    )
-    tree(scope, config)
+    from innerpond_serving.views.memories import as_tree
+
+    async def work(memory: "MemoryService", caller: "Caller") -> str:
+        await memory.reflect(caller, scope, _privacy(local))
+        return as_tree(await memory.tree(caller, scope))
+
+    _show(_with_memory(read_config(config), work, with_engines=True), _NO_REFLECTIONS)
 
 
 @app.command()
@@ -86,8 +92,8 @@ def tree(scope: ScopeFlag, config: ConfigFlag = None) -> None:
     """Print the scope's profile, and its reflections above their evidence."""
     from innerpond_serving.views.memories import as_tree
 
-    memories = _with_memory(config, lambda memory, caller: memory.tree(caller, scope))
-    _show(as_tree(memories), "There are no reflections.")
+    memories = _with_memory(read_config(config), lambda memory, caller: memory.tree(caller, scope))
+    _show(as_tree(memories), _NO_REFLECTIONS)
 
 
 @app.command()
@@ -106,8 +112,9 @@ def plan(
     from innerpond_serving.cli.debates import full_id
     from innerpond_serving.views.memories import plan_as_icalendar, plan_as_markdown
 
+    settings = read_config(config)
     if debate:
-        debate = full_id(config, debate)
+        debate = full_id(settings, debate)
 
     async def work(memory: "MemoryService", caller: "Caller") -> str:
         if goal or debate:
@@ -121,7 +128,7 @@ def plan(
             return plan_as_icalendar(parts)
         return plan_as_markdown(parts)
 
-    text = _with_memory(config, work, with_engines=bool(goal or debate or refine))
+    text = _with_memory(settings, work, with_engines=bool(goal or debate or refine))
     _show(text, "There is no plan. Give a goal to draft one.")
 
 
@@ -139,10 +146,13 @@ def forget(
 
     if bool(memory_id) == bool(scope):
         raise typer.BadParameter("give a memory's id or --scope, not both")
+    settings = read_config(config)
     if scope:
-        forgetting = _with_memory(config, lambda memory, caller: memory.forget_scope(caller, scope, dry_run))
+        forgetting = _with_memory(
+            settings, lambda memory, caller: memory.forget_scope(caller, scope, dry_run)
+        )
     else:
-        forgetting = _with_memory(config, lambda memory, caller: memory.forget(caller, memory_id, dry_run))
+        forgetting = _with_memory(settings, lambda memory, caller: memory.forget(caller, memory_id, dry_run))
     print(printable(forgetting_as_text(forgetting, dry_run)), end="")
 
 
@@ -151,7 +161,7 @@ def _privacy(is_local: bool) -> Literal["local"] | None:
 
 
 def _with_memory(
-    config: Path | None, work: Callable[["MemoryService", "Caller"], Awaitable[T]], with_engines: bool = False
+    config: "Config", work: Callable[["MemoryService", "Caller"], Awaitable[T]], with_engines: bool = False
 ) -> T:
     """Opens the service in this process, and runs `work` on its memory as the operator."""
     import asyncio
@@ -160,7 +170,7 @@ def _with_memory(
     from innerpond_serving.request import Caller
 
     async def main() -> T:
-        async with embedded_service(read_config(config), with_engines) as service:
+        async with embedded_service(config, with_engines) as service:
             return await work(service.memory, Caller())
 
     return asyncio.run(main())

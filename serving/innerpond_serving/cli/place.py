@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from innerpond_serving.cli.flags import open_store
+from innerpond_serving.cli.flags import open_store, read_config
 from innerpond_serving.cli.remote import call, check_one_place
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Place:
     def read(self, path: str, query: Callable[..., Reply], **filters: Any) -> Reply:
         if self.url:
             return self._call("GET", path, filters=filters)
-        with open_store(self.config) as store:
+        with open_store(read_config(self.config)) as store:
             return store.read_now(query, **filters)
 
     def write(
@@ -36,7 +36,7 @@ class Place:
         if self.url:
             return self._call(method, path, body.model_dump(exclude_unset=True) if body else None)
         arguments = [*names, body] if body else names
-        with open_store(self.config) as store:
+        with open_store(read_config(self.config)) as store:
             return store.write_now(query, *arguments)
 
     def _call(

@@ -7,12 +7,11 @@ from typing import Any
 
 from innerpond_serving.catalog import Catalog
 from innerpond_serving.cli import remote
-from innerpond_serving.cli.flags import read_config
+from innerpond_serving.cli.flags import open_store, read_config
 from innerpond_serving.cli.output import printable
 from innerpond_serving.errors import RequestError
 from innerpond_serving.reloading.ordering import digest_of_files, order_reload
 from innerpond_serving.store import reloads
-from innerpond_serving.store.database import Store
 
 
 def reload(config: Path | None, url: str | None) -> bool:
@@ -34,7 +33,7 @@ def _through_the_store(path: Path | None) -> dict[str, Any]:
     """The replicas check the providers' keys, which this shell need not have."""
     config = read_config(path)
     Catalog(config)
-    with Store.open(config.store or "") as store:
+    with open_store(config) as store:
         if not store.read_now(reloads.followers):
             raise RequestError(503, "not_running", "No server is running on this configuration's store.")
         return asyncio.run(order_reload(store, digest_of_files(config)))

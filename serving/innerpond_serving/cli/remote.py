@@ -27,10 +27,16 @@ def api_base(url: str) -> str:
     return url.rstrip("/").removesuffix("/v1") + "/v1"
 
 
-def key_headers() -> dict[str, str]:
+def api_key() -> str:
+    """The key in the environment, or "". One that cannot go in a header is refused."""
     key = administrators_key()
     if not (key.isascii() and key.isprintable()):
         raise RequestError(401, "invalid_api_key", f"{KEY_VARIABLE} holds a character that no key has.")
+    return key
+
+
+def key_headers() -> dict[str, str]:
+    key = api_key()
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 
@@ -48,18 +54,25 @@ def call(
             method, base + path, json=body, params=params, headers=headers, timeout=_TIMEOUT_S
         )
     except (httpx2.HTTPError, httpx2.InvalidURL):
-        raise RequestError(
-            503, "unreachable", f"Cannot reach {base}. Is `innerpond serve` running?"
-        ) from None
-    if response.is_success and response.headers.get("content-type", "").startswith(
-        ("application/json", "text/csv")
-    ):
+        raise unreachable(base) from None
+    content_type = response.headers.get("content-type", "")
+    if response.is_success and content_type.startswith(("application/json", "text/csv")):
         return response
+    raise refusal_in(response, base)
+
+
+def refusal_in(response: "httpx2.Response", url: str) -> RequestError:
+    """The error that a server sent. The response's body must have been read."""
     try:
         error = response.json()["error"]
-        refusal = RequestError(response.status_code, error["code"], error["message"])
+        return RequestError(response.status_code, str(error["code"]), error["message"])
     except (ValueError, LookupError, TypeError):
-        refusal = RequestError(
-            502, "error", f"{base} gave HTTP {response.status_code}, and not as InnerPond would."
-        )
-    raise refusal
+        return not_innerpond(url, response.status_code)
+
+
+def not_innerpond(url: str, status: int) -> RequestError:
+    return RequestError(502, "error", f"{url} gave HTTP {status}, and not as InnerPond would.")
+
+
+def unreachable(url: str) -> RequestError:
+    return RequestError(503, "unreachable", f"Cannot reach {url}. Is `innerpond serve` running?")

@@ -23,7 +23,6 @@ class Terminal:
         self._answer = ""
         self._live: Live | None = None
         self._details: Mapping[str, Any] = {}  # the reply's `innerpond` field
-        self.is_complete = False
 
     def __enter__(self) -> Self:
         return self
@@ -43,7 +42,6 @@ class Terminal:
         if usage:
             self._end_answer()
             self._write_summary(usage)
-            self.is_complete = True
 
     def _write_debate(self, text: str) -> None:
         if not self._err.is_terminal:

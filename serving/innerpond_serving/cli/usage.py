@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from innerpond_serving.cli import remote
-from innerpond_serving.cli.flags import ConfigFlag, open_store
+from innerpond_serving.cli.flags import ConfigFlag, open_store, read_config
 from innerpond_serving.cli.output import printable
 
 
@@ -39,7 +39,7 @@ def usage(
     if url:
         lines = _from_server(url, {"since": since, "until": until, "group_by": ",".join(question.groups)})
     else:
-        with open_store(config) as store:
+        with open_store(read_config(config)) as store:
             lines = store.read_now(report, question)
 
     if format == "json":

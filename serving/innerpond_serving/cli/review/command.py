@@ -18,7 +18,7 @@ from innerpond.review.markdown import words_in
 from innerpond.review.verdict import report_of
 from innerpond.text.language import language_of
 from innerpond.validation import ConfigError
-from innerpond_serving.cli.ask import send
+from innerpond_serving.cli.chat import send
 from innerpond_serving.cli.review.formats import WRITERS, Outcome
 from innerpond_serving.cli.review.job_log import for_a_log, say
 from innerpond_serving.engines.process import EngineError
@@ -26,21 +26,18 @@ from innerpond_serving.errors import RequestError
 from innerpond_serving.mcp_server.reviews import REVIEW_MODEL, change_in
 
 _EXIT_STATUS = {"pass": 0, "incomplete": 1, "fail": 3}
-_TOO_MUCH = ("cost_cap_too_low", "context_length_exceeded")
-_WRONG_USAGE = (400, 401, 403, 404)
+_TOO_MUCH = ("cost_cap_too_low", "context_length_exceeded")  # the change is too large, which is no misuse
+_WRONG_USAGE = (400, 401, 403, 404)  # HTTP statuses
 
 
 class _Collector:
-    """Keeps the end of a streamed reply. The turns are not shown, since a job's log obeys what is in it."""
+    """Keeps a stream's `innerpond` field. Turns are not printed, since they could hold commands for CI."""
 
     def __init__(self) -> None:
         self.account: Mapping[str, Any] = {}
-        self.is_complete = False
 
-    def show(self, chunk: Mapping[str, Any]) -> None:
+    def take(self, chunk: Mapping[str, Any]) -> None:
         self.account = chunk.get("innerpond", self.account)
-        if chunk.get("usage"):
-            self.is_complete = True
 
 
 class _LogHandler(logging.Handler):
@@ -63,21 +60,22 @@ def review(
 ) -> Outcome:
     """Raises only for wrong usage. Any other failure makes the review incomplete."""
     change = change_in(code)
+    fail_on = options["fail_on"]
     if not change.to_review:
-        return _without_models(change, options["fail_on"], "")
+        return _without_models(change, fail_on, "")
     collector = _Collector()
     say(f"Reviewing {len({file.path for file in change.to_review})} file(s).")
     try:
-        send(request_body(code, rules, options), config, url, collector)
+        send(request_body(code, rules, options), config, url, collector.take)
     except (RequestError, EngineError) as error:
-        if isinstance(error, RequestError) and error.status in _WRONG_USAGE and error.code not in _TOO_MUCH:
+        if _is_wrong_usage(error):
             raise
         say(f"Error: {error}")
-        return replace(_without_models(change, options["fail_on"], str(error)), cost_usd=None)
+        return replace(_without_models(change, fail_on, str(error)), cost_usd=None)
 
     account = collector.account
     if not (account.get("report") or {}).get("verdict"):
-        return _without_models(change, options["fail_on"], f"the server's `{REVIEW_MODEL}` gave no verdict")
+        return _without_models(change, fail_on, f"the server's `{REVIEW_MODEL}` gave no verdict")
     for note in account["degraded"]:
         say(f"Degraded: {note}")
     say(
@@ -85,7 +83,7 @@ def review(
     )
     return Outcome(
         report=TypeAdapter(Report).validate_python(account["report"]),
-        fail_on=options["fail_on"],
+        fail_on=fail_on,
         language=language_of(code),
         debate_id=account["debate_id"],
         cost_usd=account["cost_usd"],
@@ -120,6 +118,11 @@ def show(outcome: Outcome, form: str) -> int:
     return _EXIT_STATUS[outcome.report.verdict or "incomplete"]
 
 
+def _is_wrong_usage(error: Exception) -> bool:
+    return isinstance(error, RequestError) and error.status in _WRONG_USAGE and error.code not in _TOO_MUCH
+
+
 def _without_models(change: Change, fail_on: FailOn, reason: str) -> Outcome:
+    """The outcome when no model has reviewed anything. `reason` is given for each file that needed one."""
     gaps = [SkippedFile(file.path, reason) for file in change.to_review]
     return Outcome(report=report_of(change, [], gaps, fail_on, words_in("en")), fail_on=fail_on)

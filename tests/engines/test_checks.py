@@ -6,7 +6,7 @@ import pytest
 
 from innerpond import ConfigError
 from innerpond_serving.config import Config
-from innerpond_serving.engines.commands import fetched
+from innerpond_serving.engines.commands import prepare
 from innerpond_serving.engines.plan import plan_engines
 from innerpond_serving.hosting import notices
 from tests.engines.node import A10, A10_ON_535, GB10, H100, T4, T4_ON_470, V100, busy
@@ -24,7 +24,7 @@ def plan(**entry):
 
 
 def command(**entry):
-    return " ".join(fetched(plan(**entry)).command)
+    return " ".join(prepare(plan(**entry)).command)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_a_72b_model_needs_both_h100s(node):
     model = node.model(gigabytes=145.4, **shape)
     with pytest.raises(ConfigError, match="tensor_parallel"):
         command(model=model)
-    assert fetched(plan(model=model, tensor_parallel=2)).env["CUDA_VISIBLE_DEVICES"] == "0,1"
+    assert prepare(plan(model=model, tensor_parallel=2)).env["CUDA_VISIBLE_DEVICES"] == "0,1"
 
 
 def test_engines_get_cards_of_their_own_and_the_freest_first(node, monkeypatch):
@@ -119,20 +119,20 @@ def test_engines_get_cards_of_their_own_and_the_freest_first(node, monkeypatch):
     entry = {"model": node.model()}
     first, second, third = plans(a=entry, b=entry, c=entry).values()
     assert (first.devices, second.devices) == ("1", "0")
-    assert "--gpu-memory-utilization" not in fetched(first).command
-    assert "--gpu-memory-utilization 0.48" in " ".join(fetched(second).command)
+    assert "--gpu-memory-utilization" not in prepare(first).command
+    assert "--gpu-memory-utilization 0.48" in " ".join(prepare(second).command)
     with pytest.raises(ConfigError, match="can have 0"):
-        fetched(third)
+        prepare(third)
     for visible, devices in (("0", "0"), ("GPU-0f3c", "0"), ("MIG-5d1e", "MIG-5d1e")):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-        assert fetched(plan(**entry)).env["CUDA_VISIBLE_DEVICES"] == devices
+        assert prepare(plan(**entry)).env["CUDA_VISIBLE_DEVICES"] == devices
 
 
 def test_the_sampler_that_needs_nvcc_is_off_unless_asked_for(node, monkeypatch):
     node.has_cards(A10)
-    assert fetched(plan(model=node.model())).env["VLLM_USE_FLASHINFER_SAMPLER"] == "0"
+    assert prepare(plan(model=node.model())).env["VLLM_USE_FLASHINFER_SAMPLER"] == "0"
     monkeypatch.setenv("VLLM_USE_FLASHINFER_SAMPLER", "1")
-    assert fetched(plan(model=node.model())).env["VLLM_USE_FLASHINFER_SAMPLER"] == "1"
+    assert prepare(plan(model=node.model())).env["VLLM_USE_FLASHINFER_SAMPLER"] == "1"
 
 
 @pytest.mark.parametrize(

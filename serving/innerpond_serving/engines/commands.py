@@ -1,4 +1,4 @@
-"""From a plan to a command that can be run."""
+"""Turns an engine's plan into a command that can be run."""
 
 import sys
 from dataclasses import replace
@@ -8,8 +8,8 @@ from innerpond.validation import ConfigError
 from innerpond_serving.engines.plan import EnginePlan
 
 
-def fetched(plan: EnginePlan) -> EnginePlan:
-    """The plan with its command. Blocks while it checks the machine and fetches the weights."""
+def prepare(plan: EnginePlan) -> EnginePlan:
+    """Returns the plan with its command. Blocks while it checks the machine and fetches the weights."""
     # Imported here, since the hub's client is slow to import and many servers have no engine.
     from innerpond_serving.engines import weights
     from innerpond_serving.engines.vllm_command import with_vllm_command

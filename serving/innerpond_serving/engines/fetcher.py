@@ -7,12 +7,12 @@ import sys
 from contextlib import redirect_stdout
 
 from innerpond.validation import ConfigError
-from innerpond_serving.engines.commands import fetched
+from innerpond_serving.engines.commands import prepare
 from innerpond_serving.engines.plan import EnginePlan
 
 
-async def fetch(plan: EnginePlan) -> EnginePlan:
-    """As `fetched`, but it can be cancelled, and every failure is a `ConfigError`."""
+async def prepare_in_child(plan: EnginePlan) -> EnginePlan:
+    """Like `prepare`, but it can be cancelled, and every failure is a `ConfigError`."""
     child = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
@@ -34,7 +34,7 @@ async def fetch(plan: EnginePlan) -> EnginePlan:
 def _outcome(plan: EnginePlan) -> EnginePlan | str:
     try:
         with redirect_stdout(sys.stderr):
-            return fetched(plan)
+            return prepare(plan)
     except ConfigError as error:
         return str(error)
     except Exception as error:  # noqa: BLE001  a full disk or a damaged file can raise anything

@@ -38,7 +38,7 @@ class Card:
 
 
 def visible_cards(devices: str | None = None) -> list[Card]:
-    """Those that `devices` lists, or else those that this process may use."""
+    """The cards that `devices` lists, or else those that this process may use. May raise `NoDriver`."""
     cards = _all_cards()
     if devices is None:
         devices = os.environ.get(VISIBLE_DEVICES)

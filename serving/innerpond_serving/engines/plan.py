@@ -52,7 +52,7 @@ class EnginePlan:
 
 
 def engine_kind(entry: EndpointConfig) -> EngineKind:
-    """Never depends on free memory, since each replica works it out again."""
+    """Resolves `auto`. Free memory plays no part, since every replica must reach the same answer."""
     if entry.engine == "vllm":
         return "vllm"
     if entry.engine == "auto" and vllm_install.program():
@@ -63,7 +63,7 @@ def engine_kind(entry: EndpointConfig) -> EngineKind:
 
 
 def why_auto_avoids_the_gpu() -> str | None:
-    """None if it does not, or if there is no GPU."""
+    """Why `engine: auto` runs on the CPU of a machine with a GPU. None if it does not."""
     cards = cards_if_any()
     if cards and not vllm_install.program():
         return "vLLM is not installed. In InnerPond's folder, run `make setup-gpu`"
@@ -90,7 +90,8 @@ def plan_engines(config: Config, sockets: Path) -> dict[str, EnginePlan]:
 
 def plan_engine(name: str, entry: EndpointConfig) -> EnginePlan:
     """A plan for a cluster, whose cards cannot be seen from here."""
-    return EnginePlan(name, engine_kind(entry), entry.model or next(iter(fit.GPU_MODELS)), entry)
+    best_default = next(iter(fit.GPU_MODELS))
+    return EnginePlan(name, engine_kind(entry), entry.model or best_default, entry)
 
 
 def _freest(cards: Sequence[Card], count: int) -> list[Card]:

@@ -14,7 +14,7 @@ import psutil
 
 from innerpond.validation import ConfigError
 from innerpond_serving.engines import keeper
-from innerpond_serving.engines.fetcher import fetch
+from innerpond_serving.engines.fetcher import prepare_in_child
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.engines.root_cause import root_cause, tail
 
@@ -35,6 +35,7 @@ class EngineError(Exception):
 
 
 async def get(socket: str, path: str, seconds: float) -> str | None:
+    """The body of a GET from the engine on this socket, or None unless it answers 200 in time."""
     try:
         async with (
             aiohttp.ClientSession(connector=aiohttp.UnixConnector(socket)) as session,
@@ -54,11 +55,11 @@ async def is_healthy(socket: str) -> bool:
 def engines_in(folder: Path) -> dict[str, str]:
     """The endpoint's name for each socket whose engine still has an owner."""
     found = {}
-    for label in folder.glob("*.engine"):
+    for owner_file in folder.glob("*.engine"):
         with suppress(FileNotFoundError, ValueError):
-            owner, name = label.read_text().split()
+            owner, name = owner_file.read_text().split()
             if psutil.pid_exists(int(owner)):
-                found[str(label.with_suffix(".sock"))] = name
+                found[str(owner_file.with_suffix(".sock"))] = name
     return found
 
 
@@ -72,7 +73,7 @@ class Engine:
         self.plan = plan
         self.is_up = False
         self.failure: str | None = None  # why it is down
-        self._label = Path(plan.socket).with_suffix(".engine")  # read by `engines_in`
+        self._owner_file = Path(plan.socket).with_suffix(".engine")  # read by `engines_in`
         self._process: subprocess.Popen[bytes] | None = None
         self._log_start = 0  # where this process's lines begin
         self._watchdog: asyncio.Task[None] | None = None
@@ -82,7 +83,7 @@ class Engine:
         return self._watchdog is not None and self._watchdog.done()
 
     async def __aenter__(self) -> "Engine":
-        self._label.write_text(f"{os.getpid()} {self.plan.name}")
+        self._owner_file.write_text(f"{os.getpid()} {self.plan.name}")
         try:
             if self.plan.is_required:
                 await self._start()
@@ -98,8 +99,8 @@ class Engine:
     async def __aexit__(self, *_: object) -> None:
         if self._watchdog:
             self._watchdog.cancel()
-        self._label.unlink(missing_ok=True)
-        await self._halt()
+        self._owner_file.unlink(missing_ok=True)
+        await self._stop()
 
     async def _keep_running(self) -> None:
         clock = asyncio.get_running_loop().time
@@ -113,7 +114,7 @@ class Engine:
                     backoff_s = 1
             fields = {"endpoint": self.plan.name, "retry_in_s": backoff_s}
             log.error("%s", self.failure, extra={"fields": fields})
-            await self._halt()
+            await self._stop()
             await asyncio.sleep(backoff_s)
             backoff_s = min(backoff_s * 2, _LONGEST_BACKOFF_S)
             await self._try_to_start()
@@ -130,7 +131,7 @@ class Engine:
 
     async def _start(self) -> None:
         """Checks and fetches each time, since the free memory or the network may have changed."""
-        process = self._spawn(await fetch(self.plan))
+        process = self._spawn(await prepare_in_child(self.plan))
         give_up_at = asyncio.get_running_loop().time() + START_TIMEOUT_S
         while not await is_healthy(self.plan.socket):
             if process.poll() is not None:
@@ -189,7 +190,7 @@ class Engine:
     def _title(self) -> str:
         return f"Engine `{self.plan.name}` ({self.plan.model})"
 
-    async def _halt(self) -> None:
+    async def _stop(self) -> None:
         process = self._process
         if process is None:
             return

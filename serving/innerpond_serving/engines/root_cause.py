@@ -1,4 +1,4 @@
-"""Finds why an engine died, in a log that ends with the errors of those who only noticed."""
+"""Finds why an engine died. Its log ends with follow-on errors from other processes, which are skipped."""
 
 import re
 
@@ -7,7 +7,7 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _PREFIX = re.compile(r"(\(\w+ pid=\d+\) )*(\[rank\d+]: )?((?P<level>[A-Z]+) [\d-]+ [\d:]+ \[[^]]*] ?)?")
 _ERROR = re.compile(r"([\w.]*(Error|Exception)\b: |[\w ]+: error: |.*\berror loading model: )")
 _HARMLESS_LEVELS = ("DEBUG", "INFO", "WARNING")
-_ONLY_NOTICED = ("see root cause above", "see stack trace", "check the stack trace above")
+_FOLLOW_ON_ERRORS = ("see root cause above", "see stack trace", "check the stack trace above")
 _MOST_CHARS = 500
 _TAIL_LINES = 4
 
@@ -32,7 +32,7 @@ def root_cause(log: str) -> str | None:
     for number, line in enumerate(lines):
         if not _ERROR.match(line):
             continue
-        if any(words in line.lower() for words in _ONLY_NOTICED):
+        if any(words in line.lower() for words in _FOLLOW_ON_ERRORS):
             if cause:
                 break
             continue

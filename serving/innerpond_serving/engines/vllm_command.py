@@ -30,7 +30,7 @@ def with_vllm_command(plan: EnginePlan) -> EnginePlan:
             "vLLM is not installed. In InnerPond's folder, run `make setup-gpu`; or use `engine: llamacpp`",
         )
     for_the_cards = _checked_arguments(plan) if plan.gpus else []
-    runs_remote_code = _given(plan, "--trust-remote-code") is not None
+    runs_remote_code = _has_flag(plan, "--trust-remote-code")
     folder = weights.checkpoint(plan.model, with_code=runs_remote_code)
     command = (
         *(program, "serve", str(folder), "--served-model-name", plan.model, "--uds", plan.socket),
@@ -50,12 +50,12 @@ def _checked_arguments(plan: EnginePlan) -> list[str]:
     cards = _cards(plan)
     size = fit.GPU_MODELS.get(plan.model) or size_of(plan.model)
     share = _share(plan, cards)
-    if all(_given(plan, flag) is None for flag in _CHANGE_THE_SIZE):
+    if not any(_has_flag(plan, flag) for flag in _CHANGE_THE_SIZE):
         problem = fit.why_too_big(size, plan.context_window, cards, share)
         if problem:
             raise _refusal(plan, problem)
     arguments = _dtype_arguments(plan, cards, size)
-    if share < fit.USUAL_SHARE and _given(plan, _SHARE) is None:
+    if share < fit.USUAL_SHARE and not _has_flag(plan, _SHARE):
         arguments += [_SHARE, str(share)]
     return arguments
 
@@ -79,14 +79,14 @@ def _cards(plan: EnginePlan) -> list[Card]:
 
 def _share(plan: EnginePlan, cards: Sequence[Card]) -> float:
     try:
-        return float(_given(plan, _SHARE) or "")
+        return float(_flag_value(plan, _SHARE) or "")
     except ValueError:
         return fit.usual_share(cards)
 
 
 def _dtype_arguments(plan: EnginePlan, cards: Sequence[Card], size: fit.ModelSize) -> list[str]:
     old = next((card for card in cards if card.lacks_bfloat16), None)
-    dtype = _given(plan, "--dtype")
+    dtype = _flag_value(plan, "--dtype")
     if old and dtype == "bfloat16":
         raise _refusal(plan, f"the {old.name} has no bfloat16. Take `--dtype` out of `extra_args`")
     if old is None or dtype is not None:
@@ -101,16 +101,16 @@ def _dtype_arguments(plan: EnginePlan, cards: Sequence[Card], size: fit.ModelSiz
 
 
 def _parser_arguments(plan: EnginePlan, folder: Path) -> list[str]:
-    if _given(plan, "--config") is not None:
+    if _has_flag(plan, "--config"):
         return []  # vLLM would let ours win over that file's
     family = family_of(folder)
     arguments = []
-    if _given(plan, "--no-enable-auto-tool-choice") is None:
-        if _given(plan, "--enable-auto-tool-choice") is None:
+    if not _has_flag(plan, "--no-enable-auto-tool-choice"):
+        if not _has_flag(plan, "--enable-auto-tool-choice"):
             arguments.append("--enable-auto-tool-choice")
-        if _given(plan, "--tool-call-parser") is None:
+        if not _has_flag(plan, "--tool-call-parser"):
             arguments += ["--tool-call-parser", family.tool_parser]
-    if family.reasoning_parser and _given(plan, "--reasoning-parser") is None:
+    if family.reasoning_parser and not _has_flag(plan, "--reasoning-parser"):
         arguments += ["--reasoning-parser", family.reasoning_parser]
     return arguments
 
@@ -133,7 +133,11 @@ def _environment(plan: EnginePlan, runs_remote_code: bool) -> dict[str, str]:
     return env
 
 
-def _given(plan: EnginePlan, flag: str) -> str | None:
+def _has_flag(plan: EnginePlan, flag: str) -> bool:
+    return _flag_value(plan, flag) is not None
+
+
+def _flag_value(plan: EnginePlan, flag: str) -> str | None:
     """What follows the flag in `extra_args`, in any of vLLM's spellings. None if it is not there."""
     arguments = [*plan.entry.extra_args, ""]
     value = None

@@ -38,13 +38,13 @@ def default_gguf() -> tuple[str, Path]:
 
 def reachable_default() -> str:
     """The default CPU model, chosen with no download, so that hosted tiers need not wait for one."""
-    if _can_be_had(CPU_MODEL) or not _can_be_had(CPU_FALLBACK):
+    if _is_available(CPU_MODEL) or not _is_available(CPU_FALLBACK):
         return CPU_MODEL
     _announce_fallback()
     return CPU_FALLBACK
 
 
-def _can_be_had(model: str) -> bool:
+def _is_available(model: str) -> bool:
     if _cached(model, "") or _left_by_another_program(model, ""):
         return True
     with suppress(Exception):  # the hub client's network errors have no common base

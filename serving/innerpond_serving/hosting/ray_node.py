@@ -8,7 +8,7 @@ from typing import Any
 
 from innerpond_serving.api.gateway import Site
 from innerpond_serving.config import Config
-from innerpond_serving.engines.commands import fetched
+from innerpond_serving.engines.commands import prepare
 from innerpond_serving.engines.plan import EnginePlan
 from innerpond_serving.engines.process import EngineError
 from innerpond_serving.hosting import notices
@@ -40,7 +40,7 @@ def serve_on_ray(config: Config, plans: Mapping[str, EnginePlan], site: Site, po
     metrics.mkdir()
     for plan in plans.values():
         if plan.is_required:
-            fetched(plan)  # here a download shows its progress, and a refusal need not wait for Ray
+            prepare(plan)  # here a download shows its progress, and a refusal need not wait for Ray
     notices.say("Starting Ray Serve")
     with private_ray(folder, _SETTINGS | {"PROMETHEUS_MULTIPROC_DIR": str(metrics)}):
         from ray import serve

@@ -4,6 +4,7 @@ import pytest
 
 from innerpond import ConfigError
 from innerpond.panels.library import load_panels
+from innerpond_serving.evaluation.results_file import open_results
 from innerpond_serving.evaluation.summary import paired_interval
 from innerpond_serving.evaluation.tasks import SAMPLES, Task, load_tasks
 from tests.harness import innerpond, prompt, quick
@@ -136,6 +137,14 @@ def test_few_results_give_a_wide_interval():
     low, high = paired_interval([1, 1], 1)
     assert low <= 0 < high
     assert paired_interval([1] * 30 + [0] * 30, 1)[0] > 0.3
+
+
+@pytest.mark.parametrize("content", [b'{"my": "only line"}', b'{"my": 1}\n{"own": 2}', b"caf\xe9\n"])
+def test_someone_elses_results_are_refused_and_left_as_they_are(tmp_path, content):
+    (tmp_path / "results.jsonl").write_bytes(content)
+    with pytest.raises(ConfigError, match="Choose another --out"), open_results(tmp_path, ["setup"]):
+        pass
+    assert (tmp_path / "results.jsonl").read_bytes() == content
 
 
 def behave(body):

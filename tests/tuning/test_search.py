@@ -10,7 +10,7 @@ from innerpond.auto.rule import Rule
 from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_serving.tuning import search
 from innerpond_serving.tuning.estimates import estimates
-from innerpond_serving.tuning.sheet import Mark, Sheet
+from innerpond_serving.tuning.sheet import GradedAnswer, Sheet
 
 MARGIN = 0.02
 
@@ -26,7 +26,7 @@ def sheet_of(large, cheap, size, seed=0, shared_errors=0.0, models=None):
             form = "right" if rng.random() < accuracy else f"wrong{rng.randrange(20)}"
             if is_trap and name != "large":
                 form = "trap"
-            marks[name][question] = Mark(form, form == "right", 1 if name == "large" else 0.04)
+            marks[name][question] = GradedAnswer(form, form == "right", 1 if name == "large" else 0.04)
     endpoints = {
         name: Endpoint(name, "large" if name == "large" else "small", (models or {}).get(name, name), "")
         for name in marks

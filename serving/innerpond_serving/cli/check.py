@@ -1,4 +1,4 @@
-"""`innerpond check`."""
+"""`innerpond check`: tries each endpoint and tool server, and estimates a debate's cost."""
 
 import asyncio
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from innerpond_router.forecast import Forecaster
 from innerpond_router.session import Session
 from innerpond_serving.cli.flags import read_config
 from innerpond_serving.cli.output import printable
-from innerpond_serving.cli.probing import Findings, Prober
+from innerpond_serving.cli.probing import Prober, ProbeResult
 from innerpond_serving.config import Config
 from innerpond_serving.hosting.embedded import embedded_service
 from innerpond_serving.request import Options
@@ -46,30 +46,30 @@ async def _check(config: Config) -> bool:
             Prober(endpoint, config.endpoints[endpoint.name].provider or "", service.router.transport)
             for endpoint in endpoints
         ]
-        findings = await asyncio.gather(*(prober.run() for prober in probers))
-        _show_endpoints(endpoints, findings, console)
+        results = await asyncio.gather(*(prober.run() for prober in probers))
+        _show_endpoints(endpoints, results, console)
         offers = await _ask_tool_servers(config)
         if offers:
             _show_tools(config, offers, console)
         _show_panel(service, console)
         policy = service.catalog.policy
-    console.print(f"This check cost ${sum(found.cost_usd for found in findings):.4f}.")
-    for endpoint, found in zip(endpoints, findings, strict=True):
-        for advice in found.advice:
+    console.print(f"This check cost ${sum(result.cost_usd for result in results):.4f}.")
+    for endpoint, result in zip(endpoints, results, strict=True):
+        for advice in result.advice:
             console.print(Text(printable(f"`{endpoint.label}`: {advice}"), "yellow"), soft_wrap=True)
-        if found.problem:
-            console.print(Text(printable(found.problem), "red"), soft_wrap=True)
+        if result.problem:
+            console.print(Text(printable(result.problem), "red"), soft_wrap=True)
     faults = [fault for offer in offers.values() for fault in offer.faults]
     if policy:
         console.print(f"`auto` follows {config.auto.policy}.", soft_wrap=True)
         faults += _faults_in_policy(policy, endpoints)
     for fault in faults:
         console.print(Text(printable(fault), "red"), soft_wrap=True)
-    return not (faults or any(found.problem for found in findings))
+    return not (faults or any(result.problem for result in results))
 
 
 def _faults_in_policy(policy: Policy, endpoints: Sequence[Endpoint]) -> list[str]:
-    """A server puts up with these, so that losing an endpoint never stops it."""
+    """Where the policy no longer fits the endpoints. A server runs on despite these, so only this says so."""
     serves = {endpoint.name: endpoint.model for endpoint in endpoints}
     faults = []
     for name, model in policy.models.items():
@@ -101,14 +101,14 @@ def _show_tools(config: Config, offers: dict[str, Offer], console: Console) -> N
     console.print(table, "")
 
 
-def _show_endpoints(endpoints: Sequence[Endpoint], findings: Sequence[Findings], console: Console) -> None:
+def _show_endpoints(endpoints: Sequence[Endpoint], results: Sequence[ProbeResult], console: Console) -> None:
     models = Table("Endpoint", "Tier", "Model", "USD per million in / out", "Works", box=None)
     abilities = Table("Endpoint", "Streams", "Schema", "Tools", "Thinking", box=None)
-    for endpoint, found in zip(endpoints, findings, strict=True):
+    for endpoint, result in zip(endpoints, results, strict=True):
         price = f"{endpoint.price.input:f} / {endpoint.price.output:f}"
-        works = Text("no", "red") if found.problem else Text("yes", "green")
+        works = Text("no", "red") if result.problem else Text("yes", "green")
         models.add_row(endpoint.label, endpoint.tier, endpoint.model, price, works)
-        abilities.add_row(endpoint.label, found.streams, found.schema, found.tools, found.thinking)
+        abilities.add_row(endpoint.label, result.streams, result.schema, result.tools, result.thinking)
     console.print(models, "", abilities, "")
 
 
@@ -138,7 +138,7 @@ def _serving(tier: Tier, forecaster: Forecaster) -> list[Endpoint]:
 
 
 def _calls_in_full(view: DebateView, panel: Panel) -> list[list[Call]]:
-    """Step by step, with as many options as a debate may have."""
+    """The calls of each step in the longest debate, which has as many options as it may."""
     options = [f"option {number}" for number in range(panel.profile.most_options)]
     steps = [
         [calls.for_turn(view, panel, speaker) for speaker in step.speakers]
@@ -148,7 +148,7 @@ def _calls_in_full(view: DebateView, panel: Panel) -> list[list[Call]]:
 
 
 def _full_cost(steps: Sequence[Sequence[Call]], forecaster: Forecaster) -> Decimal:
-    """If every turn runs to its limit on its dearest endpoint, and reads all the steps before it."""
+    """The cost if every turn runs to its limit on its dearest endpoint, and reads all earlier steps."""
     prompt_tokens = _PROMPT_TOKENS
     cost = Decimal(0)
     for step in steps:

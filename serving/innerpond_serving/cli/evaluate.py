@@ -1,4 +1,4 @@
-"""`innerpond eval`."""
+"""`innerpond eval`: runs each method on each task, and reports how they compare."""
 
 import asyncio
 import sys
@@ -13,9 +13,9 @@ from rich.table import Table
 from innerpond_serving.catalog import Catalog
 from innerpond_serving.cli.output import printable, show_progress
 from innerpond_serving.config import Config
-from innerpond_serving.evaluation.ledger import Ledger, open_ledger
 from innerpond_serving.evaluation.methods import MOST_VOTES, Graded, evaluate, total_cost
 from innerpond_serving.evaluation.page import page
+from innerpond_serving.evaluation.results_file import ResultsFile, open_results
 from innerpond_serving.evaluation.runner import CapReached, Runner
 from innerpond_serving.evaluation.setup import Setup, setups_for
 from innerpond_serving.evaluation.summary import HEADINGS, summarise
@@ -38,11 +38,11 @@ def run_evaluation(
     for name in {task.panel for task in tasks if task.panel}:
         catalog.panel_for(f"innerpond/{name}", options)  # refuses a wrong name before anything is paid for
     setups = {setup.digest: setup for setup in setups_for(config, rounds)}
-    with open_ledger(out, list(setups)) as ledger:
-        results, models = asyncio.run(_run(setups[ledger.setup], tasks, ledger, cap))
+    with open_results(out, list(setups)) as stored:
+        results, models = asyncio.run(_run(setups[stored.setup], tasks, stored, cap))
 
     notes = [
-        f"{len(results)} of {len(tasks)} tasks on {models}. Spent ${ledger.spent:.4f}, judging included."
+        f"{len(results)} of {len(tasks)} tasks on {models}. Spent ${stored.spent:.4f}, judging included."
     ]
     is_finished = len(results) == len(tasks)
     if not is_finished:
@@ -52,15 +52,17 @@ def run_evaluation(
     return is_finished and not _errors(results)
 
 
-async def _run(setup: Setup, tasks: Sequence[Task], ledger: Ledger, cap: Decimal) -> tuple[list[Graded], str]:
+async def _run(
+    setup: Setup, tasks: Sequence[Task], stored: ResultsFile, cap: Decimal
+) -> tuple[list[Graded], str]:
     """The tasks that were graded within the cap, and the names of the models."""
     results: list[Graded] = []
 
     def show_step(step: str) -> None:
-        show_progress(f"Task {len(results) + 1} of {len(tasks)}, ${ledger.spent:.4f} spent: {step}")
+        show_progress(f"Task {len(results) + 1} of {len(tasks)}, ${stored.spent:.4f} spent: {step}")
 
     async with embedded_service(setup.config) as service:
-        runner = Runner(service, ledger, cap, setup.options)
+        runner = Runner(service, stored, cap, setup.options)
         with suppress(CapReached):
             for task in tasks:
                 results.append(await evaluate(runner, task, show_step))
@@ -101,10 +103,10 @@ def _show(results: Sequence[Graded], notes: Sequence[str], path: Path) -> None:
     path.write_text(page(tables, results, notes), encoding="utf-8")
     width = None if sys.stdout.isatty() else 120
     console = Console(highlight=False, markup=False, width=width)
-    for title, lines in tables.items():
+    for title, summaries in tables.items():
         table = Table(*HEADINGS, title=title, title_justify="left", box=None)
-        for line in lines:
-            table.add_row(*line.cells())
+        for summary in summaries:
+            table.add_row(*summary.cells())
         console.print(table, "")
     footer = "\n".join([*notes, f"The plot and every answer are in {path}"])
     console.print(printable(footer), soft_wrap=True)

@@ -19,7 +19,7 @@ def is_pattern(path: Path) -> bool:
 
 
 class Walk:
-    """One pass over a folder or a pattern, which tells `leave_out` what it passes over, and why."""
+    """Finds the files of a folder or a pattern. It gives `leave_out` each path that it skips, and why."""
 
     def __init__(self, wanted: Path, leave_out: Callable[[Path, str], None]) -> None:
         self._folder, self._pattern = _folder_and_pattern(wanted.expanduser())
@@ -41,15 +41,15 @@ class Walk:
             remaining = {rest for pattern in patterns for rest in _after(pattern, path.name)}
             if not remaining or not (is_folder or () in remaining):
                 continue
-            objection = self._objection(path)
-            if objection:
-                self._leave_out(path, objection)
+            reason = self._reason_to_skip(path)
+            if reason:
+                self._leave_out(path, reason)
             elif is_folder:
                 yield from self._under(path, remaining)
             else:
                 yield path
 
-    def _objection(self, path: Path) -> str | None:
+    def _reason_to_skip(self, path: Path) -> str | None:
         place = self._root / path.relative_to(self._folder)
         target = Path(os.path.realpath(place))  # `resolve` raises on a loop of links
         if not target.is_relative_to(self._root):

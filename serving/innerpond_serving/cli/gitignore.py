@@ -16,7 +16,7 @@ class _Rule:
     pattern: RegexPattern
     is_for_folders: bool
 
-    def is_for(self, path: str, is_folder: bool) -> bool:
+    def matches(self, path: str, is_folder: bool) -> bool:
         if self.is_for_folders and not is_folder:
             return False
         result = self.pattern.match_file(path)
@@ -30,13 +30,13 @@ class GitIgnore:
     def __init__(self, folder: Path) -> None:
         self._top = _top_of(folder)
         self._rules: dict[Path, list[_Rule]] = {}
-        self._verdicts = {self._top: False}
+        self._is_ignored = {self._top: False}
 
     def ignores(self, path: Path) -> bool:
         """As in git, nothing under an ignored folder can be let back in."""
-        if path not in self._verdicts:
-            self._verdicts[path] = self.ignores(path.parent) or self._matches(path)
-        return self._verdicts[path]
+        if path not in self._is_ignored:
+            self._is_ignored[path] = self.ignores(path.parent) or self._matches(path)
+        return self._is_ignored[path]
 
     def _matches(self, path: Path) -> bool:
         """The last rule for it decides, in the nearest file that has one."""
@@ -44,7 +44,7 @@ class GitIgnore:
         for folder in path.parents:
             relative = str(path.relative_to(folder))
             for rule in reversed(self._rules_in(folder)):
-                if rule.is_for(relative, is_folder):
+                if rule.matches(relative, is_folder):
                     return bool(rule.pattern.include)
             if folder == self._top:
                 break

@@ -9,10 +9,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from innerpond_serving.cli import backup, changes, debates, endpoints, keys, memory, tenants, usage
+from innerpond_serving.cli import debates, memory
+from innerpond_serving.cli.admin import backup, changes, endpoints, keys, tenants, usage
 from innerpond_serving.cli.flags import ConfigFlag, finite, read_config
 from innerpond_serving.cli.output import printable
-from innerpond_serving.cli.remote import UrlFlag, check_one_place
+from innerpond_serving.cli.remote import UrlFlag, check_config_or_url
 
 app = typer.Typer(
     help="Put a question to a panel of roles that argue, check each other and conclude.",
@@ -69,7 +70,7 @@ def ask(
     from innerpond_serving.cli.question import request_body
     from innerpond_serving.cli.terminal import Terminal
 
-    check_one_place(config, url)
+    check_config_or_url(config, url)
     options = {
         "max_rounds": rounds,
         "max_cost_usd": max_cost,
@@ -110,7 +111,7 @@ def review(
     from innerpond.validation import read_text
     from innerpond_serving.cli.review import command, inputs
 
-    check_one_place(config, url)
+    check_config_or_url(config, url)
     options = {"fail_on": fail_on, "max_cost_usd": max_cost, "deadline_s": deadline}
     with command.errors_fit_for_a_log():
         guidance = read_text(rules) if rules else ""
@@ -121,9 +122,9 @@ def review(
 @app.command()
 def mcp(config: ConfigFlag = None, url: UrlFlag = None) -> None:
     """Let a coding agent ask and review, as an MCP server on standard input and output."""
-    from innerpond_serving.cli.mcp import serve_stdio
+    from innerpond_serving.cli.mcp.command import serve_stdio
 
-    check_one_place(config, url)
+    check_config_or_url(config, url)
     serve_stdio(config, url)
 
 
@@ -153,9 +154,9 @@ def serve(
 @app.command()
 def reload(config: ConfigFlag = None, url: UrlFlag = None) -> None:
     """Have a running server read its configuration again. Nothing changes if it is wrong."""
-    from innerpond_serving.cli.reload import reload
+    from innerpond_serving.cli.admin.reload import reload
 
-    check_one_place(config, url)
+    check_config_or_url(config, url)
     if not reload(config, url):
         raise typer.Exit(1)
 

@@ -40,7 +40,7 @@ _TOOL_REMEDIES = {
 
 
 @dataclass
-class Findings:
+class ProbeResult:
     """What an endpoint did. Each of its abilities is a word or two, for a table."""
 
     problem: str = ""  # why no debate can use it
@@ -61,28 +61,28 @@ class Prober:
         self._transport = transport
         self._router = Router([endpoint], self)
         self._attempts: list[Attempt] = []
-        self._findings = Findings()
+        self._result = ProbeResult()
 
     async def send(self, attempt: Attempt) -> None:
         self._attempts.append(attempt)
         await self._transport.send(attempt)
 
-    async def run(self) -> Findings:
-        findings = self._findings
+    async def run(self) -> ProbeResult:
+        result = self._result
         try:
             await self._complete(self._turn("Give the number, and then count from it to 200."))
             turn = self._attempts[-1]
             await self._complete(self._answer(Request(_QUESTION)))
             answer = self._attempts[-1]
         except ModelError as error:
-            findings.problem = f"{error}{self._remedy(str(error))}"
-            return findings
+            result.problem = f"{error}{self._remedy(str(error))}"
+            return result
         self._judge_limit(turn)
         self._judge_stream(answer)
         self._judge_thinking(turn, answer)
         await self._try_schema()
         await self._try_tools()
-        return findings
+        return result
 
     def _context(self, request: Request) -> DebateContext:
         seconds = _SECONDS_ON_A_CPU if self._endpoint.preset.slow_prefill else _SECONDS
@@ -90,7 +90,9 @@ class Prober:
 
     def _turn(self, task: str) -> Call:
         messages = prompts.messages(Request(_QUESTION), [], task)
-        return Call("check", "check", messages, self._endpoint.tier, 48, temperature=0.7, is_routine=True)
+        return Call(
+            "check", "check", messages, self._endpoint.tier, max_tokens=48, temperature=0.7, is_routine=True
+        )
 
     def _answer(self, request: Request) -> Call:
         # A small model may use all that it is given.
@@ -103,16 +105,16 @@ class Prober:
         try:
             reply = await context.call(call, NO_LIMITS)
         finally:
-            self._findings.cost_usd += context.transcript.cost_usd
+            self._result.cost_usd += context.transcript.cost_usd
         self._advise_on_refusals(call)
         return reply
 
     def _advise(self, advice: str) -> None:
-        if advice not in self._findings.advice:
-            self._findings.advice.append(advice)
+        if advice not in self._result.advice:
+            self._result.advice.append(advice)
 
     def _advise_on_refusals(self, call: Call) -> None:
-        """The router found its own way round them, as it will when serving."""
+        """Names the options that the endpoint refused. The router retried without them, as when serving."""
         *earlier, last = [attempt for attempt in self._attempts if attempt.call.messages is call.messages]
         refused = {name for attempt in earlier for name in attempt.options.used} & set(last.options.waived)
         if set(last.options.waived) >= options.OURS - options.EFFORT:
@@ -130,7 +132,7 @@ class Prober:
             )
 
     def _judge_stream(self, answer: Attempt) -> None:
-        self._findings.streams = "no" if answer.came_whole else "yes"
+        self._result.streams = "no" if answer.came_whole else "yes"
         if answer.came_whole:
             self._advise("It sends each reply whole. If a proxy is in between, turn off its buffering.")
         if not answer.is_exact:
@@ -142,16 +144,16 @@ class Prober:
             )
 
     def _judge_thinking(self, turn: Attempt, answer: Attempt) -> None:
-        findings = self._findings
+        result = self._result
         if turn.thinking_tokens > 1:
-            findings.thinking = "always"
+            result.thinking = "always"
             self._advise("It cannot stop thinking, so briefs and turns on it take longer and cost more.")
         elif answer.thinking_tokens > 1:
-            findings.thinking = "in answers"
+            result.thinking = "in answers"
         else:
-            findings.thinking = "off" if answer.thinking.effort == "none" else "none seen"
+            result.thinking = "off" if answer.thinking.effort == "none" else "none seen"
         is_a_surprise = self._endpoint.preset.thinks == "unknown" and self._endpoint.reasoning_tokens is None
-        if findings.thinking in ("always", "in answers") and is_a_surprise:
+        if result.thinking in ("always", "in answers") and is_a_surprise:
             self._advise("Set `reasoning_tokens: 4096`, or its first call after each start may be cut short.")
 
     async def _try_schema(self) -> None:
@@ -159,25 +161,25 @@ class Prober:
         try:
             reply = await self._complete(replace(self._turn("Reply in JSON."), response_format=form))
         except ModelError as error:
-            self._findings.schema = "no"
+            self._result.schema = "no"
             self._advise(f"A call with a schema failed: {error}")
             return
         # Only the schema has these words, so a server that dropped it cannot have guessed them.
         if structured.read(reply.text).get("product") not in ("fifty-one", "other"):
-            self._findings.schema = "no"
+            self._result.schema = "no"
             self._advise(
                 "It did not follow a schema. With `omit: [response_format]` schemas go in the prompt."
             )
         elif "own_schema" in self._attempts[-1].options.used:
-            self._findings.schema = "yes"
+            self._result.schema = "yes"
         else:
-            self._findings.schema = "by prompt"
+            self._result.schema = "by prompt"
 
     async def _try_tools(self) -> None:
         remedy = _TOOL_REMEDIES.get(self._provider, "Use another model if `tier/*` must call tools.")
         call = self._answer(Request("What is the weather in Paris now? Use the tool.", tools=_TOOLS))
         call = replace(call, max_tokens=128)
-        self._findings.tools = "no"
+        self._result.tools = "no"
         try:
             reply = await self._complete(call)
             if not reply.tool_calls:
@@ -189,7 +191,7 @@ class Prober:
         except ModelError as error:
             self._advise(f"A call with a tool failed: {error} {remedy}")
             return
-        self._findings.tools = "yes"
+        self._result.tools = "yes"
 
     def _remedy(self, problem: str) -> str:
         tiers = self._endpoint.preset.price_tiers
@@ -197,7 +199,7 @@ class Prober:
             return f" Set the value that it takes in `extra_body`, or add `omit: [{tiers.field}]`."
         if "API key was refused" in problem:
             return " Check the variable that `api_key_env` names."
-        if "nexpected endpoint" in problem:
+        if "unexpected endpoint" in problem.lower():
             return " `base_url` usually ends in /v1."
         return ""
 

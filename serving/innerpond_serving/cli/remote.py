@@ -16,7 +16,7 @@ UrlFlag = Annotated[str | None, typer.Option(help=f"Use a running server, with t
 _TIMEOUT_S = 60
 
 
-def check_one_place(config: Path | None, url: str | None) -> None:
+def check_config_or_url(config: Path | None, url: str | None) -> None:
     if url and config:
         raise typer.BadParameter("give --config or --url, not both")
 

@@ -1,4 +1,4 @@
-"""`innerpond tune`."""
+"""`innerpond tune`: gets every endpoint's answers, chooses a policy, and reports on it."""
 
 import asyncio
 import sys
@@ -40,9 +40,10 @@ def run_tuning(source: Path, config: Config, out: Path, margin: float, cap: Deci
     if len(labels) < len(tasks):
         _say(f"{len(tasks) - len(labels)} tasks have no short `answer`, or are repeats, and are left out.")
     config = config.model_copy(update={"auto": AutoConfig()})  # its policy may be the one to be written
-    with open_replies(out.parent / _FOLDER) as replies:
+    folder = out.parent / _FOLDER
+    with open_replies(folder) as replies:
         sheet, gaps = asyncio.run(_ask(config, labels, replies, cap))
-    _say(f"Spent ${replies.spent:.4f} over all runs in {out.parent / _FOLDER}.", *gaps)
+    _say(f"Spent ${replies.spent:.4f} over all runs in {folder}.", *gaps)
 
     if len(sheet) < LEAST_LABELS:
         _say(f"Only {len(sheet)} tasks have all their answers, which is too few. No policy was written.")
@@ -111,11 +112,12 @@ def _tune(sheet: Sheet, out: Path, margin: float) -> None:
     rule = search.choose(sheet, sheet.all_rows, margin)
     baseline = search.baseline(sheet, sheet.all_rows)
     found = estimates(sheet, margin)
-    _show_table(found, baseline, margin)
+    _show_table(found, baseline)
+    policy = search.policy_for(sheet, sheet.all_rows, rule)
     plot_path = out.with_suffix(".svg")
     try:
-        out.write_text(as_yaml(search.policy_for(sheet, sheet.all_rows, rule), len(sheet), margin), "utf-8")
-        plot_path.write_text(plot(found, margin), "utf-8")
+        out.write_text(as_yaml(policy, len(sheet), margin), "utf-8")
+        plot_path.write_text(plot(found), "utf-8")
     except OSError as error:
         raise ConfigError(f"Cannot write {error.filename}: {error.strerror}.") from None
 
@@ -123,7 +125,7 @@ def _tune(sheet: Sheet, out: Path, margin: float) -> None:
         f"From {len(sheet)} tasks. The tuned rows are cross-validated. Costs leave out the sorting call.",
         _in_words(rule, baseline),
     )
-    [chosen] = [estimate for estimate in found if estimate.margin == margin]
+    [chosen] = [estimate for estimate in found if estimate.is_chosen]
     if round(chosen.gain + margin, 3) < 0:
         _say(
             "On tasks that it had not seen, tuning lost more than the margin. Add labels, or lower --margin."
@@ -146,17 +148,14 @@ def _in_words(rule: Rule, baseline: str) -> str:
     return f"The policy asks {names} until an answer leads by {rule.lead}. If none does, {otherwise}."
 
 
-def _show_table(found: Sequence[Estimate], baseline: str, margin: float) -> None:
+def _show_table(found: Sequence[Estimate], baseline: str) -> None:
     one_call = next(estimate for estimate in found if estimate.name == baseline)
     headings = ("Accuracy", f"Points against {baseline} (95%)", "USD per 1,000", "Cost against it")
     table = Table("Answered by", *headings, box=None)
     for estimate in found:
-        name = estimate.name
-        if estimate.margin is not None:
-            name = f"tuned, {name}" + (" (yours)" if estimate.margin == margin else "")
         gain = f"{estimate.gain * 100:+.1f} ({estimate.low * 100:+.0f} to {estimate.high * 100:+.0f})"
         table.add_row(
-            name,
+            estimate.name,
             f"{estimate.accuracy:.1%}",
             "" if estimate is one_call else gain,
             f"{estimate.usd * 1000:.3f}",

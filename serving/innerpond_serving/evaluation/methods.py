@@ -10,7 +10,7 @@ from innerpond.request import Request
 from innerpond.text import structured
 from innerpond.text.similarity import likeness
 from innerpond_serving.catalog import AUTO
-from innerpond_serving.evaluation.ledger import Outcome
+from innerpond_serving.evaluation.results_file import Outcome
 from innerpond_serving.evaluation.runner import Runner
 from innerpond_serving.evaluation.tasks import Task
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 from innerpond_serving.evaluation.methods import METHODS, Graded
-from innerpond_serving.evaluation.summary import HEADINGS, Line
+from innerpond_serving.evaluation.summary import HEADINGS, MethodSummary
 
 _COLOURS = dict(zip(METHODS, ("#777777", "#d08700", "#1f77b4", "#2a9d62"), strict=True))
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
@@ -31,13 +31,15 @@ _BOTTOM = 250
 _HEIGHT = 240
 
 
-def page(tables: Mapping[str, Sequence[Line]], results: Sequence[Graded], notes: Sequence[str]) -> str:
+def page(
+    tables: Mapping[str, Sequence[MethodSummary]], results: Sequence[Graded], notes: Sequence[str]
+) -> str:
     parts = [_HEAD]
     parts += [f"<p>{escape(note)}</p>" for note in (*notes, _KEY)]
-    for title, lines in tables.items():
+    for title, summaries in tables.items():
         parts += [f"<h2>{escape(title)}</h2><table>", _row("th", HEADINGS)]
-        parts += [_row("td", line.cells()) for line in lines]
-        parts += ["</table>", _plot(lines)]
+        parts += [_row("td", summary.cells()) for summary in summaries]
+        parts += ["</table>", _plot(summaries)]
     parts.append("<h2>The answers</h2>")
     parts += [_details(result) for result in results]
     return "\n".join(parts)
@@ -47,15 +49,15 @@ def _row(tag: str, cells: Iterable[str]) -> str:
     return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
 
-def _plot(lines: Sequence[Line]) -> str:
+def _plot(summaries: Sequence[MethodSummary]) -> str:
     """Quality against cost, which is in tokens if every method was free."""
-    is_free = not any(line.usd for line in lines)
-    costs = [line.tokens if is_free else line.usd for line in lines]
+    is_free = not any(summary.usd for summary in summaries)
+    costs = [summary.tokens if is_free else summary.usd for summary in summaries]
     axis_end = max(costs) * 1.1 or 1
     shapes = _axes(axis_end, is_free)
-    for number, line in enumerate(lines):
+    for number, summary in enumerate(summaries):
         x = _LEFT + _WIDTH * costs[number] / axis_end
-        shapes.append(_point(line, x, legend_y=24 + 20 * number))
+        shapes.append(_point(summary, x, legend_y=24 + 20 * number))
     return f'<svg viewBox="0 0 640 300" role="img" aria-label="Quality against cost">{"".join(shapes)}</svg>'
 
 
@@ -76,14 +78,16 @@ def _axes(axis_end: float, is_free: bool) -> list[str]:
     return shapes
 
 
-def _point(line: Line, x: float, legend_y: int) -> str:
+def _point(summary: MethodSummary, x: float, legend_y: int) -> str:
     """A method's interval, its dot, and its entry in the legend."""
-    colour = _COLOURS[line.method]
-    baseline = line.quality - line.gain
+    colour = _COLOURS[summary.method]
+    baseline = summary.quality - summary.gain
+    low = _y(baseline + summary.low)
+    high = _y(baseline + summary.high)
     return (
-        f'<path d="M{x:.1f} {_y(baseline + line.low):.1f}V{_y(baseline + line.high):.1f}" stroke="{colour}"/>'
-        f'<g fill="{colour}"><circle cx="{x:.1f}" cy="{_y(line.quality):.1f}" r="5"/>'
-        f'<text x="525" y="{legend_y}">● {line.method}</text></g>'
+        f'<path d="M{x:.1f} {low:.1f}V{high:.1f}" stroke="{colour}"/>'
+        f'<g fill="{colour}"><circle cx="{x:.1f}" cy="{_y(summary.quality):.1f}" r="5"/>'
+        f'<text x="525" y="{legend_y}">● {summary.method}</text></g>'
     )
 
 

@@ -9,7 +9,7 @@ from innerpond.events import DebateCompleted, DebateFailed
 from innerpond.request import Request
 from innerpond.transcript import Transcript
 from innerpond_serving.errors import RequestError
-from innerpond_serving.evaluation.ledger import Ledger, Outcome
+from innerpond_serving.evaluation.results_file import Outcome, ResultsFile
 from innerpond_serving.request import Options, RunRequest
 from innerpond_serving.service import Service
 
@@ -19,22 +19,22 @@ class CapReached(Exception):
 
 
 class Runner:
-    """Gives the outcome of a debate or call: from the ledger if it is there, or else by running it."""
+    """Gives the outcome of a debate or call: from the results file if it is there, or else by running it."""
 
-    def __init__(self, service: Service, ledger: Ledger, cap: Decimal, options: Options) -> None:
+    def __init__(self, service: Service, results: ResultsFile, cap: Decimal, options: Options) -> None:
         self._service = service
-        self._ledger = ledger
+        self._results = results
         self._cap = cap
         self._options = options
 
     async def run(
         self, key: str, model: str, request: Request, is_usable: Callable[[str], object] = bool
     ) -> Outcome:
-        stored = self._ledger.get(key)
+        stored = self._results.get(key)
         if stored and is_usable(stored.text):
             return stored
         default_cap = self._service.catalog.terms_for(Options()).max_cost_usd
-        left = max(self._cap - self._ledger.spent, Decimal(0))
+        left = max(self._cap - self._results.spent, Decimal(0))
         allowed = min(default_cap, left)
         has_lower_cap = allowed < default_cap
         began = time.monotonic()
@@ -58,7 +58,7 @@ class Runner:
                 charged_usd=allowed - run.usd_left,
                 seconds=time.monotonic() - began,
             )
-            self._ledger.add(outcome)
+            self._results.add(outcome)
         if is_unfair:
             raise CapReached
         return outcome

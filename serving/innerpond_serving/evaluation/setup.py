@@ -37,7 +37,10 @@ class Setup:
 
 
 def setups_for(config: Config, rounds: int | None) -> list[Setup]:
-    """Today's, and then the one in which a folder that was begun before `decide` existed goes on."""
+    """The setups that a folder of results may have. The first is for a new folder.
+
+    The second lets a folder resume that was begun before the panel `decide` existed.
+    """
     options = Options(max_rounds=rounds)
     panels = Catalog(config).all_panels(options)
     return [Setup(config, options, _digest(config, panels.values())), _before_decide(config, rounds)]
@@ -66,7 +69,7 @@ def _before_decide(config: Config, rounds: int | None) -> Setup:
 
 
 def _digest(config: Config, panels: Iterable[Panel]) -> str:
-    """Stored, so these reprs must not change."""
+    """This digest is stored with the results, so the reprs that go into it must not change."""
     models = [(entry.model, entry.tier, entry.price) for entry in config.enabled_endpoints.values()]
     setup = repr([models, [panel.version for panel in panels], config.defaults])
     policy = policy_of(config)

@@ -23,7 +23,7 @@ _RESAMPLES = 4000
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class MethodSummary:
     """One method's row in a table of results."""
 
     method: str
@@ -55,17 +55,17 @@ class Line:
         ]
 
 
-def summarise(results: Sequence[Graded]) -> dict[str, list[Line]]:
+def summarise(results: Sequence[Graded]) -> dict[str, list[MethodSummary]]:
     """Accuracy and a judge's preference are different scales, so each gets its own table."""
     exact = [result for result in results if result.task.answer]
     judged = [result for result in results if not result.task.answer]
     groups = {"Accuracy, by exact match": exact, "Win rate against one large call, by a model judge": judged}
-    tables: dict[str, list[Line]] = {}
+    tables: dict[str, list[MethodSummary]] = {}
     for title, group in groups.items():
         for method in METHODS:
-            line = _line(group, method)
-            if line:
-                tables.setdefault(title, []).append(line)
+            summary = _summary_of(group, method)
+            if summary:
+                tables.setdefault(title, []).append(summary)
     return tables
 
 
@@ -81,7 +81,7 @@ def paired_interval(differences: Sequence[float], span: float) -> tuple[float, f
     return min(float(low), mean), max(float(high), mean)
 
 
-def _line(results: Sequence[Graded], method: str) -> Line | None:
+def _summary_of(results: Sequence[Graded], method: str) -> MethodSummary | None:
     """None if no answer of this method has a score."""
     scores = []
     differences = []
@@ -97,7 +97,7 @@ def _line(results: Sequence[Graded], method: str) -> Line | None:
         span = 1 if results[0].task.answer else 0.5  # before a judge, the baseline always scores 0.5
         low, high = paired_interval(differences, span)
     outcomes = [result.outcomes[method] for result in results]
-    return Line(
+    return MethodSummary(
         method=method,
         tasks=len(scores),
         quality=statistics.mean(scores),

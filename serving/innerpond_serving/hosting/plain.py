@@ -1,7 +1,6 @@
 """The gateway on plain uvicorn: one process, for small machines and for debugging."""
 
 import asyncio
-import signal
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 
@@ -15,6 +14,7 @@ from innerpond_serving.hosting import notices
 from innerpond_serving.hosting.connection import Connection
 from innerpond_serving.hosting.embedded import running_engines
 from innerpond_serving.hosting.listener import Server
+from innerpond_serving.hosting.signals import stop_signals_not_ignored
 from innerpond_serving.runs.draining import is_drained
 
 
@@ -65,6 +65,5 @@ def _cancel_on_stop_signals() -> None:
     """Makes each of them cancel the current task, unless it is being ignored."""
     task = asyncio.current_task()
     assert task is not None
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    for number in stop_signals_not_ignored():
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)

@@ -12,6 +12,7 @@ import psutil
 from huggingface_hub.constants import HF_HOME
 
 from innerpond_serving.config import REAL_HOME, home
+from innerpond_serving.hosting.signals import STOP_SIGNALS
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def private_ray(folder: Path, settings: Mapping[str, str]) -> Iterator[None]:
         signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler exits without draining
         yield
     finally:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
         children = psutil.Process().children(recursive=True)
         ray.shutdown()

@@ -70,7 +70,7 @@ class Fetch(Document):
     wait_s: _Wait = LONGEST_WAIT_S
 
 
-Call = Ask | Review | Fetch  # by now, nothing in it names a file
+Call = Ask | Review | Fetch  # the server has turned any `LocalReview` into a `Review`
 Result = dict[str, Any]
 Tell = Callable[[str], Awaitable[None]]  # sends a line of progress
 Backend = Callable[[Call, Tell], Awaitable[Result]]

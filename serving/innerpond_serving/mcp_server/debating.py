@@ -21,15 +21,20 @@ from innerpond_serving.store.tables import UNDER_WAY
 
 @dataclass(frozen=True, kw_only=True)
 class Debater:
-    """Starts debates for one caller, and waits for them. A gateway gives it the limits that it lives by."""
+    """Starts debates for one caller, and waits for them.
+
+    A gateway sets the last three fields, so that its limits on reading and its shutdown apply here too.
+    """
 
     service: Service
     caller: Caller = field(default_factory=Caller)
     traceparent: str = ""
     is_server: bool = False  # only a server takes over a debate whose process has ended
     reading: Callable[[], AbstractAsyncContextManager[object]] = nullcontext  # held for each read
-    until_shutdown: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
-    awaiting: Callable[[Run], AbstractContextManager[object]] = nullcontext
+    until_shutdown: Callable[[], AbstractAsyncContextManager[object]] = nullcontext  # cuts a wait short
+    awaiting: Callable[[Run], AbstractContextManager[object]] = (
+        nullcontext  # held while a call waits on a run
+    )
 
     async def perform(self, call: Call, tell: Tell) -> Result:
         give_up_at = asyncio.get_running_loop().time() + call.wait_s

@@ -49,7 +49,7 @@ def of_abandoned(transcript: Transcript) -> Result:
 
 
 def of_unread(debate_id: str, error: RequestError) -> Result:
-    """For a debate that has begun. An error would have the agent ask, and pay, again."""
+    """For a debate that began but could not be read. After an error, the agent would ask and pay again."""
     return {"id": debate_id, "status": "running", "next": f"{error} {_FETCH_AGAIN}"}
 
 

@@ -17,7 +17,7 @@ from innerpond_router.router import Router
 from innerpond_router.session import Session
 from innerpond_serving.request import digest
 from innerpond_serving.tuning.replies import Replies, StoredReply
-from innerpond_serving.tuning.sheet import Mark
+from innerpond_serving.tuning.sheet import GradedAnswer
 
 _MOST_AT_ONCE = 8
 _MOST_FAILURES = 5  # in a row, after which an endpoint is left for the next run
@@ -28,18 +28,21 @@ Job = tuple[str, Endpoint]  # a question, and who is to answer it
 
 
 class Asker:
-    """Buys the missing replies. In `terms`, the cap covers earlier runs, and the deadline is each call's."""
+    """Makes the calls whose replies are not stored yet.
+
+    The cap in `terms` covers earlier runs too, and its deadline is for each call.
+    """
 
     def __init__(self, router: Router, terms: Terms, replies: Replies) -> None:
         self.endpoints = {state.endpoint.name: state.endpoint for state in router.states_for(terms.privacy)}
-        self.errors: dict[str, str] = {}  # the last of each endpoint
+        self.errors: dict[str, str] = {}  # each endpoint's latest
         self.is_at_cap = False
         self._replies = replies
         self._call_s = terms.deadline_s
         left = max(terms.max_cost_usd - replies.spent, Decimal(0))
         self._session = Session(router, replace(terms, max_cost_usd=left, deadline_s=_NO_DEADLINE_S))
         self._failures: Counter[str] = Counter()
-        self._held: dict[int, Decimal] = {}  # for each call that is out
+        self._held: dict[int, Decimal] = {}  # the money reserved for each call in flight
 
     async def ask_all(self, questions: Sequence[str], on_progress: Callable[[int], None]) -> None:
         """`on_progress` gets the number of replies that are in."""
@@ -47,16 +50,16 @@ class Asker:
         done = len(questions) * len(self.endpoints) - len(missing)
         on_progress(done)
         # A call that waited in the router's queue would use up its deadline there.
-        places = {name: asyncio.Semaphore(each.max_concurrency) for name, each in self.endpoints.items()}
+        slots = {name: asyncio.Semaphore(each.max_concurrency) for name, each in self.endpoints.items()}
 
         async def work(jobs: Iterator[Job]) -> None:
             nonlocal done
             for question, endpoint in jobs:
                 if self.is_at_cap:
                     return
-                async with places[endpoint.name]:
-                    is_in = await self._ask(question, endpoint)
-                if is_in:
+                async with slots[endpoint.name]:
+                    is_stored = await self._ask(question, endpoint)
+                if is_stored:
                     done += 1
                     on_progress(done)
 
@@ -68,9 +71,9 @@ class Asker:
         self.is_at_cap = False
         await work(iter(self._missing(questions)))
 
-    async def marks(self, labels: Mapping[str, str]) -> dict[str, dict[str, Mark]]:
-        """By endpoint and then by question, for the replies that are in."""
-        marks: dict[str, dict[str, Mark]] = {name: {} for name in self.endpoints}
+    async def marks(self, labels: Mapping[str, str]) -> dict[str, dict[str, GradedAnswer]]:
+        """Grades the stored replies. The result is keyed by endpoint, and then by question."""
+        marks: dict[str, dict[str, GradedAnswer]] = {name: {} for name in self.endpoints}
         for name, endpoint in self.endpoints.items():
             for question, label in labels.items():
                 reply = self._replies.get(_key(question, endpoint))
@@ -79,7 +82,7 @@ class Asker:
                 form = (await trials.read_trial(Request(question), reply.text, reply.is_cut)).normal_form
                 is_right = form is not None and answers.matches_label(form, label)
                 usd = endpoint.price.cost(reply.usage) * endpoint.price_rate(endpoint.price_tier)
-                marks[name][question] = Mark(form, is_right, float(usd))
+                marks[name][question] = GradedAnswer(form, is_right, float(usd))
         return marks
 
     def _missing(self, questions: Sequence[str]) -> list[Job]:
@@ -88,6 +91,7 @@ class Asker:
         return [job for job in jobs if self._replies.get(_key(*job)) is None]
 
     async def _ask(self, question: str, endpoint: Endpoint) -> bool:
+        """Returns whether a reply was stored."""
         name = endpoint.name
         if self._failures[name] >= _MOST_FAILURES:
             return False
@@ -104,7 +108,8 @@ class Asker:
                 self.is_at_cap = True
                 return False
             self.errors[name] = str(error)
-            self._failures[name] += error.code not in _REQUEST_FAULTS
+            if error.code not in _REQUEST_FAULTS:
+                self._failures[name] += 1
             return False
         self._failures[name] = 0
         return True
@@ -123,6 +128,6 @@ class Asker:
 
 
 def _key(question: str, endpoint: Endpoint) -> str:
-    """All that shapes a reply. A new price, tier, address or label needs no new call."""
+    """A digest of all that shapes a reply, so that a new price, tier, address or label needs no new call."""
     settings = (endpoint.reasoning_effort, sorted(endpoint.extra_body.items()))
     return digest(question, answers.ASK, endpoint.name, endpoint.model, settings)[:24]

@@ -1,13 +1,13 @@
 """What each way of answering would do on new questions, with intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from innerpond_serving.evaluation.summary import paired_interval
 from innerpond_serving.tuning import search
-from innerpond_serving.tuning.sheet import Played, Sheet
+from innerpond_serving.tuning.sheet import RuleResults, Sheet
 
 _FOLDS = 10
 _SHUFFLES = 5
@@ -19,12 +19,13 @@ class Estimate:
     """One row of the table, and one point of the plot."""
 
     name: str
-    margin: float | None  # None for an endpoint alone
     accuracy: float
     gain: float  # over the baseline, on the same questions
     low: float  # the ends of the gain's 95% interval
     high: float
     usd: float  # for a question
+    margin: float | None = None  # None for an endpoint alone
+    is_chosen: bool = False  # whether that is the user's margin
 
 
 def estimates(sheet: Sheet, margin: float) -> list[Estimate]:
@@ -33,11 +34,17 @@ def estimates(sheet: Sheet, margin: float) -> list[Estimate]:
     one_call = sheet.alone(baseline)
     found = []
     for name in sorted(sheet.endpoints, key=lambda name: -sheet.alone(name).usd.mean()):
-        played = sheet.alone(name)
-        found.append(_estimate(name, None, played.right, played.usd, one_call))
+        results = sheet.alone(name)
+        estimate = _estimate(name, results.right, results.usd, one_call)
+        if name == baseline:
+            estimate = replace(estimate, low=0.0, high=0.0)  # it cannot differ from itself
+        found.append(estimate)
     for other in sorted({margin, *_OTHER_MARGINS}):
         right, usd = _cross_validated(sheet, other)
-        found.append(_estimate(f"margin {other * 100:g}", other, right, usd, one_call))
+        name = f"tuned, margin {other * 100:g}"
+        if other == margin:
+            name += " (yours)"
+        found.append(replace(_estimate(name, right, usd, one_call), margin=other, is_chosen=other == margin))
     return found
 
 
@@ -48,17 +55,22 @@ def _cross_validated(sheet: Sheet, margin: float) -> tuple[NDArray[np.float64], 
     random = np.random.default_rng(0)
     for _ in range(_SHUFFLES):
         for held_out in np.array_split(random.permutation(sheet.all_rows), _FOLDS):
-            played = sheet.play(search.choose(sheet, np.setdiff1d(sheet.all_rows, held_out), margin))
-            right[held_out] += played.right[held_out]
-            usd[held_out] += played.usd[held_out]
+            results = sheet.play(search.choose(sheet, np.setdiff1d(sheet.all_rows, held_out), margin))
+            right[held_out] += results.right[held_out]
+            usd[held_out] += results.usd[held_out]
     return right / _SHUFFLES, usd / _SHUFFLES
 
 
 def _estimate(
-    name: str, margin: float | None, right: NDArray[np.float64], usd: NDArray[np.float64], one_call: Played
+    name: str, right: NDArray[np.float64], usd: NDArray[np.float64], one_call: RuleResults
 ) -> Estimate:
     differences = right - one_call.right
-    low, high = (0.0, 0.0) if right is one_call.right else paired_interval(differences.tolist(), span=1)
+    low, high = paired_interval(differences.tolist(), span=1)
     return Estimate(
-        name, margin, float(right.mean()), float(differences.mean()), low, high, float(usd.mean())
+        name=name,
+        accuracy=float(right.mean()),
+        gain=float(differences.mean()),
+        low=low,
+        high=high,
+        usd=float(usd.mean()),
     )

@@ -17,17 +17,17 @@ _TUNED = "#1f77b4"
 _CHOSEN = "#d1451b"
 
 
-def plot(estimates: Sequence[Estimate], margin: float) -> str:
+def plot(estimates: Sequence[Estimate]) -> str:
     """Points are numbered and named in a key, since cheap ones lie too close together for labels."""
     axes = _Axes(estimates)
     shapes = axes.shapes()
     numbered = list(enumerate(estimates, start=1))
-    for number, estimate in sorted(numbered, key=lambda pair: pair[1].margin == margin):  # the chosen on top
+    for number, estimate in sorted(numbered, key=lambda pair: pair[1].is_chosen):  # the chosen on top
         colour = _ALONE
         name = f"{estimate.name} alone"
         if estimate.margin is not None:
-            colour = _CHOSEN if estimate.margin == margin else _TUNED
-            name = f"tuned, {estimate.name}" + (" (yours)" if estimate.margin == margin else "")
+            colour = _CHOSEN if estimate.is_chosen else _TUNED
+            name = estimate.name
         x = axes.x(estimate.usd)
         low, high = _interval(estimate)
         key_y = 40 + 22 * number

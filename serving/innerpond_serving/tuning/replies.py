@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from innerpond.model import Usage
 from innerpond.validation import ConfigError
-from innerpond_serving.evaluation.folder import hold_folder, unwritable
+from innerpond_serving.evaluation.folder import drop_torn_line, hold_folder, unwritable, whole_lines
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,12 +41,9 @@ class Replies:
         self.spent = Decimal(0)
         self._path = path
         self._by_key: dict[str, StoredReply] = {}
-        with path.open("a+b") as file:
-            file.seek(0)
-            data = file.read()
-            whole = data[: data.rfind(b"\n") + 1]
-            file.truncate(len(whole))  # a crash may have cut the last line short
-        for number, line in enumerate(whole.splitlines(), start=1):
+        path.touch()
+        drop_torn_line(path)
+        for number, line in enumerate(whole_lines(path), start=1):
             try:
                 self._count(_LINE.validate_json(line))
             except ValidationError:

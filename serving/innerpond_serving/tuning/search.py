@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from innerpond.auto.policy import Member, Policy, Record
 from innerpond.auto.rule import Rule
 from innerpond.model import TIERS
-from innerpond_serving.tuning.sheet import Played, Rows, Sheet
+from innerpond_serving.tuning.sheet import Rows, RuleResults, Sheet
 
 _MOST_VOTERS = 6
 _MOST_LEAD = 4
 _CHEAP = 0.5  # of the baseline's cost; two dearer voters could save nothing
 _CAUTION = 0.5  # standard errors that are taken off a rule's accuracy
-_SMALL_CHANGE = 0.05  # of the baseline's cost, which is always worth paying for more right answers
+_NEGLIGIBLE_COST = 0.05  # of the baseline's cost, which is always worth paying for more right answers
 _ROUNDING = 1e-9
 
 
@@ -28,7 +28,7 @@ def choose(sheet: Sheet, rows: Rows, margin: float) -> Rule:
             safe.append(rule)
 
     usd = {rule: sheet.play(rule).usd[rows].mean() for rule in safe}
-    most_usd = min(usd.values()) + _SMALL_CHANGE * one_call.usd[rows].mean()
+    most_usd = min(usd.values()) + _NEGLIGIBLE_COST * one_call.usd[rows].mean()
     cheapest = [rule for rule in safe if usd[rule] <= most_usd]
     return min(cheapest, key=lambda rule: _best_first(sheet.play(rule), rows))
 
@@ -43,9 +43,9 @@ def baseline(sheet: Sheet, rows: Rows) -> str:
 
 
 def policy_for(sheet: Sheet, rows: Rows, rule: Rule) -> Policy:
-    played = sheet.play(rule)
-    seen = Counter(played.agreements[row] for row in rows)
-    right = Counter(played.agreements[row] for row in rows if played.right[row])
+    results = sheet.play(rule)
+    seen = Counter(results.agreements[row] for row in rows)
+    right = Counter(results.agreements[row] for row in rows if results.right[row])
     records = [
         Record(agreed=agreement.agreed, asked=agreement.asked, right=right[agreement], of=count)
         for agreement, count in seen.most_common()
@@ -84,12 +84,12 @@ def _ranked(sheet: Sheet, rows: Rows) -> list[str]:
     return sorted(sheet.endpoints, key=lambda name: _best_first(sheet.alone(name), rows))
 
 
-def _best_first(played: Played, rows: Rows) -> tuple[float, float, float]:
-    return -played.right[rows].sum(), played.usd[rows].sum(), played.calls[rows].sum()
+def _best_first(results: RuleResults, rows: Rows) -> tuple[float, float, float]:
+    return -results.right[rows].sum(), results.usd[rows].sum(), results.calls[rows].sum()
 
 
-def _gain(played: Played, other: Played, rows: Rows) -> tuple[float, float]:
+def _gain(results: RuleResults, other: RuleResults, rows: Rows) -> tuple[float, float]:
     """The difference in accuracy, and its standard error. One more mismatch is assumed, so that is not 0."""
-    differences = played.right[rows] - other.right[rows]
+    differences = results.right[rows] - other.right[rows]
     mismatches = abs(differences).sum() + 1
     return float(differences.mean()), math.sqrt(mismatches) / len(rows)

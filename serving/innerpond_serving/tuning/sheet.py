@@ -16,16 +16,16 @@ _LEAST_ANSWERED = 0.9  # of the most that any endpoint answered
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
-    """One endpoint's answer to one question."""
+class GradedAnswer:
+    """One endpoint's answer to one question, and whether it matched the label."""
 
-    form: str | None
+    form: str | None  # the short answer in its normal form; None if it gave none
     is_right: bool
     usd: float
 
 
 @dataclass(frozen=True)
-class Played:
+class RuleResults:
     """What a rule did on each question."""
 
     right: NDArray[np.float64]  # 1 or 0
@@ -35,9 +35,14 @@ class Played:
 
 
 class Sheet:
-    """A full table of marks. An endpoint with many gaps is left out, and then any question with one."""
+    """Graded answers, with a row for each question and a column for each endpoint.
 
-    def __init__(self, endpoints: Mapping[str, Endpoint], marks: Mapping[str, Mapping[str, Mark]]) -> None:
+    It has no gaps: an endpoint that lacks many answers is left out, and then any question that lacks one.
+    """
+
+    def __init__(
+        self, endpoints: Mapping[str, Endpoint], marks: Mapping[str, Mapping[str, GradedAnswer]]
+    ) -> None:
         most = max(map(len, marks.values()))
         names = [name for name in marks if len(marks[name]) >= _LEAST_ANSWERED * most]
         self.endpoints = {name: endpoints[name] for name in names}
@@ -47,24 +52,30 @@ class Sheet:
             if all(question in marks[name] for name in names)
         ]
         self.all_rows: Rows = np.arange(len(self._rows))
-        self._played: dict[Rule, Played] = {}
+        self._results: dict[Rule, RuleResults] = {}
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def alone(self, name: str) -> Played:
+    def alone(self, name: str) -> RuleResults:
+        """The results of asking only this endpoint."""
         return self.play(Rule((name,)))
 
-    def play(self, rule: Rule) -> Played:
-        if rule not in self._played:
+    def play(self, rule: Rule) -> RuleResults:
+        """Runs the rule on the stored answers to every question."""
+        if rule not in self._results:
             right, usd, calls, agreements = zip(*(_play(rule, row) for row in self._rows), strict=True)
-            self._played[rule] = Played(
-                np.array(right, float), np.array(usd, float), np.array(calls, float), agreements
+            self._results[rule] = RuleResults(
+                right=np.array(right, float),
+                usd=np.array(usd, float),
+                calls=np.array(calls, float),
+                agreements=agreements,
             )
-        return self._played[rule]
+        return self._results[rule]
 
 
-def _play(rule: Rule, row: Mapping[str, Mark]) -> tuple[bool, float, int, Agreement | None]:
+def _play(rule: Rule, row: Mapping[str, GradedAnswer]) -> tuple[bool, float, int, Agreement | None]:
+    """For one question: whether the rule was right, its cost, its calls, and how many voters agreed."""
     votes: dict[str, str | None] = {}
     while names := rule.next_to_ask(votes):
         votes |= {name: row[name].form for name in names}

@@ -4,6 +4,7 @@ import httpx2
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
+from innerpond_serving.cli.remote import refusal_in, unreachable
 from innerpond_serving.errors import RequestError
 from innerpond_serving.mcp_server.arguments import Ask, Call, Fetch, Result, Review, Tell
 
@@ -19,7 +20,10 @@ async def forward(url: str, headers: dict[str, str], call: Call, tell: Tell) -> 
     async def note_refusal(response: httpx2.Response) -> None:
         """The SDK keeps nothing of an HTTP error's body, which has the cause."""
         nonlocal refusal
-        refusal = None if response.is_success else await _refusal_in(response, url)
+        refusal = None
+        if not response.is_success:
+            await response.aread()
+            refusal = refusal_in(response, url)
 
     async def pass_on(progress: float, total: float | None, message: str | None) -> None:
         nonlocal latest
@@ -49,15 +53,4 @@ async def forward(url: str, headers: dict[str, str], call: Call, tell: Tell) -> 
     if latest:
         message = f"The connection to {url} was lost. Try `fetch`, as its last news was: {latest}"
         raise RequestError(502, "cut", message)
-    raise RequestError(503, "unreachable", f"Cannot reach {url}. Is `innerpond serve` running?")
-
-
-async def _refusal_in(response: httpx2.Response, url: str) -> RequestError:
-    await response.aread()
-    try:
-        error = response.json()["error"]
-        return RequestError(response.status_code, str(error["code"]), error["message"])
-    except (ValueError, LookupError, TypeError):
-        return RequestError(
-            502, "error", f"{url} gave HTTP {response.status_code}, and not as InnerPond would."
-        )
+    raise unreachable(url)

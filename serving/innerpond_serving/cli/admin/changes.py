@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from innerpond_serving.cli.administering import iso_time
+from innerpond_serving.cli.admin.client import AdminClient
+from innerpond_serving.cli.admin.limits import iso_time
 from innerpond_serving.cli.flags import ConfigFlag
 from innerpond_serving.cli.output import printable
-from innerpond_serving.cli.place import Place
 from innerpond_serving.cli.remote import UrlFlag
 
 
@@ -24,7 +24,7 @@ def list_changes(
     """List administrative changes, newest first."""
     from innerpond_serving.store import changes
 
-    page = Place(config, url).read("/changes", changes.listed, limit=limit, after=after)
+    page = AdminClient(config, url).read("/changes", changes.listed, limit=limit, after=after)
     if not page["data"]:
         print("There are no changes to show.", file=sys.stderr)
     for change in page["data"]:

@@ -1,4 +1,4 @@
-"""Where an administrative command does its work: on a running server, or straight in the store."""
+"""Carries out an administrative command, on a running server or straight in the store."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -6,33 +6,38 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from innerpond_serving.cli.flags import open_store, read_config
-from innerpond_serving.cli.remote import call, check_one_place
+from innerpond_serving.cli.remote import call, check_config_or_url
 
 if TYPE_CHECKING:
     from innerpond.validation import Document
 
-Reply = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
-    """Each method takes a route under /v1/admin, and the query that the route runs, with its arguments."""
+class AdminClient:
+    """Calls a route under /v1/admin if it has a `url`. Otherwise runs that route's `query` on the store."""
 
     config: Path | None
     url: str | None
 
     def __post_init__(self) -> None:
-        check_one_place(self.config, self.url)
+        check_config_or_url(self.config, self.url)
 
-    def read(self, path: str, query: Callable[..., Reply], **filters: Any) -> Reply:
+    def read(self, path: str, query: Callable[..., JsonObject], **filters: Any) -> JsonObject:
         if self.url:
             return self._call("GET", path, filters=filters)
         with open_store(read_config(self.config)) as store:
             return store.read_now(query, **filters)
 
     def write(
-        self, method: str, path: str, query: Callable[..., Reply], *names: str, body: "Document | None" = None
-    ) -> Reply:
+        self,
+        method: str,
+        path: str,
+        query: Callable[..., JsonObject],
+        *names: str,
+        body: "Document | None" = None,
+    ) -> JsonObject:
         if self.url:
             return self._call(method, path, body.model_dump(exclude_unset=True) if body else None)
         arguments = [*names, body] if body else names
@@ -41,7 +46,7 @@ class Place:
 
     def _call(
         self, method: str, path: str, body: Any = None, filters: Mapping[str, Any] | None = None
-    ) -> Reply:
+    ) -> JsonObject:
         assert self.url
-        reply: Reply = call(self.url, method, f"/admin{path}", body, filters).json()
+        reply: JsonObject = call(self.url, method, f"/admin{path}", body, filters).json()
         return reply

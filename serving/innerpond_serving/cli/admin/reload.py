@@ -15,7 +15,7 @@ from innerpond_serving.store import reloads
 
 
 def reload(config: Path | None, url: str | None) -> bool:
-    """Whether every replica has followed."""
+    """Returns whether every replica took the new configuration."""
     outcome = remote.call(url, "POST", "/admin/reload").json() if url else _through_the_store(config)
     replicas = outcome["replicas"]
     behind = [replica for replica in replicas if not replica["followed"]]
@@ -32,7 +32,7 @@ def reload(config: Path | None, url: str | None) -> bool:
 def _through_the_store(path: Path | None) -> dict[str, Any]:
     """The replicas check the providers' keys, which this shell need not have."""
     config = read_config(path)
-    Catalog(config)
+    Catalog(config)  # refuses a faulty panel or policy before any replica is told
     with open_store(config) as store:
         if not store.read_now(reloads.followers):
             raise RequestError(503, "not_running", "No server is running on this configuration's store.")

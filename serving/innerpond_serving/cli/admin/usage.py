@@ -21,7 +21,9 @@ def usage(
     month: Annotated[str, typer.Option(metavar="YYYY-MM|last|this", help="One month, in UTC.")] = "",
     since: Annotated[str, typer.Option(metavar="TIME", help="An ISO date or time, or Unix seconds.")] = "",
     until: Annotated[str, typer.Option(metavar="TIME", help="The first moment to leave out.")] = "",
-    format: Annotated[Literal["table", "csv", "json"], typer.Option(help="How to print it.")] = "table",
+    form: Annotated[
+        Literal["table", "csv", "json"], typer.Option("--format", help="How to print it.")
+    ] = "table",
     config: ConfigFlag = None,
     url: remote.UrlFlag = None,
 ) -> None:
@@ -30,7 +32,7 @@ def usage(
     from innerpond_serving.store.usage_report import report
     from innerpond_serving.views.usage import as_csv, as_json
 
-    remote.check_one_place(config, url)
+    remote.check_config_or_url(config, url)
     if month and (since or until):
         raise typer.BadParameter("give --month, or --since and --until, not both")
     if month:
@@ -42,9 +44,9 @@ def usage(
         with open_store(read_config(config)) as store:
             lines = store.read_now(report, question)
 
-    if format == "json":
+    if form == "json":
         print(printable(as_json(lines).decode()))
-    elif format == "csv":
+    elif form == "csv":
         print(printable(as_csv(question.groups, lines)), end="")
     else:
         _print_table(question.groups, lines)
@@ -93,4 +95,6 @@ def _figures(lines: Sequence[dict[str, Any]]) -> list[str]:
 
 def _shown(name: str) -> str:
     """On one line, and with nothing that drives the terminal."""
-    return (name or "-") if name.isprintable() else repr(name)
+    if not name.isprintable():
+        return repr(name)
+    return name or "-"

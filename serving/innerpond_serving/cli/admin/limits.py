@@ -31,7 +31,7 @@ def body_of(flags: Mapping[str, Any], clear: Sequence[str] | None = None) -> dic
 
 
 def spending_and_limits(shown: Mapping[str, Any]) -> list[str]:
-    """Of a key or a tenant, as the API shows it."""
+    """Phrases for a listing, from a key or a tenant in the form that the API gives."""
     facts = [
         f"{_spending(shown['spent_today_usd'], shown['daily_usd'])} today",
         f"{_spending(shown['spent_month_usd'], shown['monthly_usd'])} this month",

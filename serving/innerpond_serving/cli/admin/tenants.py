@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from innerpond_serving.cli.administering import (
+from innerpond_serving.cli.admin.client import AdminClient
+from innerpond_serving.cli.admin.limits import (
     Clear,
     Concurrent,
     Local,
@@ -17,7 +18,6 @@ from innerpond_serving.cli.administering import (
 )
 from innerpond_serving.cli.flags import ConfigFlag
 from innerpond_serving.cli.output import printable
-from innerpond_serving.cli.place import Place
 from innerpond_serving.cli.remote import UrlFlag
 from innerpond_serving.credentials import KEY_VARIABLE, WEBHOOK_VARIABLE
 
@@ -32,7 +32,7 @@ def list_tenants(config: ConfigFlag = None, url: UrlFlag = None) -> None:
     """List tenants, with their limits and what their keys have spent."""
     from innerpond_serving.store import tenant_admin
 
-    found = Place(config, url).read("/tenants", tenant_admin.listed)["data"]
+    found = AdminClient(config, url).read("/tenants", tenant_admin.listed)["data"]
     if not found:
         print("There are no tenants yet. Run `innerpond keys create --tenant NAME`.", file=sys.stderr)
     for tenant in found:
@@ -61,7 +61,7 @@ def set_tenant(
 
     limits = {"rpm": rpm, "concurrent": concurrent, "daily_usd": daily_usd, "monthly_usd": monthly_usd}
     given = validate(TenantSettings, body_of(limits | {"local": local, "webhook_url": webhook_url}, clear))
-    tenant = Place(config, url).write("PUT", _path(name), tenant_admin.put, name, body=given)
+    tenant = AdminClient(config, url).write("PUT", _path(name), tenant_admin.put, name, body=given)
     print(printable(_line(tenant)), file=sys.stderr)  # so that a script gets only the secret
     if "webhook_secret" in tenant:
         _print_secret(tenant, url)
@@ -73,7 +73,7 @@ def renew_webhook_secret(name: Name, config: ConfigFlag = None, url: UrlFlag = N
     from innerpond_serving.store import tenant_admin
 
     path = f"{_path(name)}/webhook-secret"
-    _print_secret(Place(config, url).write("POST", path, tenant_admin.renew_webhook_secret, name), url)
+    _print_secret(AdminClient(config, url).write("POST", path, tenant_admin.renew_webhook_secret, name), url)
 
 
 @app.command()
@@ -88,7 +88,7 @@ def adopt(
     from innerpond_serving.store.settings import Adoption
 
     asked = Adoption(dry_run=dry_run)
-    moved = Place(config, url).write("POST", f"{_path(name)}/adopt", adoption.adopt, name, body=asked)
+    moved = AdminClient(config, url).write("POST", f"{_path(name)}/adopt", adoption.adopt, name, body=asked)
     verb = "Would hand" if dry_run else "Handed"
     print(f"{verb} to {name}: debates {moved['debates']}, scopes {moved['scopes']}, files {moved['files']}")
     for old, new in moved["renamed_scopes"].items():

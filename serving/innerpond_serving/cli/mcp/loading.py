@@ -17,16 +17,16 @@ class LoadingService:
 
     def __init__(self, config: Config) -> None:
         self._ready: asyncio.Future[Backend] = asyncio.get_running_loop().create_future()
-        self._life = asyncio.create_task(self._live(config))
+        self._task = asyncio.create_task(self._run_service(config))
 
     async def perform(self, call: Call, tell: Tell) -> Result:
         now = asyncio.get_running_loop().time
         give_up_at = now() + call.wait_s
         if not self._ready.done():
             await tell("Loading the models")
-            outcomes: list[asyncio.Future[Any]] = [self._ready, self._life]
+            outcomes: list[asyncio.Future[Any]] = [self._ready, self._task]
             await asyncio.wait(outcomes, timeout=LONGEST_WAIT_S, return_when=asyncio.FIRST_COMPLETED)
-        if self._life.done():
+        if self._task.done():
             raise self._why_it_ended()
         if not self._ready.done():
             message = "The models are still loading, so nothing was started. Call again."
@@ -35,13 +35,13 @@ class LoadingService:
         return await self._ready.result()(call, tell)
 
     def close(self) -> asyncio.Task[str]:
-        """The task that it gives ends once the debates are stored as cancelled, and the engines are gone."""
-        if not self._life.cancelling():
-            self._life.cancel()
-        return self._life
+        """Begins to shut down. The returned task ends once debates are stored and engines have stopped."""
+        if not self._task.cancelling():
+            self._task.cancel()
+        return self._task
 
-    async def _live(self, config: Config) -> str:
-        """Returns only if it cannot start, with the cause."""
+    async def _run_service(self, config: Config) -> str:
+        """Runs the service until it is cancelled. If the service cannot start, returns the cause."""
         for name in _SLOW_IMPORTS:
             await asyncio.to_thread(import_module, name)
         from innerpond_serving.engines.process import EngineError
@@ -58,7 +58,7 @@ class LoadingService:
             return str(error)
 
     def _why_it_ended(self) -> RequestError:
-        if self._life.cancelled():
+        if self._task.cancelled():
             return RequestError(503, "draining", "This server is shutting down.")
-        message = f"InnerPond did not start. Mend this, and restart its MCP server: {self._life.result()}"
+        message = f"InnerPond did not start. Mend this, and restart its MCP server: {self._task.result()}"
         return RequestError(503, "unavailable", message)

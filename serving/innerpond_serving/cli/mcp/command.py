@@ -10,11 +10,12 @@ from mcp.server.stdio import stdio_server
 
 from innerpond.validation import ConfigError
 from innerpond_serving.cli.flags import read_config
-from innerpond_serving.cli.mcp_service import LoadingService
+from innerpond_serving.cli.mcp.forwarding import forward
+from innerpond_serving.cli.mcp.loading import LoadingService
 from innerpond_serving.cli.remote import api_base, key_headers
 from innerpond_serving.config import Config
+from innerpond_serving.hosting.signals import stop_signals_not_ignored
 from innerpond_serving.mcp_server.arguments import Backend
-from innerpond_serving.mcp_server.forwarding import forward
 from innerpond_serving.mcp_server.server import build_server
 
 
@@ -29,9 +30,8 @@ def serve_stdio(config: Path | None, url: str | None) -> None:
 
 async def _serve_here(config: Config) -> None:
     service = LoadingService(config)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, _end, service, number)
+    for number in stop_signals_not_ignored():
+        asyncio.get_running_loop().add_signal_handler(number, _end, service, number)
     try:
         await _serve(service.perform)
     finally:
@@ -62,7 +62,7 @@ def _read_diff(names: Sequence[str], base: str | None) -> str:
 
 
 def _is_special(path: Path) -> bool:
-    """A pipe or a device may be our own input, or may never end."""
+    """Whether it is a pipe, a device or a socket, which may be our own input or may never end."""
     try:
         return path.is_fifo() or path.is_char_device() or path.is_block_device() or path.is_socket()
     except OSError:

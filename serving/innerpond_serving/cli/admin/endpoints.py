@@ -39,7 +39,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show each endpoint's state, queue, latency and last error, over all replicas."""
-    remote.check_one_place(config, url)
+    remote.check_config_or_url(config, url)
     found = remote.call(url, "GET", "/admin/endpoints").json() if url else _stored_status(config)
     if as_json:
         print(json.dumps(found, indent=2))
@@ -56,7 +56,7 @@ def status(
 
 
 def _set_enabled(name: str, is_enabled: bool, path: Path | None, url: str | None) -> None:
-    remote.check_one_place(path, url)
+    remote.check_config_or_url(path, url)
     if url:
         remote.call(url, "PATCH", f"/admin/endpoints/{quote(name, safe='')}", {"enabled": is_enabled})
         return

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from innerpond_serving.cli.administering import (
+from innerpond_serving.cli.admin.client import AdminClient
+from innerpond_serving.cli.admin.limits import (
     Clear,
     Concurrent,
     Local,
@@ -19,7 +20,6 @@ from innerpond_serving.cli.administering import (
 )
 from innerpond_serving.cli.flags import ConfigFlag
 from innerpond_serving.cli.output import printable
-from innerpond_serving.cli.place import Place
 from innerpond_serving.cli.remote import UrlFlag
 
 app = typer.Typer(
@@ -51,7 +51,7 @@ def create(
     limits = {"rpm": rpm, "concurrent": concurrent, "daily_usd": daily_usd, "monthly_usd": monthly_usd}
     flags = limits | {"local": local, "tenant": tenant, "label": label, "expires_at": expires_at}
     new = validate(NewKey, body_of(flags))
-    key = Place(config, url).write("POST", "/keys", key_admin.create, body=new)
+    key = AdminClient(config, url).write("POST", "/keys", key_admin.create, body=new)
     print(key["key"])
     print(f"That is key {key['id']}, of the tenant {tenant}. It cannot be shown again.", file=sys.stderr)
 
@@ -65,7 +65,7 @@ def list_keys(
     """List keys, with their limits and what they have spent."""
     from innerpond_serving.store import key_admin
 
-    found = Place(config, url).read("/keys", key_admin.listed, tenant=tenant)["data"]
+    found = AdminClient(config, url).read("/keys", key_admin.listed, tenant=tenant)["data"]
     if not found:
         whose = "There are" if tenant is None else "That tenant has"
         print(f"{whose} no keys yet. Make one with `innerpond keys create`.", file=sys.stderr)
@@ -92,13 +92,13 @@ def edit(
     body = body_of(limits | {"local": local, "label": label, "expires_at": expires_at}, clear)
     if not body:
         raise typer.BadParameter("give something to change, such as --label or --daily-usd")
-    _edit(Place(config, url), key, body)
+    _edit(AdminClient(config, url), key, body)
 
 
 @app.command()
 def expire(key: KeyArgument, at: When = None, config: ConfigFlag = None, url: UrlFlag = None) -> None:
     """Refuse a key from now, or from --at. Undo it with `keys edit ID --clear expires-at`."""
-    _edit(Place(config, url), key, {"expires_at": int(time.time()) if at is None else at})
+    _edit(AdminClient(config, url), key, {"expires_at": int(time.time()) if at is None else at})
 
 
 @app.command()
@@ -119,7 +119,7 @@ def rotate(
     key_id = _id_of(key)
     rotation = validate(Rotation, body_of({"overlap_s": overlap_s}))
     path = f"/keys/{key_id}/rotate"
-    rotated = Place(config, url).write("POST", path, key_admin.rotate, key_id, body=rotation)
+    rotated = AdminClient(config, url).write("POST", path, key_admin.rotate, key_id, body=rotation)
     print(rotated["key"])
     ends_at = rotated["overlap_ends_at"]
     old = f"works until {iso_time(ends_at)}" if ends_at else "no longer works"
@@ -132,18 +132,18 @@ def revoke(key: KeyArgument, config: ConfigFlag = None, url: UrlFlag = None) -> 
     from innerpond_serving.store import key_admin
 
     key_id = _id_of(key)
-    Place(config, url).write("DELETE", f"/keys/{key_id}", key_admin.revoke, key_id)
+    AdminClient(config, url).write("DELETE", f"/keys/{key_id}", key_admin.revoke, key_id)
     print(f"Revoked {key_id}")
 
 
-def _edit(place: Place, key: str, body: Mapping[str, Any]) -> None:
+def _edit(admin: AdminClient, key: str, body: Mapping[str, Any]) -> None:
     from innerpond.validation import validate
     from innerpond_serving.store import key_admin
     from innerpond_serving.store.settings import KeySettings
 
     key_id = _id_of(key)
     given = validate(KeySettings, body)
-    _print_key(place.write("PATCH", f"/keys/{key_id}", key_admin.edit, key_id, body=given))
+    _print_key(admin.write("PATCH", f"/keys/{key_id}", key_admin.edit, key_id, body=given))
 
 
 def _id_of(key: str) -> str:

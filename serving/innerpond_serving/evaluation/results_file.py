@@ -4,18 +4,18 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 from innerpond.validation import ConfigError
-from innerpond_serving.evaluation.folder import hold_folder
+from innerpond_serving.evaluation.folder import drop_torn_line, hold_folder, unwritable, whole_lines
 
 VERSION = 1
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What one debate or call answered and cost. It is stored as a line of the ledger."""
+    """What one debate or call answered and cost. It is stored as a line of the results file."""
 
     key: str  # empty for one that was paid for but is of no use
     text: str
@@ -27,8 +27,8 @@ class Outcome:
     degraded: bool = False
 
 
-class Ledger:
-    """The results file: a header that names the setup, then one outcome on each line."""
+class ResultsFile:
+    """A file that only grows: a header that names the setup, then one outcome on each line."""
 
     def __init__(self, path: Path, setups: Sequence[str]) -> None:
         """A new file gets the first of the `setups`, and an old one may have any."""
@@ -36,24 +36,23 @@ class Ledger:
         self._path = path
         self._outcomes: dict[str, Outcome] = {}
         self.spent = Decimal(0)
-        lines, is_torn = _read_whole_lines(path)
-        if lines:
-            self._load(lines, setups)
-        if is_torn or not lines:
-            kept = lines or [json.dumps({"version": VERSION, "setup": self.setup})]
-            path.write_text("\n".join(kept) + "\n", encoding="utf-8")
+        if not path.exists() or path.stat().st_size == 0:
+            path.write_text(json.dumps({"version": VERSION, "setup": self.setup}) + "\n", encoding="utf-8")
+        self._load(setups)
+        drop_torn_line(path)  # only now is the file known to be ours
 
-    def _load(self, lines: list[str], setups: Sequence[str]) -> None:
+    def _load(self, setups: Sequence[str]) -> None:
         try:
-            header = json.loads(lines[0])
+            first, *lines = whole_lines(self._path)
+            header = json.loads(first)
             if header not in [{"version": VERSION, "setup": setup} for setup in setups]:
                 raise ConfigError(
                     f"{self._path.parent} holds results for other endpoints or panels. Choose another --out."
                 )
             self.setup = header["setup"]
-            for line in lines[1:]:
+            for line in lines:
                 self._count(Outcome(**json.loads(line)))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, InvalidOperation):
             raise ConfigError(f"{self._path} is not an evaluation's results. Choose another --out.") from None
 
     def get(self, key: str) -> Outcome | None:
@@ -70,16 +69,11 @@ class Ledger:
             self._outcomes[outcome.key] = outcome
 
 
-def _read_whole_lines(path: Path) -> tuple[list[str], bool]:
-    """The complete lines, and whether a last one follows them that a crash cut short."""
-    if not path.exists():
-        return [], False
-    whole, _, torn = path.read_text(encoding="utf-8").rpartition("\n")
-    lines = whole.split("\n") if whole else []
-    return lines, bool(torn)
-
-
 @contextmanager
-def open_ledger(folder: Path, setups: Sequence[str]) -> Iterator[Ledger]:
+def open_results(folder: Path, setups: Sequence[str]) -> Iterator[ResultsFile]:
     with hold_folder(folder, "evaluation"):
-        yield Ledger(folder / "results.jsonl", setups)
+        try:
+            results = ResultsFile(folder / "results.jsonl", setups)
+        except OSError as error:
+            raise unwritable(folder, error) from None
+        yield results

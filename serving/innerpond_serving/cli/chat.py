@@ -90,7 +90,7 @@ def _ask_server(body: dict[str, Any], url: str, on_chunk: OnChunk | None) -> Non
         raise RequestError(error.status_code, refusal.code, str(refusal)) from None
     except openai.APIError as error:  # sent within a stream that had begun
         raise RequestError(502, error.code or "error", error.message) from None
-    if not hasattr(reply, "innerpond"):
+    if not isinstance(reply, openai.BaseModel):  # the SDK gives plain text for a reply that is not JSON
         raise remote.not_innerpond(base, 200)
     _print_json(reply.to_dict())
 

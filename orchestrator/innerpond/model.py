@@ -20,6 +20,7 @@ _ASCII = bytes(range(128))
 _TOKENS_PER_MESSAGE = 8  # for its role and the chat template's marks
 
 Effort = Literal["none", "low", "medium", "high"]  # how much a model thinks before it replies
+WaitCause = Literal["rate_limit", "retry", "cache", "queue"]
 Finish = Literal["stop", "length"]
 Prefer = Literal["cost", "latency", "quality", "balanced"]
 Privacy = Literal["any", "local"]
@@ -189,6 +190,8 @@ class Receipt:
     choice: str = ""  # the reason in one word, for counting
     held_usd: Decimal = Decimal(0)  # what the cap counts: the worst case, unless the cost is known
     large_usd: Decimal = Decimal(0)  # what the same tokens would have cost on the large tier
+    waited_for: str | None = None  # the `WaitCause` of its longest wait before it was sent
+    waited_s: float = 0
 
     @property
     def is_of_a_tool(self) -> bool:
@@ -238,6 +241,8 @@ class Charge:
     may_be_more: bool = False  # so the cap goes on counting the worst case
     ttft_s: float | None = None
     large_usd: Decimal | None = None  # the same tokens on the large tier, where that differs
+    waited_for: WaitCause | None = None
+    waited_s: float = 0
 
 
 class Recorder(Protocol):

@@ -1,6 +1,6 @@
 """Opens and closes one debate's attempts: their money, their endpoints' load and the prompt cache."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 
 from innerpond.model import Charge, Purchase, Receipt, Recorder, Reservation, Usage
@@ -13,6 +13,7 @@ from innerpond_router.providers.affinity import SessionAffinity
 from innerpond_router.providers.attempt import Attempt
 from innerpond_router.providers.options import Options
 from innerpond_router.state.endpoint_state import EndpointState
+from innerpond_router.waits import Waits
 
 
 @dataclass(eq=False)
@@ -26,6 +27,7 @@ class OpenAttempt:
     reusable_tokens: int  # of its prompt, that the endpoint could have in its cache
     cache: CachePlan
     pacing: Pacing
+    waits: Waits = field(default_factory=Waits)
 
     @property
     def state(self) -> EndpointState:
@@ -122,6 +124,7 @@ class AttemptTracker:
         large_usd = None
         if status == "ok" and attempt.endpoint.tier != large.tier:
             large_usd = large.price.cost(usage)
+        waited_for, waited_s = opened.waits.longest()
         return Charge(
             status,
             usage,
@@ -130,6 +133,8 @@ class AttemptTracker:
             may_be_more=attempt.billed != "no" and not is_exact,
             ttft_s=ttft_s,
             large_usd=large_usd,
+            waited_for=waited_for,
+            waited_s=waited_s,
         )
 
 

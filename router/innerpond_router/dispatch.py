@@ -119,14 +119,21 @@ class Dispatch:
     async def _send(self, opened: OpenAttempt) -> None:
         state = opened.state
         attempt = opened.attempt
-        pause_s = max(state.health.ready_at - self._now(), _RETRY_PAUSE_S * self._strikes[state])
-        if pause_s > 0:
-            await asyncio.sleep(pause_s)
+        waits = opened.waits
+        asked_s = state.health.ready_at - self._now()  # by the provider, in a 429
+        retry_s = _RETRY_PAUSE_S * self._strikes[state]
+        if asked_s > 0 or retry_s > 0:
+            waits.begin("rate_limit" if asked_s > retry_s else "retry", self._now())
+            await asyncio.sleep(max(asked_s, retry_s))
+        waits.begin("cache", self._now())
         await opened.cache.wait_for_writer()
         began_at = self._tracker.meter.began_at
         due_at = self._router.urgency(self._call, began_at, self._ends_at, state.latency.call_s)
+        waits.begin("queue", self._now())
         async with state.slots.place(due_at, self._forecaster.tenant):
+            waits.begin("rate_limit", self._now())
             await opened.pacing.wait_turn(due_at)
+            waits.end(self._now())
             self._tracker.meter.begin(opened.reservation)
             await self._listener.recorded()
             await opened.pacing.keep_distance()
@@ -225,6 +232,7 @@ class Dispatch:
     def _close(self, task: Sending, status: str) -> Receipt:
         # Never awaits, so that no cancellation can leave money reserved or a receipt unwritten.
         opened = self._live.pop(task)
+        opened.waits.end(self._now())
         opened.state.record.unsent.discard(task)
         if not task.done():
             task.cancel()

@@ -71,5 +71,7 @@ class Meter:
             id=reservation.id,
             choice=purchase.choice,
             held_usd=held_usd,
+            waited_for=charge.waited_for,
+            waited_s=charge.waited_s,
             large_usd=charge.cost_usd if charge.large_usd is None else charge.large_usd,
         )

@@ -281,9 +281,12 @@ def _chunks(reply: Response) -> Iterator[dict[str, Any]]:
 
 def _terms(options: Any) -> Any:
     try:
-        return json.loads(options.options)
+        terms = json.loads(options.options)
     except ValueError as error:
         raise Failure(f"--options must be a JSON object: {error}") from None
+    if not isinstance(terms, dict):
+        raise Failure(f"--options must be a JSON object, and not {options.options}")
+    return terms
 
 
 def _mix(options: Any) -> dict[str, int]:

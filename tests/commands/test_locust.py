@@ -79,6 +79,7 @@ async def test_a_trace_starts_one_debate_for_each_arrival_with_any_number_of_wor
     "flags",
     [
         ("--options", "{deadline_s: 5}"),
+        ("--options", "[5]"),
         ("--shape", "trace", "--trace", "a.csv"),
         ("--mix", "qeued=1"),
         ("--mix", "queued=0"),

@@ -117,8 +117,14 @@ class Transcript:
             case _ if isinstance(event, events.Gathering):
                 self.evidence = _with(self.evidence, event)
             case _ if isinstance(event, events.Ending):
-                self.end = event
-                self.was_escalated |= isinstance(event, events.DebateWaiting)
+                self._end(event)
+
+    def _end(self, ending: events.Ending) -> None:
+        if isinstance(ending, events.DebateWaiting):
+            self.was_escalated = True
+        elif isinstance(self.end, events.DebateWaiting):  # stopped before anyone ruled, so it must ask again
+            self.was_escalated = False
+        self.end = ending
 
     def _void(self) -> None:
         self.voided += self.started

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from functools import partial
+from typing import Any
 
 from innerpond_router.providers.http import HttpTransport
 from innerpond_router.router import Router
@@ -25,6 +26,7 @@ from innerpond_serving.recall.retriever import MemoryRetriever
 from innerpond_serving.request import Caller, RunRequest
 from innerpond_serving.runs.admission import Admission
 from innerpond_serving.runs.endpoint_sync import EndpointSync
+from innerpond_serving.runs.forecasting import dry_run
 from innerpond_serving.runs.idempotency import JoinedRun, RunHandle
 from innerpond_serving.runs.maintenance import maintained, repeat
 from innerpond_serving.runs.observers import ObserverFactory
@@ -135,6 +137,11 @@ class Service:
         elif run.had_failed or await self._fails_to_begin(run.id):
             await self._resume_repeated(run.id, run_request.caller)
         return run.id
+
+    async def forecast(self, run_request: RunRequest) -> dict[str, Any]:
+        """Raises `RequestError` as `start` would. Nothing is stored or spent."""
+        run_request = await self._attacher.attach(run_request)
+        return await dry_run(self.live.snapshot, run_request, self._starter.first_event(run_request))
 
     async def resume(self, debate_id: str, caller: Caller, ruling: str, is_background: bool) -> Run:
         row = await self.store.read(debates.find, debate_id, caller.sees)

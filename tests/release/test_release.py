@@ -17,7 +17,9 @@ from typer.testing import CliRunner
 
 from innerpond_serving.cli.main import app
 from innerpond_serving.config import load_config
+from innerpond_serving.store import debates as stored_debates
 from innerpond_serving.store import quota
+from innerpond_serving.store.tables import question_words
 from innerpond_serving.store.usage_report import FIGURES
 from tests.harness import innerpond, prompt
 from tests.production.test_no_lost_work import assert_each_turn_was_spoken_once
@@ -116,6 +118,16 @@ async def test_its_debates_memories_and_plan_are_served_as_before(acme):
     assert found[0]["text"] == RULE
     recalling = await acme.post(**asking("May invoices leave Frankfurt?", "tier/small", memory="x"))
     assert RULE in [memory["text"] for memory in (await recalling.json())["innerpond"]["memories"]]
+
+
+async def test_its_questions_can_be_searched_in_full(acme, stored_events):
+    indexed = acme.store.read_now(lambda connection: dict(connection.execute(question_words.select()).all()))
+    assert indexed.keys() >= set(IDS.values())
+    for name, [start, *_] in stored_events.items():
+        last_word = start["request"]["question"].split()[-1].upper()
+        assert IDS[name] in [
+            row.id for row in acme.store.read_now(stored_debates.recent, None, words=last_word)
+        ]
 
 
 async def test_its_waiting_and_interrupted_debates_resume(acme, stored_events):

@@ -32,7 +32,9 @@ class Estimate:
     """The forecast for one shape."""
 
     peak_usd: float  # the most that is spent and reserved at once
-    seconds: float
+    seconds: float  # with a margin, for planning
+    usual_usd: float
+    usual_s: float
     next_step_usd: float  # that it reserves
     report: Quote
     answer: Quote
@@ -76,6 +78,8 @@ class Estimator:
 
         report, answer = self._report_and_answer_quotes(shape)
         conclusion_usd = _reserved_usd(report, added_tokens) + answer.most_usd
+        usual_usd = spent_usd + report.usd + added_tokens * report.usd_per_token + answer.usd
+        usual_s = seconds + report.seconds + answer.seconds
         if reservations:  # turns may run only if the report would still be in time on a bad day
             seconds += report.slow_s + answer.slow_s
         else:
@@ -83,6 +87,8 @@ class Estimator:
         return Estimate(
             peak_usd=max(peak_usd, spent_usd + conclusion_usd),
             seconds=seconds,
+            usual_usd=usual_usd,
+            usual_s=usual_s,
             next_step_usd=reservations[0] if reservations else 0,
             report=report,
             answer=answer,

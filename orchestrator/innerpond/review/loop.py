@@ -20,7 +20,7 @@ from innerpond.protocols.review import CHALLENGE, SECOND_LOOK
 from innerpond.protocols.spec import REPORT
 from innerpond.report_schema import Report, Severity, SkippedFile, is_at_least
 from innerpond.review import answer, markdown
-from innerpond.review.planning import plan_review
+from innerpond.review.planning import ReviewPlanner
 from innerpond.review.threads import Thread, threads_of
 from innerpond.review.turns import ReviewTurns
 from innerpond.review.verdict import report_of
@@ -56,7 +56,7 @@ async def run_review(context: DebateContext, panel: Panel) -> DebateCompleted:
 
 
 async def _new_plan(context: DebateContext, panel: Panel, change: Change) -> ReviewPlanned:
-    plan = await plan_review(context.model, context.view(), panel, change)
+    plan = await ReviewPlanner(context.model, context.view(), panel, change).plan()
     context.record(plan)
     if plan.short_of == "budget":
         context.was_limited_by_cap = True

@@ -8,7 +8,7 @@ from dataclasses import replace
 from innerpond.changes.change import Change
 from innerpond.changes.parts import Part, split
 from innerpond.events import ReviewPlanned
-from innerpond.model import TIERS, CallLimits, Model, Tier, prompt_tokens
+from innerpond.model import TIERS, CallLimits, Model, Quote, Tier, prompt_tokens
 from innerpond.panels.schema import Panel
 from innerpond.planning.plan import Shortage
 from innerpond.prompting import reviewing
@@ -24,19 +24,7 @@ def calls_at_once(panel: Panel) -> int:
     return 16 if panel.profile.runs_side_calls else 4
 
 
-async def plan_review(model: Model, view: DebateView, panel: Panel, change: Change) -> ReviewPlanned:
-    """The fullest plan that fits the terms. If none does, the cheapest, which covers the most."""
-    planner = _Planner(model, view, panel, change)
-    short_of: Shortage | None = None
-    for plan in planner.ladder():
-        lacking = await planner.lacking(plan)
-        if lacking is None:
-            break
-        short_of = lacking
-    return replace(plan, short_of=short_of)
-
-
-class _Planner:
+class ReviewPlanner:
     """Prices ways to review a change, from the router's quotes."""
 
     def __init__(self, model: Model, view: DebateView, panel: Panel, change: Change) -> None:
@@ -48,7 +36,30 @@ class _Planner:
         [self._combined] = reviewers_of(panel, is_combined=True)
         self._parts_by_size: dict[int, list[Part]] = {}
 
-    def ladder(self) -> Iterator[ReviewPlanned]:
+    async def plan(self) -> ReviewPlanned:
+        """The fullest plan that fits the terms. If none does, the cheapest, which covers the most."""
+        short_of: Shortage | None = None
+        for plan in self._ladder():
+            lacking = await self._lacking(plan)
+            if lacking is None:
+                break
+            short_of = lacking
+        return replace(plan, short_of=short_of)
+
+    async def quotes(self, plan: ReviewPlanned) -> list[Quote]:
+        """One for each reviewer's first look at each part."""
+        reviewers = reviewers_of(self._panel, plan.is_combined)
+        limits = CallLimits(most_tier=plan.most_tier, thrifty=plan.thrifty)
+        quotes = []
+        for part in await self._parts(plan.part_tokens):
+            await asyncio.sleep(0)  # a large change must not hold up other debates
+            call = self._calls.first_look(self._view, reviewers[0], part)
+            quote = self._model.quote(replace(call, limits=limits))
+            if quote:
+                quotes += [quote] * len(reviewers)
+        return quotes
+
+    def _ladder(self) -> Iterator[ReviewPlanned]:
         """Plans from the fullest down. It gives up separate reviewers, then large parts, then the tier."""
         role = self._combined.role
         tiers = TIERS[TIERS.index(role.least_tier) : TIERS.index(role.tier) + 1]
@@ -61,20 +72,12 @@ class _Planner:
             for part_tokens in (full.part_tokens, max(full.part_tokens // 4, LEAST_PART_TOKENS)):
                 yield replace(full, thrifty=True, is_combined=True, part_tokens=part_tokens)
 
-    async def lacking(self, plan: ReviewPlanned) -> Shortage | None:
+    async def _lacking(self, plan: ReviewPlanned) -> Shortage | None:
         """What the plan would run short of, or None if it fits the terms."""
-        reviewers = reviewers_of(self._panel, plan.is_combined)
-        limits = CallLimits(most_tier=plan.most_tier, thrifty=plan.thrifty)
-        quotes = []
-        for part in await self._parts(plan.part_tokens):
-            await asyncio.sleep(0)  # a large change must not hold up other debates
-            call = self._calls.first_look(self._view, reviewers[0], part)
-            quote = self._model.quote(replace(call, limits=limits))
-            if quote:
-                quotes.append(quote)
+        quotes = await self.quotes(plan)
         if not quotes:
             return None
-        costs = sorted(quote.usd for quote in quotes for _ in reviewers)
+        costs = sorted(quote.usd for quote in quotes)
         peak_usd = sum(costs[:-1]) * _FOR_SECOND_LOOKS + max(quote.most_usd for quote in quotes)
         if peak_usd > self._model.usd_left:
             return "budget"

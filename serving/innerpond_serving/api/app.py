@@ -20,6 +20,7 @@ from innerpond_serving.api import (
     memories,
     operations,
     page,
+    page_data,
     responses,
     stored_responses,
     usage,
@@ -97,10 +98,11 @@ def build_app(
             await gateway.drain()  # no connection keeps a background debate's replica alive
 
     app = FastAPI(title="InnerPond", lifespan=lifespan, openapi_url=None, redirect_slashes=False)
-    for module in (chat, responses, stored_responses, debates, files, memories, usage, operations, page):
+    for module in (chat, responses, stored_responses, debates, files, memories, usage, operations, mcp):
         app.include_router(module.routes)
-    for module in (mcp, keys, tenants, changes, endpoints, reload):
+    for module in (keys, tenants, changes, endpoints, reload, page, page_data):
         app.include_router(module.routes)
+    app.include_router(page_data.admin_routes)
     for middleware in (LimitReads, RequireKey, EndEveryRequest):  # from the inside out
         app.add_middleware(middleware)
     if config.serve.cors_origins:

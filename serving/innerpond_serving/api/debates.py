@@ -36,7 +36,7 @@ routes = APIRouter(prefix="/v1/debates")
 class Resumption(Document):
     """How a debate is to go on."""
 
-    ruling: Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)] = ""
+    ruling: Annotated[str, StringConstraints(max_length=4000)] = ""
 
 
 @routes.post("", status_code=202, openapi_extra=takes(ChatBody))

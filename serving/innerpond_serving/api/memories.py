@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field, StringConstraints
 
-from innerpond.memory.records import Memory
+from innerpond.memory.records import Memory, MemoryKind
 from innerpond.model import Privacy
 from innerpond.panels.schema import Name
 from innerpond.validation import Document
@@ -22,6 +22,7 @@ from innerpond_serving.views import memories as views
 
 routes = APIRouter(prefix="/v1/memories")
 ScopeQuery = Annotated[ScopeName, Query()]
+Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 class InScope(Document):
@@ -73,12 +74,31 @@ async def add_memory(request: Request) -> Response:
 async def search_memories(
     request: Request,
     scope: ScopeQuery,
+    kind: Annotated[list[MemoryKind], Query(default_factory=list)],
     query: str = "",
-    limit: Annotated[int, Query(ge=1, le=1000)] = 20,
+    limit: Limit = 20,
+    after: Annotated[str, Query(pattern="^[A-Za-z0-9]{0,64}$")] = "",
     privacy: Privacy | None = None,
 ) -> Response:
-    memories = await _memory(request).search(caller_of(request), scope, query, limit, privacy)
-    return _listed(memories)
+    caller = caller_of(request)
+    if not query.strip():
+        found = await _memory(request).newest(caller, scope, limit + 1, after, kind)
+    elif after or kind:
+        message = "`after` and `kind` go with no `query`. For more results, raise `limit`."
+        raise RequestError(400, "invalid_value", message, "query")
+    else:
+        found = await _memory(request).search(caller, scope, query, limit + 1, privacy)
+    return _page([views.as_json(memory) for memory in found], limit)
+
+
+@routes.get("/scopes")
+async def list_scopes(
+    request: Request,
+    limit: Limit = 100,
+    after: Annotated[str, Query(pattern=r"^[^\x00]*$")] = "",
+    name: ScopeName | None = None,
+) -> Response:
+    return _page(await _memory(request).list_scopes(caller_of(request), limit + 1, after, name), limit)
 
 
 @routes.delete("")
@@ -147,3 +167,8 @@ def _memory(request: Request) -> MemoryService:
 
 def _listed(memories: Sequence[Memory]) -> Response:
     return json_response({"object": "list", "data": [views.as_json(memory) for memory in memories]})
+
+
+def _page(found: Sequence[object], limit: int) -> Response:
+    """`found` holds one more than `limit` if there are more."""
+    return json_response({"object": "list", "data": found[:limit], "has_more": len(found) > limit})

@@ -21,7 +21,7 @@ _HEADERS = {
 def _url_path(file: Path) -> str:
     if file.suffix == ".html":
         return "/"
-    return f"/web/{file.name}"
+    return f"/web/{file.relative_to(FOLDER).as_posix()}"
 
 
 def _serve(request: Request) -> Response:
@@ -29,6 +29,6 @@ def _serve(request: Request) -> Response:
     return Response(file.read_bytes(), headers=_HEADERS, media_type=_TYPES[file.suffix])
 
 
-FILES = {_url_path(file): file for file in FOLDER.iterdir() if file.suffix in _TYPES}
+FILES = {_url_path(file): file for file in FOLDER.rglob("*") if file.suffix in _TYPES}
 for path in FILES:
     routes.add_api_route(path, _serve)

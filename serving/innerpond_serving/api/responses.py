@@ -22,7 +22,7 @@ from innerpond_serving.api.reading import allowance_of
 from innerpond_serving.api.response_fields import unapplied
 from innerpond_serving.api.stored_responses import stored_response
 from innerpond_serving.errors import RequestError
-from innerpond_serving.request import Options
+from innerpond_serving.request import Options, RunRequest
 from innerpond_serving.store import debates
 from innerpond_serving.store.database import Store
 from innerpond_serving.views.response_stream import LiveResponse
@@ -75,21 +75,27 @@ class ResponsesBody(Lenient):
 @routes.post("/v1/responses", openapi_extra=takes(ResponsesBody))
 async def create_response(request: Request) -> Response:
     gateway = gateway_of(request)
+    run_request, stream = await read_response_request(request)
+    if not run_request.is_background:
+        return answer(gateway, run_request, LiveResponse(), stream)
+    debate_id = await gateway.service.start_in_background(run_request)
+    return await stored_response(request, debate_id, stream)
+
+
+async def read_response_request(request: Request) -> tuple[RunRequest, bool]:
+    """And whether the reply is to be streamed."""
+    service = gateway_of(request).service
     data = await read_json(request)
     body = parse(ResponsesBody, data)
-    notes = unapplied(data, ResponsesBody.model_fields, gateway.service.config.retention.text)
-    earlier = _EarlierResponses(gateway.service.store, caller_of(request).sees, allowance_of(request))
+    notes = unapplied(data, ResponsesBody.model_fields, service.config.retention.text)
+    earlier = _EarlierResponses(service.store, caller_of(request).sees, allowance_of(request))
     chat = _as_chat(body, await _conversation(body, earlier))
     await check_schema(chat, "text.format")
     chat = replace(chat, request=replace(chat.request, files=earlier.files))
     if earlier.any_is_local:  # what was said in private must not leave in a follow-up
         chat = replace(chat, options=chat.options.model_copy(update={"privacy": "local"}))
     run_request = run_request_of(request, chat, body.background)
-    run_request = replace(run_request, notes=(*chat.notes, *notes), echoed=_echoed(body))
-    if not body.background:
-        return answer(gateway, run_request, LiveResponse(), body.stream)
-    debate_id = await gateway.service.start_in_background(run_request)
-    return await stored_response(request, debate_id, body.stream)
+    return replace(run_request, notes=(*chat.notes, *notes), echoed=_echoed(body)), body.stream
 
 
 def _echoed(body: ResponsesBody) -> Item:

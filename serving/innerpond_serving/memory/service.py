@@ -1,21 +1,31 @@
 """What callers can do with memory. The HTTP API and the CLI both use it."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from innerpond.events import DebateCompleted
 from innerpond.memory import planning
 from innerpond.memory.noting import is_users_words
-from innerpond.memory.records import Memory, TimeSlot, ids_of
+from innerpond.memory.records import Memory, MemoryKind, TimeSlot, ids_of
 from innerpond.model import Privacy
 from innerpond_serving.errors import RequestError
 from innerpond_serving.memory.jobs import MemoryJobs, backlog_of
 from innerpond_serving.memory.scheduler import MemoryScheduler
 from innerpond_serving.request import Caller
 from innerpond_serving.runs.snapshot import Live
-from innerpond_serving.store import debates, forgetting, lineage, memories, memory_changes, scopes
+from innerpond_serving.store import (
+    debates,
+    forgetting,
+    lineage,
+    memories,
+    memory_changes,
+    scope_listing,
+    scopes,
+)
 from innerpond_serving.store.database import Store
 from innerpond_serving.store.forgetting import Forgetting
+from innerpond_serving.store.scope_listing import ScopeSummary
 from innerpond_serving.store.scopes import MemoryScope
 
 _USUAL_PLAN = timedelta(days=28)
@@ -36,15 +46,28 @@ class MemoryService:
         await self._store.write(memory_changes.add_note, caller.tenant, name, caller.key_id, note)
         return note
 
+    async def list_scopes(
+        self, caller: Caller, limit: int, after: str, name: str | None
+    ) -> list[ScopeSummary]:
+        return await self._store.read(scope_listing.listed, caller.tenant, limit, after, name)
+
+    async def newest(
+        self, caller: Caller, name: str, limit: int, after: str = "", kinds: Collection[MemoryKind] = ()
+    ) -> list[Memory]:
+        scope = await self._find(caller, name)
+        if scope is None:
+            return []
+        return await self._store.read(memories.page, scope.id, limit, after, kinds)
+
     async def search(
         self, caller: Caller, name: str, query: str, limit: int, privacy: Privacy | None = None
     ) -> list[Memory]:
         """Local memories are found too, as the results go only to the caller. With no query, the newest."""
+        if not query.strip():
+            return await self.newest(caller, name, limit)
         scope = await self._find(caller, name)
         if scope is None:
             return []
-        if not query.strip():
-            return await self._store.read(memories.newest, scope.id, limit)
         retriever = self._live.snapshot.retriever
         is_local = self._is_local(caller, privacy)
         embedder = retriever.embedder_for(is_local)

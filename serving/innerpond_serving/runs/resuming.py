@@ -77,6 +77,10 @@ class Resumer:
             raise RequestError(
                 409, "text_not_stored", "No text is stored here, so a debate cannot be resumed."
             )
+        if ruling.isspace():
+            message = "The ruling is blank. Write one, or leave it out to keep both positions."
+            raise RequestError(400, "invalid_value", message, "ruling")
+        ruling = ruling.strip()
         stored = await StoredDebate.load(self._store, row)
         _check_resumable(stored, ruling)
         was_waiting = isinstance(stored.transcript.end, events.DebateWaiting)

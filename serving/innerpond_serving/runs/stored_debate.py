@@ -36,7 +36,7 @@ class StoredDebate:
         log = [entry.event for entry in entries]
         transcript = Transcript(log)
         assert transcript.start is not None
-        return cls(row, transcript.start, log, transcript, _elapsed_s(entries))
+        return cls(row, transcript.start, log, transcript, elapsed_s(entries))
 
     def loose_ends(self) -> list[events.Event]:
         """Closes what a crash left open. A speaker's turn stays open, to be asked for again."""
@@ -72,13 +72,16 @@ class StoredDebate:
         return Batch(self.row.id, len(self.log), entries, RowSummary.of([*self.log, *news]).row | columns)
 
 
-def _elapsed_s(entries: Sequence[TimedEvent]) -> float:
+def elapsed_s(entries: Sequence[TimedEvent], is_running: bool = False) -> float:
+    """The time that has counted against a debate's deadline."""
     began_at = last_at = entries[0].at
     for at, event in entries:
         if isinstance(event, events.DebateResumed):
             began_at = at - event.elapsed_s
         if not _may_be_written_late(event):
             last_at = at
+    if is_running:
+        last_at = time.time()
     return max(0.0, last_at - began_at)
 
 

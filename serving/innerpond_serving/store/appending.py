@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from innerpond import events
-from innerpond_serving.store import codec, outbox, prompts, quota, tables, usage
+from innerpond_serving.store import codec, outbox, prompts, question_search, quota, tables, usage
 from innerpond_serving.store.database import Query
 from innerpond_serving.store.event_log import TimedEvent
 from innerpond_serving.store.tables import debates
@@ -153,8 +153,10 @@ def _columns_at_ending(cost_usd: str, unconfirmed: int | None, billing: _Billing
 def _write_row(connection: sa.Connection, batch: Batch, row: dict[str, Any]) -> bool:
     """False if the log is not of the length that the batch expects."""
     if batch.first == 0:
-        created_at, _ = batch.entries[0]
+        created_at, start = batch.entries[0]
+        assert isinstance(start, events.DebateStarted)
         connection.execute(_INSERT_ROW, row | {"id": batch.debate_id, "created_at": created_at})
+        question_search.index(connection, batch.debate_id, start.request.question)
         return True
     updated = connection.execute(_UPDATE_AT_LENGTH, row | {"debate": batch.debate_id, "first": batch.first})
     return bool(updated.rowcount)

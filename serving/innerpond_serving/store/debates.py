@@ -2,16 +2,16 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import sqlalchemy as sa
 
 from innerpond.events import Event
 from innerpond.transcript import Transcript
 from innerpond_serving.errors import RequestError
-from innerpond_serving.store import event_log, file_texts, memories
-from innerpond_serving.store.event_log import UnreadableDebate
-from innerpond_serving.store.tables import UNDER_WAY, debates
+from innerpond_serving.store import event_log, file_texts, memories, question_search
+from innerpond_serving.store.event_log import TimedEvent, UnreadableDebate
+from innerpond_serving.store.tables import UNDER_WAY, debates, keys
 
 _DELETED_AT_ONCE = 200
 _MOST_CACHED = 3  # debates that are tried for one cache key
@@ -68,7 +68,7 @@ def recent(
     status: str | None = None,
     since: float | None = None,
 ) -> list[Row]:
-    """Newest first, from just after the debate `after`, and with all the `words` in their titles.
+    """Newest first, from just after the debate `after`, and with all the `words` in their questions.
 
     `tenant` is whose debates the caller may see, and `owner` is whose it asks for.
     """
@@ -89,9 +89,15 @@ def recent(
     if after:
         at = find(connection, after, tenant).created_at
         query = query.where(columns.created_at <= at, (columns.created_at < at) | (columns.id < after))
-    for word in words.replace("\0", " ").split()[:10]:
-        query = query.where(columns.title.icontains(word, autoescape=True))
+    query = query.where(question_search.matches(words))
     return [Row(*row) for row in connection.execute(query)]
+
+
+def any_from_before_keys(connection: sa.Connection) -> bool:
+    """Whether debates of no tenant are left from when the server was open to all."""
+    first_key_at = sa.select(sa.func.min(keys.c.created_at)).scalar_subquery()
+    is_earlier = (debates.c.tenant == "") & (debates.c.created_at < first_key_at)
+    return bool(connection.scalar(sa.select(sa.exists().where(is_earlier, debates.c.upkeep_for.is_(None)))))
 
 
 def ids_starting(connection: sa.Connection, prefix: str) -> list[str]:
@@ -100,14 +106,25 @@ def ids_starting(connection: sa.Connection, prefix: str) -> list[str]:
 
 
 def log(connection: sa.Connection, debate_id: str, with_prompts: bool = True) -> list[Event]:
-    if with_prompts:
-        events = event_log.read_with_prompts(connection, debate_id)
-    else:
-        events = [entry.event for entry in event_log.read(connection, debate_id)]
+    if not with_prompts:
+        return [entry.event for entry in timed_log(connection, debate_id)]
+    events = event_log.read_with_prompts(connection, debate_id)
     if not events:
-        find(connection, debate_id)
-        raise UnreadableDebate(debate_id)
+        _raise_missing(connection, debate_id)
     return events
+
+
+def timed_log(connection: sa.Connection, debate_id: str) -> list[TimedEvent]:
+    """It reads no prompts."""
+    entries = event_log.read(connection, debate_id)
+    if not entries:
+        _raise_missing(connection, debate_id)
+    return entries
+
+
+def _raise_missing(connection: sa.Connection, debate_id: str) -> NoReturn:
+    find(connection, debate_id)
+    raise UnreadableDebate(debate_id)
 
 
 def load(connection: sa.Connection, debate_id: str, tenant: str | None) -> tuple[Row, Transcript]:

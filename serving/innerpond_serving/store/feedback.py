@@ -52,14 +52,17 @@ def latest_rating(connection: sa.Connection, debate_id: str, key_id: str | None)
 
 
 def feedback_on(connection: sa.Connection, debate_id: str) -> list[dict[str, Any]]:
-    """Its own feedback, and the comparisons that it lost."""
+    """Its own feedback, and the comparisons that it lost. A rating is `replaced` by its key's next one."""
     columns = feedback.c
-    own = sa.select(columns.rating, columns.better_than, columns.comment).where(
-        columns.debate_id == debate_id
-    )
+    rows = connection.execute(
+        feedback.select().where(columns.debate_id == debate_id).order_by(columns.id)
+    ).all()
+    latest_by_key = {row.key_id: row.id for row in rows if row.rating is not None}
+    found = []
+    for row in rows:
+        given = {"rating": row.rating, "better_than": row.better_than, "comment": row.comment}
+        if row.rating is not None and row.id != latest_by_key[row.key_id]:
+            given["replaced"] = True
+        found.append(given)
     winners = connection.scalars(sa.select(columns.debate_id).where(columns.better_than == debate_id)).all()
-    given = [
-        {"rating": row.rating, "better_than": row.better_than, "comment": row.comment}
-        for row in connection.execute(own.order_by(columns.id))
-    ]
-    return given + [{"worse_than": winner} for winner in winners]
+    return found + [{"worse_than": winner} for winner in winners]

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from innerpond.memory import planning
 from innerpond.memory.ranking import terms_of
 from innerpond.memory.records import Memory, MemoryKind, TimeSlot
+from innerpond_serving.errors import RequestError
 from innerpond_serving.store import erasure, lineage, revisions, scopes
 from innerpond_serving.store.lineage import chunks
 from innerpond_serving.store.tables import evidence, memories
@@ -46,9 +47,12 @@ class _Details:
 _DETAILS = TypeAdapter(_Details)
 
 
+def is_alive() -> Condition:
+    return column.expires_at.is_(None) | (column.expires_at > time.time())
+
+
 def visible(scope_id: str, may_be_local: bool = True) -> Condition:
-    is_alive = column.expires_at.is_(None) | (column.expires_at > time.time())
-    where = (column.scope_id == scope_id) & is_alive
+    where = (column.scope_id == scope_id) & is_alive()
     return where if may_be_local else where & ~column.is_local
 
 
@@ -87,6 +91,23 @@ def newest(
         where &= column.kind.in_(kinds)
     if shared_only:
         where &= column.role == ""
+    return select(connection, where, limit)
+
+
+def page(
+    connection: sa.Connection, scope_id: str, limit: int, after: str = "", kinds: Collection[MemoryKind] = ()
+) -> list[Memory]:
+    """Newest first, from just after the memory `after`."""
+    where = visible(scope_id)
+    if kinds:
+        where &= column.kind.in_(kinds)
+    if after:
+        at = connection.scalar(
+            sa.select(column.created_at).where(column.scope_id == scope_id, column.id == after)
+        )
+        if at is None:
+            raise RequestError(404, "memory_not_found", f"This scope has no memory `{after}`.", "after")
+        where &= (column.created_at < at) | ((column.created_at == at) & (column.id > after))
     return select(connection, where, limit)
 
 

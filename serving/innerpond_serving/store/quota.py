@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -178,6 +178,24 @@ def spending_of_key(connection: sa.Connection, key_id: str) -> dict[str, float]:
 
 def spending_of_tenant(connection: sa.Connection, tenant: str) -> dict[str, float]:
     return _spending(connection, _keys_of(tenant))
+
+
+def standing(connection: sa.Connection, key: Key) -> dict[str, Any]:
+    """What a key's holder may know of its limits and its tenant's: how much is used, and when they reset."""
+    today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    next_month = (today.replace(day=1) + timedelta(days=31)).replace(day=1)
+    return {
+        "key": key.settings() | _use_of(connection, [key.id]),
+        "tenant": key.shared.shown() | _use_of(connection, _keys_of(key.tenant)),
+        "daily_resets_at": (today + timedelta(days=1)).timestamp(),
+        "monthly_resets_at": next_month.timestamp(),
+    }
+
+
+def _use_of(connection: sa.Connection, key_ids: KeyIds) -> dict[str, float]:
+    """As the limits count it."""
+    today, month = _totals(connection, key_ids, spend.c.amount + spend.c.unconfirmed)
+    return {"used_today_usd": today / NANO, "used_month_usd": month / NANO}
 
 
 def _spending(connection: sa.Connection, key_ids: KeyIds) -> dict[str, float]:

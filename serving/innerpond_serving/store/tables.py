@@ -70,6 +70,14 @@ prompt_parts = sa.Table(
     sa.Column("data", sa.Text, nullable=False),  # JSON: the pieces of text around the question
 )
 
+# Apart from `debates`, since SQLite rewrites a whole row at each change.
+question_words = sa.Table(
+    "question_words",
+    metadata,
+    sa.Column("debate_id", sa.ForeignKey("debates.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("words", sa.Text, nullable=False),  # see `question_search.py`
+)
+
 feedback = sa.Table(
     "feedback",
     metadata,

@@ -10,9 +10,10 @@ from markdown_it.token import Token
 
 from innerpond.events import Event, TurnFinished
 from innerpond.transcript import Transcript, is_conclusion
+from innerpond_serving.views.emphasis import strict_emphasis
 from innerpond_serving.views.export import outcome, receipt_table
 
-_STYLE = Path(__file__).parents[1] / "web" / "style.css"
+_STYLES = [Path(__file__).parents[1] / "web" / name for name in ("base.css", "debate/debate.css")]
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _TITLE_LENGTH = 80
 _CITATION = re.compile(r"(?:(?<=\[)|(?<=, ))T\d+(?=[],])")  # each turn id in "[T1, T2]"
@@ -24,6 +25,7 @@ def _render_fence(_renderer: object, tokens: Sequence[Token], index: int, *_rest
 
 
 _MARKDOWN = MarkdownIt("commonmark", {"html": False})
+_MARKDOWN.use(strict_emphasis)
 _MARKDOWN.enable("table")
 _MARKDOWN.disable(["image", "link", "autolink", "reference"])
 _MARKDOWN.add_render_rule("fence", _render_fence)
@@ -36,7 +38,7 @@ def as_html(log: Sequence[Event]) -> str:
     turns = [finished for finished in transcript.finished if not is_conclusion(finished.turn)]
     turn_ids = {finished.turn.id for finished in turns}
 
-    style = _STYLE.read_text(encoding="utf-8")
+    style = "".join(path.read_text(encoding="utf-8") for path in _STYLES)
     notices = "".join(f'<p class="notice">{escape(note)}</p>' for note in transcript.degraded)
     answer = _render(outcome(transcript), turn_ids)
     cards = "".join(_turn_card(finished, turn_ids) for finished in turns)

@@ -60,7 +60,7 @@ def _feedback_scores(feedback: Sequence[Mapping[str, Any]]) -> list[float]:
     """Each rating and each comparison with another debate, as a score from 0 to 1."""
     scores = []
     for given in feedback:
-        if given.get("rating"):
+        if given.get("rating") and not given.get("replaced"):
             scores.append((given["rating"] - 1) / 4)  # ratings run from 1 to 5
         if given.get("better_than"):
             scores.append(1.0)

@@ -47,7 +47,9 @@ class Debated:
         return [source.text for source in sources if " ".join(source.text.split()) in prompt]
 
 
-async def debate(request: Request, shelf: virtual.Shelf, options: int = 2, tokens: int = 100) -> Debated:
+async def debate(
+    request: Request, library: virtual.InMemoryLibrary, options: int = 2, tokens: int = 100
+) -> Debated:
     """Each reply is filler of so many tokens, so no model helps the search."""
 
     def behave(body: Body) -> Behaviour:
@@ -59,7 +61,7 @@ async def debate(request: Request, shelf: virtual.Shelf, options: int = 2, token
     transport = virtual.DirectTransport(SimulatedProvider(behave), tokens_per_chunk=200)
     log: list[Event] = []
     session = Session(Router(endpoints, transport, rng=random.Random(0)), _TERMS)
-    context = DebateContext(request, session, log.append, library=shelf)
+    context = DebateContext(request, session, log.append, library=library)
     context.transcript.panel = DECIDE
     context.record(await respond(context, "large"))
     return Debated(context, [event for event in log if isinstance(event, CallFinished)])
@@ -77,19 +79,19 @@ def _reached(text: str, answer: Span, passages: Iterable[str]) -> bool:
 
 async def _xquad(data: Path, language: str, is_pasted: bool, most: int) -> str:
     text, questions = load_xquad(data, language)
-    shelf = virtual.Shelf({"xquad.txt": [Page(None, text)]})
+    library = virtual.InMemoryLibrary({"xquad.txt": [Page(None, text)]})
     by_speakers = []
     by_the_writer = []
     most_tokens = 0
     for question, answer in random.Random(0).sample(questions, min(most, len(questions))):
-        request = Request(question, files=shelf.attachments)
+        request = Request(question, files=library.attachments)
         kept = []
         if is_pasted:
             request = Request(f"{question}\n\n{text}")
             [page] = pasted_files(request, DECIDE).values()
-            shelf = virtual.Shelf({"pasted text": [page]})
+            library = virtual.InMemoryLibrary({"pasted text": [page]})
             kept = request.question[len(question) + 2 :].split(page.text)  # in every prompt
-        debated = await debate(request, shelf)
+        debated = await debate(request, library)
         read = {call.receipt.role: kept.copy() for call in debated.calls}
         for call in debated.calls:
             passages = debated.passages_in(call)
@@ -104,8 +106,10 @@ async def _xquad(data: Path, language: str, is_pasted: bool, most: int) -> str:
 
 async def _hosted_tokens(data: Path, size: int, options: int) -> str:
     pages = "\n\n".join("\n".join(claim.sentences) for claim in load_wice(data))
-    shelf = virtual.Shelf({"reports.txt": [Page(None, pages.encode()[:size].decode(errors="ignore"))]})
-    debated = await debate(Request(_QUESTION, files=shelf.attachments), shelf, options, tokens=10_000)
+    library = virtual.InMemoryLibrary(
+        {"reports.txt": [Page(None, pages.encode()[:size].decode(errors="ignore"))]}
+    )
+    debated = await debate(Request(_QUESTION, files=library.attachments), library, options, tokens=10_000)
     transcript = debated.context.transcript
     read = sum(estimate_tokens(source.text) for source in transcript.evidence.sources.values())
     cost = f"${transcript.cost_usd:.3f}"

@@ -23,10 +23,10 @@ async def receipts_of_debates(panel: str, has_document: bool) -> list[list[Recei
     rng = random.Random(0)
     provider = SimulatedProvider(lambda body: Behaviour(rig.TTFT_S, rig.SPEED, reply_tokens(body, rng)))
     router = Router(tiers.endpoints(), virtual.DirectTransport(provider))
-    shelf = sample_document.shelf() if has_document else None
-    request = Request(rig.QUESTION, files=shelf.attachments if shelf else ())
+    library = sample_document.library() if has_document else None
+    request = Request(rig.QUESTION, files=library.attachments if library else ())
     sessions = [Session(router, Terms(AMPLE_USD, 3600)) for _ in range(_DEBATES)]
-    debates = [virtual.debate(session, request, load_panels()[panel], shelf) for session in sessions]
+    debates = [virtual.debate(session, request, load_panels()[panel], library) for session in sessions]
     return [transcript.receipts for transcript in await asyncio.gather(*debates)]
 
 

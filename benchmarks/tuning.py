@@ -29,9 +29,9 @@ from innerpond_router.router import Router
 from innerpond_router.session import Session
 from innerpond_router.simulator.provider import Behaviour, Body, SimulatedProvider
 from innerpond_serving.tuning import search
-from innerpond_serving.tuning.asking import Asker
+from innerpond_serving.tuning.asking import AnswerCollector
 from innerpond_serving.tuning.replies import open_replies
-from innerpond_serving.tuning.sheet import Sheet
+from innerpond_serving.tuning.sheet import AnswerMatrix
 
 TASKS = ("zeroeval-crux", "zeroeval-gsm")
 _LABELS = 100
@@ -133,7 +133,7 @@ async def measure(folder: Path, seeds: range, margin: float) -> None:
     questions = list(recordings.labels)
     router = recordings.router(recordings.models)
     with tempfile.TemporaryDirectory() as scratch, open_replies(Path(scratch)) as replies:
-        asker = Asker(router, _TERMS, replies)
+        asker = AnswerCollector(router, _TERMS, replies)
         await asker.ask_all(questions, lambda _: None)
     only_large = recordings.router([_LARGE])
     large = {question: await recordings.score(only_large, question, "large") for question in questions}
@@ -148,7 +148,9 @@ async def measure(folder: Path, seeds: range, margin: float) -> None:
         shuffled = random.Random(seed).sample(questions, len(questions))
         seen = shuffled[:_LABELS]
         unseen = shuffled[_LABELS:]
-        sheet = Sheet(asker.endpoints, await asker.marks({each: recordings.labels[each] for each in seen}))
+        sheet = AnswerMatrix(
+            asker.endpoints, await asker.marks({each: recordings.labels[each] for each in seen})
+        )
         policy = search.policy_for(sheet, sheet.all_rows, search.choose(sheet, sheet.all_rows, margin))
         choices = AutoChoices(panels, "decide", FULL, policy)
         scores = [await recordings.score(router, question, choices) for question in unseen]

@@ -69,7 +69,7 @@ class DirectTransport:
         try:
             async for text in self._provider.generate(body, entry, behaviour, self._tokens_per_chunk):
                 chat_reply.read({"choices": [{"delta": {"content": text}}]}, attempt)
-                attempt.tell()
+                attempt.deliver_text()
                 if attempt.must_hang_up():
                     return
         finally:
@@ -94,7 +94,7 @@ async def debate(
     return context.transcript
 
 
-class Shelf:
+class InMemoryLibrary:
     """A library that is searched on the event loop, since simulated time has no threads."""
 
     def __init__(self, files: Mapping[str, Sequence[Page]]) -> None:

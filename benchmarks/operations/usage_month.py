@@ -16,7 +16,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from innerpond_serving.api.usage_request import parse_question
+from innerpond_serving.api.usage_request import parse_usage_query
 from innerpond_serving.store import tables, usage
 from innerpond_serving.store.database import Store
 from innerpond_serving.store.usage_report import report
@@ -52,7 +52,7 @@ def measure(urls: dict[str, str]) -> bool:
 
         is_exact = True
         for kind, store in stores.items():
-            (total,) = store.read_now(report, parse_question(*_RANGES["the month"], [], None))
+            (total,) = store.read_now(report, parse_usage_query(*_RANGES["the month"], [], None))
             is_exact &= (total["calls"], total["cost_usd"]) == (CALLS, total_usd)
             print(f"\n{kind}: {total['calls']:,} calls. Median and worst of {_REPEATS} reports")
             for name, bounds in _RANGES.items():
@@ -62,7 +62,7 @@ def measure(urls: dict[str, str]) -> bool:
     return is_exact
 
 
-def _day_of_calls(day: int, rng: random.Random) -> Iterator[usage.Entry]:
+def _day_of_calls(day: int, rng: random.Random) -> Iterator[usage.CallUsage]:
     """Half of the requests are one call, and the rest are debates of 8 to 20 calls on three models."""
     wanted = CALLS * (day + 1) // DAYS - CALLS * day // DAYS
     made = 0
@@ -77,7 +77,7 @@ def _day_of_calls(day: int, rng: random.Random) -> Iterator[usage.Entry]:
             model = rng.choice(models)
             prompt_tokens = rng.randrange(200, 6000)
             completion_tokens = rng.randrange(20, 600)
-            yield usage.Entry(
+            yield usage.CallUsage(
                 at=_BEGAN + (day + made / wanted) * 86_400,
                 tenant=f"team-{tenant:02}",
                 key_id=f"{tenant:04}{user % KEYS:04}",
@@ -107,13 +107,13 @@ def _time_report(store: Store, bounds: tuple[str, str], groups: str) -> str:
     seconds = []
     for _ in range(_REPEATS):
         began = time.perf_counter()
-        lines = store.read_now(report, parse_question(*bounds, [groups], None))
+        lines = store.read_now(report, parse_usage_query(*bounds, [groups], None))
         as_json(lines)
         seconds.append(time.perf_counter() - began)
     return f"{len(lines):6,} rows  {statistics.median(seconds):.3f} s  {max(seconds):.3f} s"
 
 
-def _time_entry(connection: sa.Connection, entries: list[usage.Entry]) -> float:
+def _time_entry(connection: sa.Connection, entries: list[usage.CallUsage]) -> float:
     """The median, in milliseconds. A call's transaction is committed anyway, so that is left out."""
     seconds = []
     for entry in entries:

@@ -76,8 +76,8 @@ def run_trial(trial: Trial) -> Result:
 async def _run(trial: Trial) -> Result:
     fleet = scenarios.SCENARIOS[trial.scenario]
     panel = load_panels()[trial.panel]
-    shelf = sample_document.shelf() if trial.scenario == scenarios.WITH_DOCUMENT else None
-    request = replace(_QUESTION, files=shelf.attachments) if shelf else _QUESTION
+    library = sample_document.library() if trial.scenario == scenarios.WITH_DOCUMENT else None
+    request = replace(_QUESTION, files=library.attachments) if library else _QUESTION
     endpoints = {member.recording: member.endpoint() for member in fleet}
     behave = scenarios.playback(trial.data, fleet, trial.arrivals[-1], trial.seed)
     provider = SimulatedProvider(behave, trial.seed, keep=None)
@@ -88,7 +88,7 @@ async def _run(trial: Trial) -> Result:
     async def arrive(at: float) -> tuple[float, Transcript]:
         await asyncio.sleep(at)
         session = Session(router, Terms(Decimal(10), trial.deadline_s))
-        transcript = await virtual.debate(session, request, panel, shelf)
+        transcript = await virtual.debate(session, request, panel, library)
         return asyncio.get_running_loop().time() - at, transcript
 
     outcomes = await asyncio.gather(*(arrive(at) for at in trial.arrivals))

@@ -136,7 +136,7 @@ class Dispatch:
             waits.end(self._now())
             self._tracker.meter.begin(opened.reservation)
             await self._listener.recorded()
-            await opened.pacing.keep_distance()
+            await opened.pacing.space_out()
             state.record.unsent.discard(asyncio.current_task())
             attempt.sent_at = self._now()
             attempt.due_in_s = due_at - attempt.sent_at

@@ -28,12 +28,12 @@ class Pacing:
             if state.health.ready_at > self._now():  # a 429 came while it waited
                 await asyncio.sleep(state.health.ready_at - self._now())
 
-    async def keep_distance(self) -> None:
+    async def space_out(self) -> None:
         if self._ticket:
-            await self._state.rate.keep_distance(self._ticket)
+            await self._state.rate.space_out(self._ticket)
 
     def note_headers(self, readings: Sequence[Reading]) -> None:
-        self._state.allowances.hear(readings, self._used_then, self._now())
+        self._state.allowances.observe(readings, self._used_then, self._now())
 
     def close(self, used_tokens: int | None) -> None:
         """Gives up the place. `used_tokens` is None if the provider never got the call."""

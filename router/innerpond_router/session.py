@@ -62,6 +62,10 @@ class Session:
         self.budget.spent = held_usd
         self._meter.purchases = purchases
 
+    def mark_as_queued(self) -> None:
+        """A free slot goes to the tenant that holds fewest. Counted apart, queued work delays no other."""
+        self.forecaster.tenant += " queued"
+
     @property
     def usd_left(self) -> Decimal:
         return self.budget.left

@@ -190,6 +190,11 @@ class Config(Document):
         return {name: entry for name, entry in self.endpoints.items() if entry.enabled}
 
     @property
+    def store_url(self) -> str:
+        """For a configuration that has been loaded, which always chooses a store."""
+        return self.store or ""
+
+    @property
     def tool_is_local(self) -> dict[str, bool]:
         """Every tool server that a request may name, and whether it may serve a private debate."""
         return {CALCULATOR: True} | {name: server.local for name, server in self.tools.items()}

@@ -86,11 +86,11 @@ class Service:
 
     @property
     def uploader(self) -> Uploader:
-        return Uploader(self.config, self.store, self.libraries.shelf)
+        return Uploader(self.config, self.store, self.libraries.text_cache)
 
     @property
     def _attacher(self) -> Attacher:
-        return Attacher(self.config.serve, self.catalog, self.store, self.libraries.shelf)
+        return Attacher(self.config.serve, self.catalog, self.store, self.libraries.text_cache)
 
     @asynccontextmanager
     async def running(self, is_server: bool) -> AsyncIterator[None]:
@@ -104,7 +104,7 @@ class Service:
             await exits.enter_async_context(self.endpoint_sync.running(is_server))
             if is_server:
                 exits.push_async_callback(self.webhooks.aclose)
-                for chore in (self.webhooks.keep_sending, self.taker.keep_pace, self.taker.keep_taking):
+                for chore in (self.webhooks.keep_sending, self.taker.keep_adapting, self.taker.keep_taking):
                     exits.callback(repeat(chore, _AFTER_ERROR_S).cancel)
             if is_server and self.config.retention.text:
                 exits.callback(self._scheduler.stop)
@@ -250,7 +250,7 @@ async def open_service(
     async with aclosing(transport or HttpTransport()) as transport, aclosing(ToolServers(config)) as tools:
         router = Router(wiring.endpoints_of(config, engines), transport)
         catalog = Catalog(config)
-        with await asyncio.to_thread(Store.open, config.store or "") as store:
+        with await asyncio.to_thread(Store.open, config.store_url) as store:
             retriever = MemoryRetriever(config.memory, store, catalog.profile)
             # A command would load the embedder, only to end before its files had their vectors.
             libraries = Libraries(store, retriever.embedder if is_server else None)

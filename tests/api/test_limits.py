@@ -5,7 +5,7 @@ import time
 import pytest
 
 from innerpond.text.pacing import PacedText
-from innerpond_serving.api import allowance, body, replies
+from innerpond_serving.api import body, read_limiter, replies
 from innerpond_serving.api.app import build_app
 from innerpond_serving.config import load_config
 from innerpond_serving.hosting import connection
@@ -100,8 +100,8 @@ async def test_reads_have_an_allowance_for_each_key_that_polling_does_not_reach(
     polls = await asyncio.gather(*(greedy.call("GET", path) for _ in range(50)))
     assert {status for status, _ in polls} == {200}
 
-    monkeypatch.setattr(allowance, "BYTES_PER_S", 1)
-    monkeypatch.setattr(allowance, "BURST_BYTES", 8 << 20)
+    monkeypatch.setattr(read_limiter, "BYTES_PER_S", 1)
+    monkeypatch.setattr(read_limiter, "BURST_BYTES", 8 << 20)
     reads = await asyncio.gather(*(greedy.call("GET", f"{path}/export") for _ in range(50)))
     assert {status for status, _ in reads} == {200, 429}
     assert (await greedy.call("GET", path))[1]["error"]["type"] == "rate_limit_error"

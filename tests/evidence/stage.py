@@ -5,7 +5,7 @@ import random
 import re
 from dataclasses import replace
 
-from benchmarks.virtual import Shelf
+from benchmarks.virtual import InMemoryLibrary
 from innerpond.events import AnswerText, CallFinished, DebateStarted, TurnText
 from innerpond.evidence.pasted import pasted_files
 from innerpond.library import Page
@@ -86,11 +86,13 @@ class Stage(World):
     async def run(self, request=None, files=None, panel=DECIDE, toolbox=None, tier="large", **terms):
         request = request or Request(QUESTION)
         files = {"lease.pdf": pages()} if files is None else files
-        shelf = Shelf(files | {name: [page] for name, page in pasted_files(request, panel).items()})
-        request = replace(request, files=shelf.attachments[: len(files)])
+        library = InMemoryLibrary(
+            files | {name: [page] for name, page in pasted_files(request, panel).items()}
+        )
+        request = replace(request, files=library.attachments[: len(files)])
         self.log = []
         context = DebateContext(
-            request, self.session(**terms), self.log.append, library=shelf, toolbox=toolbox
+            request, self.session(**terms), self.log.append, library=library, toolbox=toolbox
         )
         context.record(DebateStarted("id", request, Terms(1, 1), "debate", panel, None))
         context.record(await respond(context, tier))

@@ -11,7 +11,7 @@ from reportlab.pdfgen.canvas import Canvas
 
 from innerpond.evidence.search import PassageIndex
 from innerpond_serving.extraction.extract import Extractor, Unreadable
-from innerpond_serving.extraction.limits import Limits
+from innerpond_serving.extraction.limits import ExtractionLimits
 from innerpond_serving.extraction.pdf_text import clean
 from tests.evidence.samples import SCAN, docx, pdf, pdf_table
 
@@ -214,9 +214,9 @@ async def test_a_refusal_names_the_file_and_the_cause(name):
 @pytest.mark.parametrize(
     ("data", "limits", "cause"),
     [
-        (pdf(["One.", "Two.", "Three."]), Limits(pages=2), "it has 3 pages, and the most is 2"),
-        (pdf(["One.", "Two.", "Three."]), Limits(characters=9), "more than 9 characters"),
-        (b"0123456789", Limits(characters=9), "more than 9 characters"),
+        (pdf(["One.", "Two.", "Three."]), ExtractionLimits(pages=2), "it has 3 pages, and the most is 2"),
+        (pdf(["One.", "Two.", "Three."]), ExtractionLimits(characters=9), "more than 9 characters"),
+        (b"0123456789", ExtractionLimits(characters=9), "more than 9 characters"),
     ],
     ids=["pages", "characters of a PDF", "characters of text"],
 )
@@ -231,14 +231,14 @@ async def test_a_zip_bomb_costs_only_its_own_process():
     entries["word/document.xml"] = entries["word/document.xml"].replace(
         b"<w:p>", b"<w:p/>" * 5_000_000 + b"<w:p>"
     )
-    extractor = Extractor(Limits(memory_bytes=200 << 20))
+    extractor = Extractor(ExtractionLimits(memory_bytes=200 << 20))
     with pytest.raises(Unreadable, match=r"^bomb\.docx .*(200 MiB|memory)"):
         await extractor.extract("bomb.docx", zipped(entries))
     assert (await extractor.extract("a.docx", docx("Text."))).indexed.file.text == "Text.\n"
 
 
 async def test_a_reader_that_hangs_is_ended():
-    reading = asyncio.create_task(Extractor(Limits(seconds=2)).extract("slow.txt", LONG_TEXT))
+    reading = asyncio.create_task(Extractor(ExtractionLimits(seconds=2)).extract("slow.txt", LONG_TEXT))
     reader = await a_stopped_reader()
     with pytest.raises(Unreadable, match=r"slow\.txt took more than 2 s"):
         await reading

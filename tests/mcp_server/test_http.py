@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from innerpond.panels.library import load_panels
-from innerpond_serving.api import allowance
+from innerpond_serving.api import read_limiter
 from innerpond_serving.mcp_server import progress as progress_module
 from tests.engines.test_down import NO_RAY, ON_RAY, start
 from tests.harness import PRICES, PROGRAM, QUESTION, prompt, quick, until
@@ -95,7 +95,7 @@ async def test_limits_on_debates_and_on_reading_are_tool_errors(served, monkeypa
         first = await use(client, "ask", question=QUESTION)
         error = (await use(client, "ask", question=QUESTION))["error"]
         assert (error["code"], error["retry_after_s"] > 0) == ("rate_limit_exceeded", True)
-    monkeypatch.setattr(allowance, "BURST_BYTES", -1)
+    monkeypatch.setattr(read_limiter, "BURST_BYTES", -1)
     async with over_http(served.with_key()) as client:
         assert "reading too much" in await refusal(client, "fetch", id=first["id"])
         begun = await use(client, "ask", question=QUESTION)

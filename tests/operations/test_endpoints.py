@@ -205,7 +205,7 @@ def test_replicas_share_a_limit_by_demand_and_take_over_from_one_that_loses_the_
         while True:
             ticket = budget.join("", 100, time.time())
             await budget.wait_turn(ticket, 0)
-            await budget.keep_distance(ticket)
+            await budget.space_out(ticket)
             sent.append((time.time(), name))
 
     async def rates_after(settling_s):

@@ -30,7 +30,7 @@ async def test_the_queue_waits_for_a_rate_limit(stack, limit):
     if limit == "rpm":
         large.rate.join("acme", 100, now)
     else:
-        large.allowances.hear([Reading(measure="requests", limit=6, remaining=0, reset_s=60)], None, now)
+        large.allowances.observe([Reading(measure="requests", limit=6, remaining=0, reset_s=60)], None, now)
     assert not backpressure.endpoints_have_room([large], [], now)
     assert backpressure.endpoints_have_room(states, [], now)
     large.add_load("acme", 1)

@@ -18,19 +18,19 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from innerpond.transcript import Transcript
-from innerpond_serving.api.usage_request import parse_question
+from innerpond_serving.api.usage_request import parse_usage_query
 from innerpond_serving.cli.main import app
 from innerpond_serving.config import load_config
 from innerpond_serving.store import debates, exact_usd, tables, usage, usage_report
 from innerpond_serving.store.database import Store
-from innerpond_serving.store.usage_report import GROUPS, Question, report
+from innerpond_serving.store.usage_report import GROUPS, UsageQuery, report
 from innerpond_serving.telemetry import metrics
 from tests.harness import ASK, QUESTION, quick, until
 from tests.operations.conftest import as_administrator
 
 NOVEMBER = datetime(2026, 11, 1, tzinfo=UTC).timestamp()
 DAY = 86_400
-CALL = usage.Entry(
+CALL = usage.CallUsage(
     at=NOVEMBER,
     tenant="acme",
     key_id="k1",
@@ -193,7 +193,7 @@ def test_any_bounds_and_groups_give_the_exact_sums(store):
             if since <= entry.at < end:
                 expected[tuple(values[GROUPS.index(group)] for group in groups)].append(entry.cost_usd)
         local_time = datetime.fromtimestamp(end + 2 * 3600, UTC).replace(tzinfo=None)
-        question = parse_question(str(since), f"{local_time.isoformat()}+02:00", groups, None)
+        question = parse_usage_query(str(since), f"{local_time.isoformat()}+02:00", groups, None)
         assert [tuple(line.values()) for line in store.read_now(report, question)] == [
             (*key, len(costs), 100 * len(costs), 10 * len(costs), sum(map(Fraction, costs)))
             for key, costs in sorted(expected.items())
@@ -218,7 +218,7 @@ def test_writers_and_a_hand_over_neither_deadlock_nor_lose_a_call(store):
     store.write_now(usage.hand_over, "acme")
     for groups in (["tenant"], ["tenant,user"], ["tenant,user,day"]):
         for end in ("", str(NOVEMBER + 1)):
-            lines = store.read_now(report, parse_question("", end, groups, None))
+            lines = store.read_now(report, parse_usage_query("", end, groups, None))
             assert {line["tenant"] for line in lines} == {"acme"}
             assert sum(line["calls"] for line in lines) == 35 * len(entries)
 
@@ -290,6 +290,6 @@ async def test_the_metrics_name_only_so_many_tenants(served, monkeypatch):
         await caller.post(model="tier/large")
     families = served.app.state.gateway.metrics.tenant_cost.collect()
     spent = {s.labels["tenant"]: s.value for s in families[0].samples if s.name.endswith("_total")}
-    lines = served.store.read_now(report, Question(("tenant",)))
+    lines = served.store.read_now(report, UsageQuery(("tenant",)))
     nobody, acme, late, later = (float(line["cost_usd"]) for line in lines)
     assert spent == pytest.approx({"(none)": nobody, "acme": acme, "other": late + later}) and acme > 0

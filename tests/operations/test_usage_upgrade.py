@@ -12,7 +12,7 @@ from innerpond.model import Receipt, Usage
 from innerpond_serving.config import load_config
 from innerpond_serving.store import codec, tables
 from innerpond_serving.store.database import Store
-from innerpond_serving.store.usage_report import Question, report
+from innerpond_serving.store.usage_report import UsageQuery, report
 
 COST = Decimal("0.000123456789012345678901")
 RECEIPT = Receipt("t1", "critic", "large", "gpt", "large", "", "ok", Usage(100, 10), False, COST, 0, 0, 1)
@@ -56,7 +56,7 @@ def test_both_formats_count_and_damaged_events_are_skipped(either_store, stack):
     with Store.open(url) as store:
         store.write_now(as_before_the_ledger)
     with Store.open(url) as store:
-        lines = store.read_now(report, Question(("tenant", "key", "model", "day", "panel")))
+        lines = store.read_now(report, UsageQuery(("tenant", "key", "model", "day", "panel")))
     assert [tuple(line.values()) for line in lines] == [
         ("acme", "k", "gpt", "2027-01-15", panel, CALLS, 100 * CALLS, 10 * CALLS, COST * CALLS)
         for panel in ("direct", "memory", "pond")

@@ -270,7 +270,7 @@ async def check_case(seed):
         panel = panel.model_copy(update={"tools": ("server",)})
     library = None
     if rng.random() < 0.25:
-        library = virtual.Shelf({"f": [Page(1, some_text(rng, rng.choice([30, 3000])))]})
+        library = virtual.InMemoryLibrary({"f": [Page(1, some_text(rng, rng.choice([30, 3000])))]})
         request = replace(
             request, question=rng.choice(["", "Summarise. "]) + request.question, files=library.attachments
         )

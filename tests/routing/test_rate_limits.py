@@ -13,7 +13,7 @@ from innerpond.model import ModelError, prompt_tokens
 from innerpond_router.providers import rate_headers
 from innerpond_router.providers.rate_headers import Reading
 from innerpond_router.state.rate_budget import RateBudget
-from innerpond_router.state.rate_shares import Stake, next_share
+from innerpond_router.state.rate_shares import ReplicaShare, next_share
 from tests.routing.world import World, ask, endpoint, in_simulated_time, now, question
 
 
@@ -123,11 +123,11 @@ async def test_a_flood_from_one_tenant_does_not_hold_up_another():
     [([5, 0], [0.98, 0.02]), ([5, 9], [0.5, 0.5]), ([0, 0], [0.5, 0.5]), ([5, 5, 0.1], [0.43, 0.43, 0.14])],
 )
 def test_shares_follow_demand_and_never_add_up_to_more_than_the_limit(demands, expected):
-    stakes = {len(demands) - 1: Stake(0, 1.0)}  # the others have yet to start
+    stakes = {len(demands) - 1: ReplicaShare(0, 1.0)}  # the others have yet to start
     for _ in range(3):
         for replica, demand in enumerate(demands):
             others = [stake for other, stake in stakes.items() if other != replica]
-            stakes[replica] = Stake(demand, next_share(demand, others))
+            stakes[replica] = ReplicaShare(demand, next_share(demand, others))
             assert sum(stake.share for stake in stakes.values()) <= 1 + 1e-9
     assert [stakes[replica].share for replica in range(len(demands))] == pytest.approx(expected, abs=0.01)
 

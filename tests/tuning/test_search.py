@@ -10,7 +10,7 @@ from innerpond.auto.rule import Rule
 from innerpond_router.endpoints.endpoint import Endpoint
 from innerpond_serving.tuning import search
 from innerpond_serving.tuning.estimates import estimates
-from innerpond_serving.tuning.sheet import GradedAnswer, Sheet
+from innerpond_serving.tuning.sheet import AnswerMatrix, GradedAnswer
 
 MARGIN = 0.02
 
@@ -31,7 +31,7 @@ def sheet_of(large, cheap, size, seed=0, shared_errors=0.0, models=None):
         name: Endpoint(name, "large" if name == "large" else "small", (models or {}).get(name, name), "")
         for name in marks
     }
-    return Sheet(endpoints, marks)
+    return AnswerMatrix(endpoints, marks)
 
 
 def held_out(labels=100, **task):

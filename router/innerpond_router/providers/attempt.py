@@ -201,7 +201,7 @@ class Attempt:
             self.finish = "length"
         return self.was_cut_off
 
-    def tell(self) -> None:
+    def deliver_text(self) -> None:
         """Gives `on_text` the text that came since the last time, as one piece."""
         text = "".join(self._visible.pieces[self._delivered :])
         if text:
@@ -215,7 +215,7 @@ class Attempt:
         if self.finish is None:
             raise Fault("cut", "the reply ended before it was finished")
         self._flush()
-        self.tell()
+        self.deliver_text()
         if self._overran:
             self.finish = "length"
 

@@ -37,7 +37,7 @@ async def read_reply(
             attempt.billed = "maybe"
         raise
     finally:
-        attempt.tell()
+        attempt.deliver_text()
 
 
 def _most_line_bytes(attempt: Attempt) -> int:
@@ -127,7 +127,7 @@ async def _read_lines(
             for line in lines:
                 if line:
                     parser.add(line)
-            attempt.tell()
+            attempt.deliver_text()
 
             if attempt.must_hang_up():
                 return

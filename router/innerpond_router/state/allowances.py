@@ -87,7 +87,7 @@ class Allowances:
     def forget(self) -> None:
         self._known.clear()
 
-    def hear(self, readings: Sequence[Reading], used_then: Amounts | None, now: float) -> None:
+    def observe(self, readings: Sequence[Reading], used_then: Amounts | None, now: float) -> None:
         """Takes in a reply's headers, unless those of a later call have already come.
 
         `used_then` is what `take` returned for this call. What was used since is not yet in its headers.

@@ -123,7 +123,7 @@ class RateBudget:
             self._usage = self._recent_usage(now) + ticket.cost_s / _USAGE_DECAY_S
             self._usage_at = now
 
-    async def keep_distance(self, ticket: Ticket) -> None:
+    async def space_out(self, ticket: Ticket) -> None:
         """Spaces calls out again just before they are sent.
 
         A slow store holds calls up after their turn, and would then free them all at once.

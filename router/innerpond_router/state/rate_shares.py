@@ -9,14 +9,14 @@ _MOST_FOR_THE_IDLE = 0.05  # all together
 
 
 @dataclass(frozen=True, slots=True)
-class Stake:
+class ReplicaShare:
     """One replica's demand and share, as parts of the whole limit."""
 
     demand: float
     share: float
 
 
-def next_share(demand: float, others: Sequence[Stake]) -> float:
+def next_share(demand: float, others: Sequence[ReplicaShare]) -> float:
     """Only what nobody holds is taken, so the shares never add up to more than the limit."""
     free = 1 - sum(other.share for other in others)
     return max(0.0, min(free, _fair_share(demand, [other.demand for other in others])))

@@ -33,9 +33,9 @@ def answer(gateway: Gateway, run_request: RunRequest, dialect: Dialect, stream: 
         try:
             run = await gateway.service.start_once(run_request)
             if isinstance(run, JoinedRun):  # a replay is a read, which no limit on debates has counted
-                allowance = gateway.allowances.of(run_request.caller)
-                allowance.admit()
-                send = allowance.charging(send)
+                read_limiter = gateway.read_limiters.of(run_request.caller)
+                read_limiter.admit()
+                send = read_limiter.charging(send)
         except RequestError as error:
             gateway.metrics.count_refusal(error.code)
             return await error_response(error)(scope, receive, send)

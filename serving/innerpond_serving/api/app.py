@@ -79,7 +79,7 @@ def build_app(
             )
             if site.is_behind_proxy:
                 service.replica.writes_per_s //= 2
-            service.libraries.shelf.on_extraction = metrics.extractions.inc
+            service.libraries.text_cache.on_extraction = metrics.extractions.inc
 
             def declare_metrics() -> None:
                 metrics.declare(service.config, service.catalog, service.router)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from starlette.requests import HTTPConnection
 
-from innerpond_serving.api.allowance import Allowances
+from innerpond_serving.api.read_limiter import ReadLimiters
 from innerpond_serving.api.shutdown import Shutdown
 from innerpond_serving.reloading.reloader import Reloader
 from innerpond_serving.request import Caller
@@ -35,7 +35,7 @@ class Gateway:
     site: Site
     reloader: Reloader
     started: int = field(default_factory=lambda: int(time.time()))
-    allowances: Allowances = field(default_factory=Allowances)
+    read_limiters: ReadLimiters = field(default_factory=ReadLimiters)
     shutdown: Shutdown = field(default_factory=Shutdown)
 
     async def drain(self) -> None:

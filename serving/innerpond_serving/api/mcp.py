@@ -10,10 +10,10 @@ from starlette.types import Receive, Scope, Send
 from innerpond_serving.api.body import decode, read_plain
 from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.limits import SETTINGS
-from innerpond_serving.api.reading import allowance_of
+from innerpond_serving.api.reading import read_limiter_of
 from innerpond_serving.errors import RequestError
-from innerpond_serving.mcp_server.arguments import Call, Result, Tell
-from innerpond_serving.mcp_server.debating import Debater
+from innerpond_serving.mcp_server.arguments import ReportProgress, ToolRequest, ToolResult
+from innerpond_serving.mcp_server.debating import ToolHandler
 
 routes = APIRouter()
 
@@ -39,23 +39,23 @@ class _Exchange(Response):
         await asyncio.to_thread(import_module, "innerpond_serving.mcp_server.http")
         from innerpond_serving.mcp_server.http import respond
 
-        send = allowance_of(self._request).charging(send)
+        send = read_limiter_of(self._request).charging(send)
         await respond(partial(_perform, self._request), self._request_body, scope, receive, send)
 
 
-async def _perform(request: Request, call: Call, tell: Tell) -> Result:
+async def _perform(request: Request, call: ToolRequest, report_progress: ReportProgress) -> ToolResult:
     gateway = gateway_of(request)
-    debater = Debater(
+    handler = ToolHandler(
         service=gateway.service,
         caller=caller_of(request),
         traceparent=request.headers.get("traceparent", ""),
         is_server=True,
-        reading=allowance_of(request).turn,
+        reading=read_limiter_of(request).slot,
         until_shutdown=gateway.shutdown.streams.applied,
         awaiting=gateway.shutdown.awaiting,
     )
     try:
-        return await debater.perform(call, tell)
+        return await handler.perform(call, report_progress)
     except RequestError as refusal:
         gateway.metrics.count_refusal(refusal.code)
         raise

@@ -11,7 +11,7 @@ from innerpond.text.language import language_of
 from innerpond.validation import Document
 from innerpond_serving.api.body import read_document
 from innerpond_serving.api.gateway import caller_of, gateway_of
-from innerpond_serving.api.reading import allowance_of
+from innerpond_serving.api.reading import read_limiter_of
 from innerpond_serving.api.replies import json_response
 from innerpond_serving.api.responses import read_response_request
 from innerpond_serving.credentials import administrators_key
@@ -57,9 +57,9 @@ async def get_setup(request: Request) -> Response:
 @routes.post("/forecast")
 async def forecast(request: Request) -> Response:
     """Takes what `/v1/responses` takes, and refuses what that would refuse, but starts nothing."""
-    allowance = allowance_of(request)
-    allowance.admit()
-    allowance.charge(_BYTES_PER_FORECAST)
+    read_limiter = read_limiter_of(request)
+    read_limiter.admit()
+    read_limiter.charge(_BYTES_PER_FORECAST)
     run_request, _ = await read_response_request(request)
     return json_response(await gateway_of(request).service.forecast(run_request))
 
@@ -67,9 +67,9 @@ async def forecast(request: Request) -> Response:
 @routes.post("/markdown")
 async def parse_markdown(request: Request) -> Response:
     texts = (await read_document(request, Texts)).texts
-    allowance = allowance_of(request)
-    async with allowance.turn():
-        allowance.charge(_BYTES_PER_PARSED_CHARACTER * sum(map(len, texts)))
+    read_limiter = read_limiter_of(request)
+    async with read_limiter.slot():
+        read_limiter.charge(_BYTES_PER_PARSED_CHARACTER * sum(map(len, texts)))
         return await asyncio.to_thread(lambda: json_response([tree_of(text) for text in texts]))
 
 

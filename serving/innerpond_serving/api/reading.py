@@ -8,8 +8,8 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from innerpond_serving.api.allowance import Allowance
 from innerpond_serving.api.gateway import caller_of, gateway_of
+from innerpond_serving.api.read_limiter import ReadLimiter
 from innerpond_serving.api.replies import error_response
 from innerpond_serving.errors import RequestError
 from innerpond_serving.runs.subscription import NumberedEvent
@@ -29,43 +29,43 @@ class LimitReads:
         if scope["type"] != "http" or scope["method"] != "GET" or not scope["path"].startswith("/v1/"):
             return await self._app(scope, receive, send)
         request = HTTPConnection(scope)
-        allowance = allowance_of(request)
-        async with AsyncExitStack() as turn:
+        read_limiter = read_limiter_of(request)
+        async with AsyncExitStack() as slot:
             try:
-                await turn.enter_async_context(allowance.turn())
+                await slot.enter_async_context(read_limiter.slot())
             except RequestError as refusal:
                 gateway_of(request).metrics.count_refusal(refusal.code)
                 return await error_response(refusal)(scope, receive, send)
 
-            async def end_turn_and_send(message: Message) -> None:
+            async def free_slot_and_send(message: Message) -> None:
                 if message["type"] == "http.response.body":
-                    await turn.aclose()  # so that a slow reader, or a long stream, does not keep it
+                    await slot.aclose()  # so that a slow reader, or a long stream, does not keep it
                 await send(message)
 
-            await self._app(scope, receive, allowance.charging(end_turn_and_send))
+            await self._app(scope, receive, read_limiter.charging(free_slot_and_send))
 
 
-def allowance_of(request: HTTPConnection) -> Allowance:
-    return gateway_of(request).allowances.of(caller_of(request))
+def read_limiter_of(request: HTTPConnection) -> ReadLimiter:
+    return gateway_of(request).read_limiters.of(caller_of(request))
 
 
 async def read_after_post(
     request: HTTPConnection, read: Callable[[], Awaitable[Response]], may_refuse: bool
 ) -> Response:
     """For a reply that holds a whole debate. One that has just been started must not look refused."""
-    allowance = allowance_of(request)
-    async with allowance.turn(may_refuse):
+    read_limiter = read_limiter_of(request)
+    async with read_limiter.slot(may_refuse):
         response = await read()
-        allowance.charge(len(response.body))
+        read_limiter.charge(len(response.body))
     return response
 
 
 async def follow(request: HTTPConnection, debate_id: str, first: int) -> Batches:
-    """What is stored is read at once, while the request has its turn. The first batch may be empty."""
+    """What is stored is read at once, while the request holds its slot. The first batch may be empty."""
     service = gateway_of(request).service
     stored: list[NumberedEvent] = []
     if debate_id not in service.replica.runs:
-        _, events = await service.store.read(debates.news, debate_id, first)
+        _, events = await service.store.read(debates.events_from, debate_id, first)
         stored = [NumberedEvent(number, event) for number, event in enumerate(events, first)]
 
     async def batches() -> Batches:

@@ -11,14 +11,14 @@ from innerpond.events import DebateCompleted
 from innerpond.request import Attachment, Earlier
 from innerpond.transcript import Transcript
 from innerpond_router.providers.chat import as_tool_call
-from innerpond_serving.api.allowance import Allowance
 from innerpond_serving.api.answering import answer
 from innerpond_serving.api.body import read_json
 from innerpond_serving.api.chat import run_request_of
 from innerpond_serving.api.chat_request import MOST_MESSAGES, Chat, Lenient, check_schema, parse, parse_chat
 from innerpond_serving.api.gateway import caller_of, gateway_of
 from innerpond_serving.api.openapi import takes
-from innerpond_serving.api.reading import allowance_of
+from innerpond_serving.api.read_limiter import ReadLimiter
+from innerpond_serving.api.reading import read_limiter_of
 from innerpond_serving.api.response_fields import unapplied
 from innerpond_serving.api.stored_responses import stored_response
 from innerpond_serving.errors import RequestError
@@ -88,7 +88,7 @@ async def read_response_request(request: Request) -> tuple[RunRequest, bool]:
     data = await read_json(request)
     body = parse(ResponsesBody, data)
     notes = unapplied(data, ResponsesBody.model_fields, service.config.retention.text)
-    earlier = _EarlierResponses(service.store, caller_of(request).sees, allowance_of(request))
+    earlier = _EarlierResponses(service.store, caller_of(request).sees, read_limiter_of(request))
     chat = _as_chat(body, await _conversation(body, earlier))
     await check_schema(chat, "text.format")
     chat = replace(chat, request=replace(chat.request, files=earlier.files))
@@ -107,12 +107,12 @@ def _echoed(body: ResponsesBody) -> Item:
 class _EarlierResponses:
     """Reads from the debates that a request refers to, within a limit on how much that adds to it."""
 
-    def __init__(self, store: Store, tenant: str | None, allowance: Allowance) -> None:
+    def __init__(self, store: Store, tenant: str | None, read_limiter: ReadLimiter) -> None:
         self.any_is_local = False
         self.files: tuple[Attachment, ...] = ()  # of the previous response
         self._store = store
         self._tenant = tenant
-        self._allowance = allowance
+        self._read_limiter = read_limiter
         self._replies: dict[str, Earlier] = {}
         self._chars = 0
 
@@ -136,7 +136,7 @@ class _EarlierResponses:
         return reply
 
     async def _load(self, debate_id: str) -> Transcript:
-        async with self._allowance.turn():
+        async with self._read_limiter.slot():
             row, transcript = await self._store.read(debates.load, debate_id, self._tenant)
         if not row.has_text:
             message = "No text is stored here, so send the whole conversation."

@@ -56,7 +56,7 @@ async def stored_response(request: Request, debate_id: str, stream: bool, after:
     texts = written(await follow(request, debate_id, 0), stored.add)
 
     async def blocks() -> AsyncIterator[bytes]:
-        yield await anext(texts)  # even if it is empty, since the first write ends the read's turn
+        yield await anext(texts)  # even if it is empty, since the first write frees the read's slot
         async for text in texts:
             if text:
                 yield text

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from innerpond_serving.api.gateway import caller_of, gateway_of
-from innerpond_serving.api.usage_request import parse_question
+from innerpond_serving.api.usage_request import parse_usage_query
 from innerpond_serving.store.usage_report import report
 from innerpond_serving.views.usage import as_csv, as_json
 
@@ -22,9 +22,9 @@ async def get_usage(
     until: str = "",
     format: Literal["json", "csv"] = "json",
 ) -> Response:
-    question = parse_question(since, until, group_by, caller_of(request).sees)
-    lines = await gateway_of(request).service.store.read(report, question)
+    usage_query = parse_usage_query(since, until, group_by, caller_of(request).sees)
+    lines = await gateway_of(request).service.store.read(report, usage_query)
     if format == "csv":
-        text = await asyncio.to_thread(as_csv, question.groups, lines)
+        text = await asyncio.to_thread(as_csv, usage_query.groups, lines)
         return Response(text, headers=_AS_A_FILE, media_type="text/csv")
     return Response(await asyncio.to_thread(as_json, lines), media_type="application/json")

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from innerpond.validation import suggest
 from innerpond_serving.errors import RequestError
 from innerpond_serving.store import moments, periods
-from innerpond_serving.store.usage_report import GROUPS, Question
+from innerpond_serving.store.usage_report import GROUPS, UsageQuery
 
 
-def parse_question(since: str, until: str, group_by: Sequence[str], tenant: str | None) -> Question:
+def parse_usage_query(since: str, until: str, group_by: Sequence[str], tenant: str | None) -> UsageQuery:
     """An empty bound is no bound."""
     first = _moment(since, "since") if since else 0
     end = _moment(until, "until") if until else periods.END
     if end < first:
         raise RequestError(400, "invalid_value", "`until` is before `since`.", "until")
-    return Question(parse_groups(group_by), first, end, tenant)
+    return UsageQuery(parse_groups(group_by), first, end, tenant)
 
 
 def parse_groups(group_by: Sequence[str]) -> tuple[str, ...]:

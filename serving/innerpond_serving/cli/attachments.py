@@ -17,7 +17,7 @@ from innerpond_serving.cli.folders import CREDENTIALS, Walk, is_pattern
 from innerpond_serving.cli.output import path_as_text, printable, short_list
 from innerpond_serving.extraction.extract import Extractor, Unreadable
 from innerpond_serving.extraction.kinds import kind_of
-from innerpond_serving.extraction.limits import Limits
+from innerpond_serving.extraction.limits import ExtractionLimits
 from innerpond_serving.extraction.reading import read
 
 MOST_FILES = 500
@@ -39,7 +39,7 @@ class Attached:
     def check_if_plain(self) -> None:
         """Raises `Unreadable` for a plain text file that is faulty. Other kinds need a child process."""
         if self.is_plain:
-            read(self.name, self.data, Limits())
+            read(self.name, self.data, ExtractionLimits())
 
     def as_part(self) -> dict[str, Any]:
         media_type = mimetypes.guess_type(self.name)[0] or "application/octet-stream"

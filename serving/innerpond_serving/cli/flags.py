@@ -37,4 +37,4 @@ def finite(number: float | None) -> float | None:
 def open_store(config: "Config") -> "Store":
     from innerpond_serving.store.database import Store
 
-    return Store.open(config.store or "")
+    return Store.open(config.store_url)

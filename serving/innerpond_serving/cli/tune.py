@@ -19,13 +19,13 @@ from innerpond_serving.evaluation.tasks import load_tasks
 from innerpond_serving.hosting.embedded import embedded_service
 from innerpond_serving.request import Options
 from innerpond_serving.tuning import search
-from innerpond_serving.tuning.asking import Asker
+from innerpond_serving.tuning.asking import AnswerCollector
 from innerpond_serving.tuning.estimates import Estimate, estimates
 from innerpond_serving.tuning.labels import ENOUGH_LABELS, LEAST_LABELS, labels_of
 from innerpond_serving.tuning.plot import plot
 from innerpond_serving.tuning.policy_file import HEADING, as_yaml
 from innerpond_serving.tuning.replies import Replies, open_replies
-from innerpond_serving.tuning.sheet import Sheet
+from innerpond_serving.tuning.sheet import AnswerMatrix
 
 _FOLDER = "innerpond-tune"
 _LEAST_ACCURACY = 0.05  # below this, the labels are more likely at fault than every model
@@ -75,18 +75,18 @@ def _check_replaceable(out: Path) -> None:
 
 async def _ask(
     config: Config, labels: Mapping[str, str], replies: Replies, cap: Decimal
-) -> tuple[Sheet, list[str]]:
+) -> tuple[AnswerMatrix, list[str]]:
     """The graded answers, and a note on each gap in them."""
     async with embedded_service(config) as service:
         terms = replace(service.catalog.terms_for(Options()), max_cost_usd=cap)
         if not service.router.states_for(terms.privacy):
             raise ConfigError("`defaults.privacy` is `local`, and no endpoint is.")
-        asker = Asker(service.router, terms, replies)
+        asker = AnswerCollector(service.router, terms, replies)
         total = len(labels) * len(asker.endpoints)
         await asker.ask_all(list(labels), lambda done: _show_progress(done, total, replies.spent))
         print(file=sys.stderr)
     marks = await asker.marks(labels)
-    sheet = Sheet(asker.endpoints, marks)
+    sheet = AnswerMatrix(asker.endpoints, marks)
 
     gaps = []
     for name, error in asker.errors.items():
@@ -108,7 +108,7 @@ def _show_progress(done: int, total: int, spent: Decimal) -> None:
         show_progress(f"{done} of {total} answers, at most ${spent:.4f} spent")
 
 
-def _tune(sheet: Sheet, out: Path, margin: float) -> None:
+def _tune(sheet: AnswerMatrix, out: Path, margin: float) -> None:
     rule = search.choose(sheet, sheet.all_rows, margin)
     baseline = search.baseline(sheet, sheet.all_rows)
     found = estimates(sheet, margin)

@@ -6,7 +6,7 @@ import pickle
 import resource
 import sys
 
-from innerpond_serving.extraction.limits import Limits
+from innerpond_serving.extraction.limits import ExtractionLimits
 from innerpond_serving.extraction.outcome import Extracted, Unreadable
 from innerpond_serving.extraction.reading import read_and_index
 
@@ -20,7 +20,7 @@ def main() -> None:
     pickle.dump(_outcome(name, data, limits), sys.stdout.buffer)
 
 
-def _confine(limits: Limits) -> None:
+def _confine(limits: ExtractionLimits) -> None:
     os.nice(_NICENESS)
     _lower_limit(resource.RLIMIT_DATA, limits.memory_bytes)
     _lower_limit(resource.RLIMIT_CORE, 0)  # a dump would leave the document on disk
@@ -33,7 +33,7 @@ def _lower_limit(kind: int, most: int) -> None:
         resource.setrlimit(kind, (most, most))
 
 
-def _outcome(name: str, data: bytes, limits: Limits) -> Extracted | Unreadable:
+def _outcome(name: str, data: bytes, limits: ExtractionLimits) -> Extracted | Unreadable:
     try:
         return read_and_index(name, data, limits)
     except Unreadable as refusal:

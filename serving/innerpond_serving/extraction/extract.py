@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 from innerpond_serving.extraction.kinds import kind_of
-from innerpond_serving.extraction.limits import Limits
+from innerpond_serving.extraction.limits import ExtractionLimits
 from innerpond_serving.extraction.outcome import Extracted, Unreadable
 from innerpond_serving.extraction.reading import read_and_index
 
@@ -21,8 +21,8 @@ _CHILD = (sys.executable, "-P", "-W", "ignore", "-m", "innerpond_serving.extract
 class Extractor:
     """Reads files off the event loop, a few at a time. There is one for each replica."""
 
-    def __init__(self, limits: Limits | None = None, most_children: int = 2) -> None:
-        self._limits = limits or Limits()
+    def __init__(self, limits: ExtractionLimits | None = None, most_children: int = 2) -> None:
+        self._limits = limits or ExtractionLimits()
         self._children = asyncio.Semaphore(most_children)
         self._thread = asyncio.Lock()  # more threads would only take the GIL from the event loop
 

@@ -6,7 +6,7 @@ from innerpond_serving.extraction.outcome import Unreadable
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
+class ExtractionLimits:
     """Bounds on one file's length, and on the memory and time that reading it takes."""
 
     pages: int = 3000

@@ -7,7 +7,7 @@ from pypdfium2 import raw
 
 from innerpond.library import Page
 from innerpond_serving.extraction.kinds import encrypted
-from innerpond_serving.extraction.limits import Limits
+from innerpond_serving.extraction.limits import ExtractionLimits
 from innerpond_serving.extraction.outcome import Contents, Unreadable
 from innerpond_serving.extraction.pdf_lines import page_text
 from innerpond_serving.extraction.pdf_text import clean
@@ -16,7 +16,7 @@ _STAMP_CHARACTERS = 80  # a scanner may add this much text: its name, a date, a 
 _MOST_RANGES_NAMED = 20
 
 
-def read_pdf(name: str, data: bytes, limits: Limits) -> Contents:
+def read_pdf(name: str, data: bytes, limits: ExtractionLimits) -> Contents:
     try:
         with closing(pypdfium2.PdfDocument(data)) as document:
             texts, scanned = _read_pages(name, document, limits)
@@ -33,7 +33,9 @@ def read_pdf(name: str, data: bytes, limits: Limits) -> Contents:
     return Contents(pages, (_note(scanned),) if scanned else ())
 
 
-def _read_pages(name: str, document: pypdfium2.PdfDocument, limits: Limits) -> tuple[list[str], list[int]]:
+def _read_pages(
+    name: str, document: pypdfium2.PdfDocument, limits: ExtractionLimits
+) -> tuple[list[str], list[int]]:
     """Each page's text, and the numbers of the pages that seem to be scanned."""
     limits.check_pages(name, len(document))
     texts = []

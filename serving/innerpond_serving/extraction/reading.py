@@ -6,17 +6,17 @@ from innerpond.library import FileText, Page
 from innerpond.validation import ConfigError, decode
 from innerpond_serving.extraction.delimited import read_delimited
 from innerpond_serving.extraction.kinds import Kind, kind_of, unknown_format
-from innerpond_serving.extraction.limits import Limits
+from innerpond_serving.extraction.limits import ExtractionLimits
 from innerpond_serving.extraction.outcome import Contents, Extracted, Unreadable
 
 
-def read_and_index(name: str, data: bytes, limits: Limits) -> Extracted:
+def read_and_index(name: str, data: bytes, limits: ExtractionLimits) -> Extracted:
     contents = read(name, data, limits)
     indexed = IndexedFile.of(FileText(name, split(contents.pages)))
     return Extracted(indexed, contents.pages[-1].number, contents.notes)
 
 
-def read(name: str, data: bytes, limits: Limits) -> Contents:
+def read(name: str, data: bytes, limits: ExtractionLimits) -> Contents:
     kind = kind_of(name, data)
     if kind is Kind.PDF:
         from innerpond_serving.extraction.pdf import read_pdf

@@ -13,7 +13,7 @@ from innerpond_serving.config import ServeConfig
 from innerpond_serving.errors import RequestError
 from innerpond_serving.files import limits
 from innerpond_serving.files.code import split_off_code
-from innerpond_serving.files.shelf import Shelf
+from innerpond_serving.files.text_cache import TextCache
 from innerpond_serving.request import ONLY_FILES, Caller, FilePart, InlineFile, RunRequest, UploadedFile
 from innerpond_serving.store import uploads
 from innerpond_serving.store.database import Store
@@ -40,11 +40,11 @@ class _ReadFile:
 class Attacher:
     """Reads a request's files, so that whatever is wrong with one is found before any money is spent."""
 
-    def __init__(self, config: ServeConfig, catalog: Catalog, store: Store, shelf: Shelf) -> None:
+    def __init__(self, config: ServeConfig, catalog: Catalog, store: Store, text_cache: TextCache) -> None:
         self._config = config
         self._catalog = catalog
         self._store = store
-        self._shelf = shelf
+        self._text_cache = text_cache
 
     async def attach(self, run_request: RunRequest) -> RunRequest:
         """Adds the request's files to any attachments of an earlier response. Raises `RequestError`."""
@@ -102,13 +102,13 @@ class Attacher:
     async def _read(self, caller: Caller, given: Attachment | FilePart) -> _ReadFile:
         match given:
             case Attachment():
-                return _ReadFile(given, await self._shelf.attached(given.id))
+                return _ReadFile(given, await self._text_cache.attached(given.id))
             case InlineFile():
-                text = await self._shelf.text_of(caller, given)
+                text = await self._text_cache.text_of(caller, given)
                 return _ReadFile(Attachment(text.id, given.name), text)
             case UploadedFile():
                 upload = await self._store.read(uploads.find, given.id, caller.sees)
-                stored = await self._shelf.stored(upload.text_id)
+                stored = await self._text_cache.stored(upload.text_id)
                 if stored is None:  # it was deleted between the two reads
                     raise uploads.not_found(upload.id)
                 return _ReadFile(Attachment(upload.id, upload.name), stored, upload.is_local)

@@ -1,4 +1,4 @@
-"""A review's inline files of code. They bypass the shelf, which would store what a review leaves out."""
+"""A review's inline files of code. They bypass the text cache, which would store what a review leaves out."""
 
 from collections.abc import Sequence
 
@@ -25,5 +25,5 @@ def _is_code(file: InlineFile) -> bool:
     """HTML is, since its scripts and markup are what needs reviewing."""
     try:
         return kind_of(file.name, file.data) not in (Kind.PDF, Kind.WORD)
-    except Unreadable:  # the shelf will say why
+    except Unreadable:  # extraction will say why
         return False

@@ -11,7 +11,7 @@ from innerpond.runtime.context import DebateContext
 from innerpond_serving.files.attaching import deleted_note
 from innerpond_serving.files.lru_cache import LruCache
 from innerpond_serving.files.shared_index import SharedIndex
-from innerpond_serving.files.shelf import CACHED_CHARACTERS, Shelf, cached_size
+from innerpond_serving.files.text_cache import CACHED_CHARACTERS, TextCache, cached_size
 from innerpond_serving.files.vectors import PassageEmbedder
 from innerpond_serving.recall.embedder import Embedder
 from innerpond_serving.store.database import Store
@@ -37,7 +37,7 @@ class Libraries:
     """Opens each debate's library on one replica. It caches indexes, so that a follow-up builds none."""
 
     def __init__(self, store: Store, embedder: Embedder | None = None) -> None:
-        self.shelf = Shelf(store)
+        self.text_cache = TextCache(store)
         self.vectors = PassageEmbedder(embedder)
         self._indexes = LruCache[SharedIndex](CACHED_CHARACTERS)
 
@@ -52,12 +52,12 @@ class Libraries:
         assert start is not None
         named: list[tuple[str, IndexedText]] = []
         for attachment in start.request.files:
-            text = loaded.get(attachment.id) or await self.shelf.attached(attachment.id)
+            text = loaded.get(attachment.id) or await self.text_cache.attached(attachment.id)
             if text is None:
                 context.degrade(deleted_note(attachment))
             named.append((attachment.name, text or _DELETED))
         for name, page in pasted_files(start.request, panel).items():
-            named.append((name, await self.shelf.pasted(tenant, page)))
+            named.append((name, await self.text_cache.pasted(tenant, page)))
         if not named:
             return None
 
@@ -66,7 +66,7 @@ class Libraries:
         return _DebateLibrary(files, self._index_of([text for _, text in named]), self.vectors)
 
     async def drop_idle(self) -> None:
-        self.shelf.drop_idle()
+        self.text_cache.drop_idle()
         self._indexes.drop_idle()
 
     def _index_of(self, texts: Sequence[IndexedText]) -> SharedIndex:

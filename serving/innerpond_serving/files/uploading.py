@@ -5,7 +5,7 @@ import time
 from innerpond_serving.config import Config
 from innerpond_serving.errors import RequestError
 from innerpond_serving.files.limits import check_bytes
-from innerpond_serving.files.shelf import Shelf
+from innerpond_serving.files.text_cache import TextCache
 from innerpond_serving.request import Caller, InlineFile
 from innerpond_serving.store import uploads
 from innerpond_serving.store.database import Store
@@ -15,10 +15,10 @@ from innerpond_serving.store.uploads import Upload
 class Uploader:
     """Extracts a file and stores its text. Its bytes are not kept."""
 
-    def __init__(self, config: Config, store: Store, shelf: Shelf) -> None:
+    def __init__(self, config: Config, store: Store, text_cache: TextCache) -> None:
         self._config = config
         self._store = store
-        self._shelf = shelf
+        self._text_cache = text_cache
 
     def check_is_on(self) -> None:
         if not self._config.retention.text:
@@ -28,7 +28,7 @@ class Uploader:
     async def upload(self, caller: Caller, file: InlineFile, purpose: str, lifetime_s: int | None) -> Upload:
         self.check_is_on()
         check_bytes(len(file.data), self._config.serve.max_upload_bytes)
-        text = await self._shelf.text_of(caller, file)
+        text = await self._text_cache.text_of(caller, file)
         now = time.time()
         upload = Upload(
             id=uploads.new_id(),

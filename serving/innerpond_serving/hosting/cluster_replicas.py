@@ -37,7 +37,7 @@ class ClusterGateway:
         self._config = resolved(config, Path.cwd())
         self._plans = plans
         check_wiring(self._config)
-        uses_sqlite = (self._config.store or "").startswith(SQLITE)
+        uses_sqlite = self._config.store_url.startswith(SQLITE)
         if uses_sqlite and _live_node_count() > 1:
             raise ConfigError(
                 f"SQLite cannot be shared between nodes. Set {STORE_VARIABLE} to a PostgreSQL URL."

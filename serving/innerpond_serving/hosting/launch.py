@@ -26,7 +26,7 @@ def launch(config: Config, host: str, port: int, use_ray: bool) -> None:
     if config.serve.metrics_port:
         check_address(host, config.serve.metrics_port, "`serve.metrics_port`")
     is_public = not ipaddress.ip_address(address).is_loopback
-    with Store.open(config.store or "") as store, tracing():  # a wrong setting of either fails here
+    with Store.open(config.store_url) as store, tracing():  # a wrong setting of either fails here
         has_keys = administrators_key() or store.read_now(keys.exist)
     if is_public and not (has_keys or config.serve.allow_anonymous):
         raise ConfigError(

@@ -70,10 +70,10 @@ class Fetch(Document):
     wait_s: _Wait = LONGEST_WAIT_S
 
 
-Call = Ask | Review | Fetch  # the server has turned any `LocalReview` into a `Review`
-Result = dict[str, Any]
-Tell = Callable[[str], Awaitable[None]]  # sends a line of progress
-Backend = Callable[[Call, Tell], Awaitable[Result]]
+ToolRequest = Ask | Review | Fetch  # the server has turned any `LocalReview` into a `Review`
+ToolResult = dict[str, Any]
+ReportProgress = Callable[[str], Awaitable[None]]  # sends a line of progress
+Backend = Callable[[ToolRequest, ReportProgress], Awaitable[ToolResult]]
 
 
 def schema_of(kind: type[Document]) -> dict[str, Any]:

@@ -9,15 +9,15 @@ from innerpond.review.markdown import render, words_in
 from innerpond.review.verdict import report_of
 from innerpond.transcript import Transcript
 from innerpond_serving.errors import RequestError
-from innerpond_serving.mcp_server.arguments import Result
+from innerpond_serving.mcp_server.arguments import ToolResult
 
 _FETCH_AGAIN = "The debate goes on. Call `fetch` with this id."
 
 
-def of_debate(transcript: Transcript) -> Result:
+def of_debate(transcript: Transcript) -> ToolResult:
     assert transcript.start is not None
     debate_id = transcript.start.debate_id
-    result: Result = {"id": debate_id, "status": transcript.status}
+    result: ToolResult = {"id": debate_id, "status": transcript.status}
     end = transcript.end
     match end:
         case DebateCompleted():
@@ -40,7 +40,7 @@ def of_debate(transcript: Transcript) -> Result:
     return result | {"cost_usd": float(transcript.cost_usd), "degraded": list(transcript.degraded)}
 
 
-def of_abandoned(transcript: Transcript) -> Result:
+def of_abandoned(transcript: Transcript) -> ToolResult:
     result = of_debate(transcript)
     result["status"] = "failed"
     result["error"] = {"code": "interrupted", "message": "The process that ran this debate has ended."}
@@ -48,20 +48,20 @@ def of_abandoned(transcript: Transcript) -> Result:
     return result
 
 
-def of_unread(debate_id: str, error: RequestError) -> Result:
+def of_unread(debate_id: str, error: RequestError) -> ToolResult:
     """For a debate that began but could not be read. After an error, the agent would ask and pay again."""
     return {"id": debate_id, "status": "running", "next": f"{error} {_FETCH_AGAIN}"}
 
 
-def of_nothing_to_review(change: Change, fail_on: FailOn) -> Result:
+def of_nothing_to_review(change: Change, fail_on: FailOn) -> ToolResult:
     words = words_in("en")
     report = report_of(change, [], [], fail_on, words)
     answer = render(report, words)
     return {"status": "completed", "verdict": report.verdict, "answer": answer, "cost_usd": 0, "degraded": []}
 
 
-def of_refusal(error: RequestError) -> Result:
-    cause: Result = {"code": error.code, "message": str(error)}
+def of_refusal(error: RequestError) -> ToolResult:
+    cause: ToolResult = {"code": error.code, "message": str(error)}
     if error.status == 429 and error.code != "insufficient_quota":
         cause["retry_after_s"] = math.ceil(error.retry_after_s)
     return {"error": cause}

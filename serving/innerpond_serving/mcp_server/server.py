@@ -22,9 +22,9 @@ from innerpond_serving.mcp_server.arguments import (
     Backend,
     Fetch,
     LocalReview,
-    Result,
+    ReportProgress,
     Review,
-    Tell,
+    ToolResult,
     schema_of,
 )
 from innerpond_serving.mcp_server.progress import reporting
@@ -63,8 +63,8 @@ class _Tools:
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         try:
-            async with reporting(context.session) as tell:
-                result = await self._perform(params.name, params.arguments or {}, tell)
+            async with reporting(context.session) as report_progress:
+                result = await self._perform(params.name, params.arguments or {}, report_progress)
         except ConfigError as error:
             result = results.of_refusal(RequestError(400, "invalid_value", str(error)))
         except RequestError as error:
@@ -76,18 +76,20 @@ class _Tools:
         text = types.TextContent(text=orjson.dumps(result).decode())
         return types.CallToolResult(content=[text], structured_content=result, is_error="error" in result)
 
-    async def _perform(self, name: str, given: Mapping[str, Any], tell: Tell) -> Result:
+    async def _perform(
+        self, name: str, given: Mapping[str, Any], report_progress: ReportProgress
+    ) -> ToolResult:
         if name not in self._kinds:
             message = f"There is no tool `{name[:100]}`. {suggest(name, list(self._kinds))}"
             raise RequestError(404, "unknown_tool", message)
         arguments = validate(self._kinds[name], given)
         if isinstance(arguments, Ask | Fetch):
-            return await self._backend(arguments, tell)
+            return await self._backend(arguments, report_progress)
 
         review, change = await asyncio.to_thread(self._prepare, arguments)
         if not change.to_review:
             return results.of_nothing_to_review(change, review.fail_on)
-        return await self._backend(review, tell)
+        return await self._backend(review, report_progress)
 
     def _prepare(self, arguments: Review | LocalReview) -> tuple[Review, Change]:
         if arguments.diff is not None:

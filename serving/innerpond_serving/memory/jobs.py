@@ -79,7 +79,7 @@ class MemoryJobs:
         await self.embed()
         await self._score()
         await self._react()
-        if await self._store.read(self._backlog.is_ripe):
+        if await self._store.read(self._backlog.is_due_for_reflection):
             await self._give_way()
             await self.reflect()
         return True

@@ -23,7 +23,7 @@ from innerpond_serving.store.scopes import MemoryScope
 T = TypeVar("T")
 _AT_ONCE = 4
 # After these, the scope stays due. What any other failure leaves undone waits for the scope's next write.
-_PASSING = (
+_TRANSIENT = (
     "interrupted",
     "cancelled",
     "draining",
@@ -114,4 +114,4 @@ class MemoryScheduler:
                 return True
             return await self.run_job(caller, scope, is_local, MemoryJobs.catch_up, scope.debate_id)
         except RequestError as error:
-            return error.code not in _PASSING
+            return error.code not in _TRANSIENT

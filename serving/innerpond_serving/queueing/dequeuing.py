@@ -92,7 +92,7 @@ class Dequeuer:
             return self._replica.launch(
                 snapshot,
                 RunInfo(start.debate_id, label, tenant, [start, *stored.log[1:]], entry.traceparent),
-                news=[dequeued],
+                new_events=[dequeued],
                 session=Session(snapshot.router, start.terms, cache_salt=cache_salt(tenant)),
                 work=partial(answer_request, tenant=tenant, opening=opening),
                 has_text=True,

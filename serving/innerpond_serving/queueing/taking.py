@@ -47,7 +47,7 @@ class Taker:
         while True:
             await self._take_or_wait()
 
-    async def keep_pace(self) -> None:
+    async def keep_adapting(self) -> None:
         while True:
             await self._sample()
 

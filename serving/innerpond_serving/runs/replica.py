@@ -64,7 +64,7 @@ class Replica:
         self,
         snapshot: Snapshot,
         info: RunInfo,
-        news: Sequence[Event],
+        new_events: Sequence[Event],
         session: Session,
         work: Work,
         *,
@@ -72,13 +72,13 @@ class Replica:
         is_background: bool,
     ) -> Run:
         """Starts a run. Its earlier events and the `news` are stored already; observers see only the news."""
-        stored = [*info.earlier, *news]
+        stored = [*info.earlier, *new_events]
         deps = RunDeps(
             snapshot=snapshot,
             tenant=info.tenant,
             session=session,
             journal=Journal(self._writer, stored, has_text),
-            observers=self.observe(info, news),
+            observers=self.observe(info, new_events),
             is_background=is_background,
             pause_s=self._pause_s,
         )
@@ -87,11 +87,11 @@ class Replica:
         run.finished.add_done_callback(partial(self._forget, run, info.tenant))
         return run
 
-    def observe(self, info: RunInfo, news: Sequence[Event]) -> list[Observer]:
+    def observe(self, info: RunInfo, new_events: Sequence[Event]) -> list[Observer]:
         """Makes a run's observers, and shows them these events."""
         observers = [make(info) for make in self._observer_factories]
         for observer in observers:
-            for event in news:
+            for event in new_events:
                 observer.see(event)
         return observers
 

@@ -37,9 +37,9 @@ class Resumer:
 
     async def close(self, row: Row, ending: events.Ending) -> None:
         stored = await StoredDebate.load(self._store, row)
-        news = [*stored.loose_ends(), ending]
-        await self._store.write(append, stored.batch(news))
-        for observer in self._replica.observe(self._run_info(stored), news):
+        new_events = [*stored.loose_ends(), ending]
+        await self._store.write(append, stored.batch(new_events))
+        for observer in self._replica.observe(self._run_info(stored), new_events):
             observer.close()
 
     async def close_unread(self, row: Row, ending: events.Ending) -> None:
@@ -66,10 +66,10 @@ class Resumer:
             return await self.close(
                 row, events.DebateFailed("No local endpoint is left.", "no_local_endpoint")
             )
-        news = [*stored.loose_ends(), events.DebateResumed(terms, stored.elapsed_s)]
+        new_events = [*stored.loose_ends(), events.DebateResumed(terms, stored.elapsed_s)]
         async with self._replica.place_for(row.id, row.tenant):
-            await self._store.write(append, stored.batch(news, replica=self._replica.id))
-            self._launch(stored, news, is_background=True)
+            await self._store.write(append, stored.batch(new_events, replica=self._replica.id))
+            self._launch(stored, new_events, is_background=True)
 
     async def resume(self, row: Row, caller: Caller, ruling: str, is_background: bool) -> Run:
         """Goes on with a debate that ended early or waits for a ruling, on the caller's quota."""
@@ -88,21 +88,21 @@ class Resumer:
         cap = stored.start.asked_usd or terms.max_cost_usd
         terms = replace(terms, max_cost_usd=cap, privacy=caller.privacy(terms.privacy))
         loose_ends = stored.loose_ends()
-        news = [*loose_ends, events.DebateResumed(terms, stored.elapsed_s, ruling)]
+        new_events = [*loose_ends, events.DebateResumed(terms, stored.elapsed_s, ruling)]
 
         async with self._replica.place_for(row.id, row.tenant):
-            transcript = Transcript([*stored.log, *news])
+            transcript = Transcript([*stored.log, *new_events])
             claim = preflight(self._session(stored, transcript), transcript, transcript.panel, forecast=True)
-            batch = stored.batch(news, replica=self._replica.id)
+            batch = stored.batch(new_events, replica=self._replica.id)
             resumed = await self._store.write(reopen_debate, batch, transcript.held_usd, caller.key, claim)
             return self._launch(stored, [*loose_ends, resumed], is_background)
 
-    def _launch(self, stored: StoredDebate, news: Sequence[events.Event], is_background: bool) -> Run:
+    def _launch(self, stored: StoredDebate, new_events: Sequence[events.Event], is_background: bool) -> Run:
         return self._replica.launch(
             self._live.snapshot,
             self._run_info(stored),
-            news,
-            session=self._session(stored, Transcript([*stored.log, *news])),
+            new_events,
+            session=self._session(stored, Transcript([*stored.log, *new_events])),
             work=partial(answer_request, tenant=stored.row.tenant),
             has_text=True,  # or it could not have been resumed
             is_background=is_background,

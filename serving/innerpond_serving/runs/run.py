@@ -62,9 +62,7 @@ class Run:
         was_queued = any(isinstance(event, events.DebateDequeued) for event in stored)
         self.is_from_queue = deps.is_background and was_queued
         if self.is_from_queue:
-            # An endpoint's free slot goes to the tenant that holds fewest. Counted apart, a tenant's queued
-            # debates cannot keep its other calls waiting.
-            deps.session.forecaster.tenant += " queued"
+            deps.session.mark_as_queued()
         self.journal = deps.journal
         self._has_memory = bool(start.memory)
         self._deps = deps

@@ -153,7 +153,7 @@ class Starter:
             return self._replica.launch(
                 snapshot,
                 RunInfo(start.debate_id, label, caller.tenant, traceparent=run_request.traceparent),
-                news=[start],
+                new_events=[start],
                 session=Session(snapshot.router, start.terms, arrived_at, cache_salt(caller.tenant)),
                 work=partial(answer_request, tenant=caller.tenant, opening=opening, texts=run_request.texts),
                 has_text=row.has_text,

@@ -67,9 +67,11 @@ class StoredDebate:
             left_s = max(terms.deadline_s - self.elapsed_s, left_s / 4)
         return replace(terms, deadline_s=self.elapsed_s + left_s)
 
-    def batch(self, news: Sequence[events.Event], **columns: Any) -> Batch:
-        entries = [TimedEvent(time.time(), event) for event in news]
-        return Batch(self.row.id, len(self.log), entries, RowSummary.of([*self.log, *news]).row | columns)
+    def batch(self, new_events: Sequence[events.Event], **columns: Any) -> Batch:
+        entries = [TimedEvent(time.time(), event) for event in new_events]
+        return Batch(
+            self.row.id, len(self.log), entries, RowSummary.of([*self.log, *new_events]).row | columns
+        )
 
 
 def elapsed_s(entries: Sequence[TimedEvent], is_running: bool = False) -> float:

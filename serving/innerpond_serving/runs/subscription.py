@@ -32,10 +32,10 @@ async def follow(
                 first += sum(numbered.number is not None for numbered in batch)
                 yield batch
             await run.wait()
-        status, news = await store.read(debates.news, debate_id, first)
-        if news:
-            yield [NumberedEvent(number, event) for number, event in enumerate(news, first)]
-            first += len(news)
+        status, new_events = await store.read(debates.events_from, debate_id, first)
+        if new_events:
+            yield [NumberedEvent(number, event) for number, event in enumerate(new_events, first)]
+            first += len(new_events)
         if status not in UNDER_WAY:
             return
         await asyncio.sleep(_QUEUED_POLL_S if status == "queued" else _POLL_S)

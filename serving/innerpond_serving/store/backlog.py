@@ -25,7 +25,7 @@ class Backlog:
 
     def has_any(self, connection: sa.Connection) -> bool:
         has_raw = self.unscored(connection, limit=1) or self.unembedded(connection, limit=1)
-        return bool(has_raw or self.news(connection)) or self.is_ripe(connection)
+        return bool(has_raw or self.news(connection)) or self.is_due_for_reflection(connection)
 
     def unscored(
         self, connection: sa.Connection, limit: int, among: Collection[str] | None = None
@@ -43,7 +43,7 @@ class Backlog:
         where = self._ours() & column.embedder.is_distinct_from(self.embedder) & column.id.not_in(but_for)
         return memories.select(connection, where, limit)
 
-    def is_ripe(self, connection: sa.Connection) -> bool:
+    def is_due_for_reflection(self, connection: sa.Connection) -> bool:
         """Whether enough has happened to reflect on."""
         importance = connection.scalar(sa.select(sa.func.sum(column.importance)).where(self._unreflected()))
         return (importance or 0) >= self.reflect_at

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from innerpond.events import Event
 from innerpond.transcript import Transcript
 from innerpond_serving.errors import RequestError
-from innerpond_serving.store import event_log, file_texts, memories, question_search
+from innerpond_serving.store import event_log, file_texts, locks, memories, question_search
 from innerpond_serving.store.event_log import TimedEvent, UnreadableDebate
 from innerpond_serving.store.tables import UNDER_WAY, debates, keys
 
@@ -51,8 +51,8 @@ def find(connection: sa.Connection, debate_id: str, tenant: str | None = None) -
 
 def with_idempotency(connection: sa.Connection, digest: str, lock: bool = False) -> Row | None:
     """With `lock`, no other transaction can add that debate until this one ends."""
-    if lock and connection.dialect.name == "postgresql":
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int(digest[:15], 16))))
+    if lock:
+        locks.hold(connection, int(digest[:15], 16))
     found = connection.execute(ROWS.where(debates.c.idempotency == digest)).first()
     return Row(*found) if found else None
 
@@ -133,7 +133,7 @@ def load(connection: sa.Connection, debate_id: str, tenant: str | None) -> tuple
     return row, Transcript(log(connection, debate_id, with_prompts=False))
 
 
-def news(connection: sa.Connection, debate_id: str, first: int) -> tuple[str, list[Event]]:
+def events_from(connection: sa.Connection, debate_id: str, first: int) -> tuple[str, list[Event]]:
     """Its status, and its events from the one numbered `first`, without their prompts."""
     row = find(connection, debate_id)
     if row.length <= first:

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
-from innerpond_router.state.rate_shares import Stake, next_share
+from innerpond_router.state.rate_shares import ReplicaShare, next_share
 from innerpond_router.state.registry import EVERY_COPY, Drain
 from innerpond_serving.store import changes, locks
 from innerpond_serving.store.database import upsert
@@ -82,7 +82,7 @@ def take_shares(
     own = {}
     granted = {}
     for name, demand in demands.items():
-        rivals = [Stake(*stakes[name]) for stakes in others if name in stakes]
+        rivals = [ReplicaShare(*stakes[name]) for stakes in others if name in stakes]
         share = next_share(demand, rivals)
         own[name] = (demand, share)
         granted[name] = (share, len(rivals) + 1)

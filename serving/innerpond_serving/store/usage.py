@@ -44,7 +44,7 @@ MONTHLY_BY_USER = Rollup(3, periods.MONTHS, has_users=True)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Entry:
+class CallUsage:
     """What the ledger keeps of one receipt."""
 
     at: float
@@ -82,7 +82,7 @@ def record(connection: sa.Connection, stored: Iterable[tuple[str, Sequence[Timed
     entries = []
     for debate_id, at, receipt in receipts:
         owner = owners[debate_id]
-        entry = Entry(
+        entry = CallUsage(
             at=at,
             tenant=owner.tenant,
             key_id=owner.key_id or "",
@@ -106,7 +106,7 @@ def panel_of(debate: Any) -> str:
     return "direct" if debate.has_text else ""
 
 
-def add(connection: sa.Connection, entries: Iterable[Entry]) -> None:
+def add(connection: sa.Connection, entries: Iterable[CallUsage]) -> None:
     calls = [row for entry in entries for row in _rows_of(entry)]
     totals: dict[tuple[Any, ...], _Row] = {}
     for call in calls:
@@ -139,7 +139,7 @@ def hand_over(connection: sa.Connection, tenant: str) -> None:
     connection.execute(usage_totals.delete().where(has_none))
 
 
-def _rows_of(entry: Entry) -> Iterator[_Row]:
+def _rows_of(entry: CallUsage) -> Iterator[_Row]:
     at = int(entry.at * periods.SECOND)
     for part in exact_usd.split(entry.cost_usd):
         is_first = part.depth == 0

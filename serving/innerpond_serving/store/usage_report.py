@@ -17,11 +17,11 @@ FIGURES = ("calls", "prompt_tokens", "completion_tokens", "cost_usd")
 MOST_ROWS = 50_000
 _COLUMN_OF = {"key": "key_id", "user": "end_user"}
 _DATE_FORMATS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
-Line = dict[str, Any]  # its groups, and then its figures
+UsageLine = dict[str, Any]  # its groups, and then its figures
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class UsageQuery:
     """Which calls to add up, and by what. Times are in Unix microseconds, and `until` is left out."""
 
     groups: tuple[str, ...] = ()
@@ -30,20 +30,20 @@ class Question:
     tenant: str | None = None  # None for all
 
 
-def report(connection: sa.Connection, question: Question) -> list[Line]:
+def report(connection: sa.Connection, usage_query: UsageQuery) -> list[UsageLine]:
     """In the order of the groups' values. With no groups there is always one line."""
-    rows: Sequence[Sequence[Any]] = connection.execute(_query(question)).all()
+    rows: Sequence[Sequence[Any]] = connection.execute(_query(usage_query)).all()
     if len(rows) > MOST_ROWS:
         message = f"This report has over {MOST_ROWS} rows. Ask for a shorter time, or for fewer groups."
         raise RequestError(400, "too_many_rows", message, "group_by")
 
-    lines: dict[tuple[Any, ...], Line] = {}
-    if not question.groups:
+    lines: dict[tuple[Any, ...], UsageLine] = {}
+    if not usage_query.groups:
         lines[()] = _empty_line((), ())
     for *values, depth, calls, prompt_tokens, completion_tokens, dollars, nanos, attos in rows:
         key = tuple(values)
         if key not in lines:
-            lines[key] = _empty_line(question.groups, key)
+            lines[key] = _empty_line(usage_query.groups, key)
         line = lines[key]
         line["calls"] += calls
         line["prompt_tokens"] += prompt_tokens
@@ -53,7 +53,7 @@ def report(connection: sa.Connection, question: Question) -> list[Line]:
     return [lines[key] for key in sorted(lines)]
 
 
-def _empty_line(groups: Sequence[str], values: Sequence[Any]) -> Line:
+def _empty_line(groups: Sequence[str], values: Sequence[Any]) -> UsageLine:
     line = {}
     for group, value in zip(groups, values, strict=True):
         line[group] = _date(value, group) if group in _DATE_FORMATS else value
@@ -65,11 +65,11 @@ def _date(moment: int, group: str) -> str:
     return periods.time_of(moment).strftime(_DATE_FORMATS[group])
 
 
-def _query(question: Question) -> sa.Select[Any]:
+def _query(usage_query: UsageQuery) -> sa.Select[Any]:
     """One statement, so that it sees one state of the ledger."""
-    stretches = _stretches(question.since, question.until, _rollups_for(question.groups))
-    rows = sa.union_all(*(_rows_in(question, *stretch) for stretch in stretches)).subquery()
-    groups = [rows.c[name] for name in (*question.groups, "depth")]
+    stretches = _stretches(usage_query.since, usage_query.until, _rollups_for(usage_query.groups))
+    rows = sa.union_all(*(_rows_in(usage_query, *stretch) for stretch in stretches)).subquery()
+    groups = [rows.c[name] for name in (*usage_query.groups, "depth")]
     sums = [sa.cast(sa.func.sum(rows.c[name]), sa.BigInteger) for name in usage.AMOUNTS]
     return sa.select(*groups, *sums).group_by(*groups).limit(MOST_ROWS + 1)
 
@@ -102,15 +102,15 @@ def _stretches(
         yield from _stretches(end, until, finer)
 
 
-def _rows_in(question: Question, since: int, until: int, rollup: usage.Rollup | None) -> sa.Select[Any]:
+def _rows_in(usage_query: UsageQuery, since: int, until: int, rollup: usage.Rollup | None) -> sa.Select[Any]:
     table = usage_totals if rollup else usage_calls
-    groups = [_column(table, group).label(group) for group in question.groups]
+    groups = [_column(table, group).label(group) for group in usage_query.groups]
     rows = sa.select(*groups, table.c.depth, *(table.c[name] for name in usage.AMOUNTS))
     rows = rows.where(table.c.at >= since, table.c.at < until)
     if rollup:
         rows = rows.where(table.c.rollup == rollup.id)
-    if question.tenant is not None:
-        rows = rows.where(table.c.tenant == question.tenant)
+    if usage_query.tenant is not None:
+        rows = rows.where(table.c.tenant == usage_query.tenant)
     return rows
 
 

@@ -27,7 +27,7 @@ _NO_DEADLINE_S = 1e9
 Job = tuple[str, Endpoint]  # a question, and who is to answer it
 
 
-class Asker:
+class AnswerCollector:
     """Makes the calls whose replies are not stored yet.
 
     The cap in `terms` covers earlier runs too, and its deadline is for each call.

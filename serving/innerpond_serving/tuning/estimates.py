@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from innerpond_serving.evaluation.summary import paired_interval
 from innerpond_serving.tuning import search
-from innerpond_serving.tuning.sheet import RuleResults, Sheet
+from innerpond_serving.tuning.sheet import AnswerMatrix, RuleResults
 
 _FOLDS = 10
 _SHUFFLES = 5
@@ -28,7 +28,7 @@ class Estimate:
     is_chosen: bool = False  # whether that is the user's margin
 
 
-def estimates(sheet: Sheet, margin: float) -> list[Estimate]:
+def estimates(sheet: AnswerMatrix, margin: float) -> list[Estimate]:
     """Each endpoint alone, and then tuning at this margin and at some others."""
     baseline = search.baseline(sheet, sheet.all_rows)
     one_call = sheet.alone(baseline)
@@ -48,7 +48,7 @@ def estimates(sheet: Sheet, margin: float) -> list[Estimate]:
     return found
 
 
-def _cross_validated(sheet: Sheet, margin: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _cross_validated(sheet: AnswerMatrix, margin: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each question's mean score and cost, under rules that the whole search chose without seeing it."""
     right = np.zeros(len(sheet))
     usd = np.zeros(len(sheet))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from innerpond.auto.policy import Member, Policy, Record
 from innerpond.auto.rule import Rule
 from innerpond.model import TIERS
-from innerpond_serving.tuning.sheet import Rows, RuleResults, Sheet
+from innerpond_serving.tuning.sheet import AnswerMatrix, Rows, RuleResults
 
 _MOST_VOTERS = 6
 _MOST_LEAD = 4
@@ -17,7 +17,7 @@ _NEGLIGIBLE_COST = 0.05  # of the baseline's cost, which is always worth paying 
 _ROUNDING = 1e-9
 
 
-def choose(sheet: Sheet, rows: Rows, margin: float) -> Rule:
+def choose(sheet: AnswerMatrix, rows: Rows, margin: float) -> Rule:
     """About the cheapest rule that is within `margin` of the baseline, going by these rows alone."""
     name = baseline(sheet, rows)
     one_call = sheet.alone(name)
@@ -33,7 +33,7 @@ def choose(sheet: Sheet, rows: Rows, margin: float) -> Rule:
     return min(cheapest, key=lambda rule: _best_first(sheet.play(rule), rows))
 
 
-def baseline(sheet: Sheet, rows: Rows) -> str:
+def baseline(sheet: AnswerMatrix, rows: Rows) -> str:
     """The one call to beat: the top tier's cheapest endpoint, unless another is clearly more accurate."""
     tiers = {name: TIERS.index(endpoint.tier) for name, endpoint in sheet.endpoints.items()}
     usual = min(tiers, key=lambda name: (-tiers[name], sheet.alone(name).usd[rows].mean()))
@@ -42,7 +42,7 @@ def baseline(sheet: Sheet, rows: Rows) -> str:
     return best if gain > 2 * error else usual
 
 
-def policy_for(sheet: Sheet, rows: Rows, rule: Rule) -> Policy:
+def policy_for(sheet: AnswerMatrix, rows: Rows, rule: Rule) -> Policy:
     results = sheet.play(rule)
     seen = Counter(results.agreements[row] for row in rows)
     right = Counter(results.agreements[row] for row in rows if results.right[row])
@@ -60,7 +60,7 @@ def policy_for(sheet: Sheet, rows: Rows, rule: Rule) -> Policy:
     )
 
 
-def _candidates(sheet: Sheet, rows: Rows, decider: str) -> Iterator[Rule]:
+def _candidates(sheet: AnswerMatrix, rows: Rows, decider: str) -> Iterator[Rule]:
     """Each other endpoint alone, and votes among the two, three or more most accurate cheap ones."""
     usd = {name: sheet.alone(name).usd[rows].mean() for name in sheet.endpoints}
     others = [name for name in _ranked(sheet, rows) if name != decider]
@@ -80,7 +80,7 @@ def _candidates(sheet: Sheet, rows: Rows, decider: str) -> Iterator[Rule]:
                 yield Rule(ask, lead)
 
 
-def _ranked(sheet: Sheet, rows: Rows) -> list[str]:
+def _ranked(sheet: AnswerMatrix, rows: Rows) -> list[str]:
     return sorted(sheet.endpoints, key=lambda name: _best_first(sheet.alone(name), rows))
 
 

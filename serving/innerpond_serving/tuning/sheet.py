@@ -34,7 +34,7 @@ class RuleResults:
     agreements: Sequence[Agreement | None]  # None where nobody gave a short answer
 
 
-class Sheet:
+class AnswerMatrix:
     """Graded answers, with a row for each question and a column for each endpoint.
 
     It has no gaps: an endpoint that lacks many answers is left out, and then any question that lacks one.

@@ -9,7 +9,7 @@ from decimal import Decimal
 import orjson
 
 from innerpond_serving.store.exact_usd import EXACT
-from innerpond_serving.store.usage_report import FIGURES, Line
+from innerpond_serving.store.usage_report import FIGURES, UsageLine
 
 # How a formula starts, what a spreadsheet may skip before one, and the mark that keeps it text.
 _NEEDS_A_MARK = re.compile(r"[=+\-@＝＋－＠\s\x00-\x1f\x7f-\x9f\ufeff']")
@@ -19,11 +19,11 @@ def digits(usd: Decimal) -> str:
     return f"{usd.normalize(EXACT):f}"
 
 
-def as_json(lines: Sequence[Line]) -> bytes:
+def as_json(lines: Sequence[UsageLine]) -> bytes:
     return orjson.dumps({"data": lines}, default=lambda usd: orjson.Fragment(digits(usd)))
 
 
-def as_csv(groups: Sequence[str], lines: Sequence[Line]) -> str:
+def as_csv(groups: Sequence[str], lines: Sequence[UsageLine]) -> str:
     text = io.StringIO()
     csv.writer(text).writerow([*groups, *FIGURES])
     # All is quoted, since some spreadsheets also split a line at semicolons or tabs.

@@ -16,5 +16,5 @@ def backup(
     """Make a consistent copy of a SQLite store, even while a server is using it."""
     from innerpond_serving.store.backup import back_up
 
-    size = back_up(read_config(config).store or "", file, may_replace=force)
+    size = back_up(read_config(config).store_url, file, may_replace=force)
     print(f"Wrote {file} ({size / 1e6:.1f} MB)")

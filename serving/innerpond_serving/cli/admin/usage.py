@@ -28,7 +28,7 @@ def usage(
     url: remote.UrlFlag = None,
 ) -> None:
     """Add up calls, tokens and cost."""
-    from innerpond_serving.api.usage_request import parse_question
+    from innerpond_serving.api.usage_request import parse_usage_query
     from innerpond_serving.store.usage_report import report
     from innerpond_serving.views.usage import as_csv, as_json
 
@@ -37,19 +37,19 @@ def usage(
         raise typer.BadParameter("give --month, or --since and --until, not both")
     if month:
         since, until = _bounds_of(month)
-    question = parse_question(since, until, group_by or [], tenant=None)
+    usage_query = parse_usage_query(since, until, group_by or [], tenant=None)
     if url:
-        lines = _from_server(url, {"since": since, "until": until, "group_by": ",".join(question.groups)})
+        lines = _from_server(url, {"since": since, "until": until, "group_by": ",".join(usage_query.groups)})
     else:
         with open_store(read_config(config)) as store:
-            lines = store.read_now(report, question)
+            lines = store.read_now(report, usage_query)
 
     if form == "json":
         print(printable(as_json(lines).decode()))
     elif form == "csv":
-        print(printable(as_csv(question.groups, lines)), end="")
+        print(printable(as_csv(usage_query.groups, lines)), end="")
     else:
-        _print_table(question.groups, lines)
+        _print_table(usage_query.groups, lines)
 
 
 def _bounds_of(month: str) -> tuple[str, str]:

@@ -6,13 +6,15 @@ from mcp.client.streamable_http import streamable_http_client
 
 from innerpond_serving.cli.remote import refusal_in, unreachable
 from innerpond_serving.errors import RequestError
-from innerpond_serving.mcp_server.arguments import Ask, Call, Fetch, Result, Review, Tell
+from innerpond_serving.mcp_server.arguments import Ask, Fetch, ReportProgress, Review, ToolRequest, ToolResult
 
 _TOOLS = {Ask: "ask", Review: "review", Fetch: "fetch"}
 _TIMEOUT = httpx2.Timeout(60, connect=10)  # a server that is at work sends progress far more often
 
 
-async def forward(url: str, headers: dict[str, str], call: Call, tell: Tell) -> Result:
+async def forward(
+    url: str, headers: dict[str, str], call: ToolRequest, report_progress: ReportProgress
+) -> ToolResult:
     """Each call has its own connection. The server keeps no session, and may restart between calls."""
     refusal: RequestError | None = None
     latest = ""
@@ -28,7 +30,7 @@ async def forward(url: str, headers: dict[str, str], call: Call, tell: Tell) -> 
     async def pass_on(progress: float, total: float | None, message: str | None) -> None:
         nonlocal latest
         latest = message or latest
-        await tell(latest)
+        await report_progress(latest)
 
     result = None
     try:

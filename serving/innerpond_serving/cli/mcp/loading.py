@@ -7,7 +7,13 @@ from typing import Any
 from innerpond.validation import ConfigError
 from innerpond_serving.config import Config
 from innerpond_serving.errors import RequestError
-from innerpond_serving.mcp_server.arguments import LONGEST_WAIT_S, Backend, Call, Result, Tell
+from innerpond_serving.mcp_server.arguments import (
+    LONGEST_WAIT_S,
+    Backend,
+    ReportProgress,
+    ToolRequest,
+    ToolResult,
+)
 
 _SLOW_IMPORTS = ("innerpond_serving.hosting.embedded", "innerpond_serving.mcp_server.debating")
 
@@ -19,11 +25,11 @@ class LoadingService:
         self._ready: asyncio.Future[Backend] = asyncio.get_running_loop().create_future()
         self._task = asyncio.create_task(self._run_service(config))
 
-    async def perform(self, call: Call, tell: Tell) -> Result:
+    async def perform(self, call: ToolRequest, report_progress: ReportProgress) -> ToolResult:
         now = asyncio.get_running_loop().time
         give_up_at = now() + call.wait_s
         if not self._ready.done():
-            await tell("Loading the models")
+            await report_progress("Loading the models")
             outcomes: list[asyncio.Future[Any]] = [self._ready, self._task]
             await asyncio.wait(outcomes, timeout=LONGEST_WAIT_S, return_when=asyncio.FIRST_COMPLETED)
         if self._task.done():
@@ -32,7 +38,7 @@ class LoadingService:
             message = "The models are still loading, so nothing was started. Call again."
             raise RequestError(503, "loading", message)
         call = call.model_copy(update={"wait_s": max(0, give_up_at - now())})
-        return await self._ready.result()(call, tell)
+        return await self._ready.result()(call, report_progress)
 
     def close(self) -> asyncio.Task[str]:
         """Begins to shut down. The returned task ends once debates are stored and engines have stopped."""
@@ -47,11 +53,11 @@ class LoadingService:
         from innerpond_serving.engines.process import EngineError
         from innerpond_serving.hosting import notices
         from innerpond_serving.hosting.embedded import embedded_service
-        from innerpond_serving.mcp_server.debating import Debater
+        from innerpond_serving.mcp_server.debating import ToolHandler
 
         try:
             async with embedded_service(config) as service:
-                self._ready.set_result(Debater(service=service).perform)
+                self._ready.set_result(ToolHandler(service=service).perform)
                 return await asyncio.Future()
         except (ConfigError, EngineError, RequestError) as error:
             notices.say(f"Error: {error}")

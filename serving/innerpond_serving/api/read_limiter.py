@@ -18,13 +18,13 @@ _AT_ONCE = 2  # fewer than the store has threads
 _MOST_WAITING = 1024
 
 
-class Allowance:
+class ReadLimiter:
     """What one key may still read from this replica."""
 
     def __init__(self) -> None:
         self._owed = 0.0  # bytes
         self._counted_at = time.monotonic()
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_AT_ONCE)
         self._waiting = 0
 
     def charge(self, size: int) -> None:
@@ -49,13 +49,13 @@ class Allowance:
         self.charge(_BYTES_PER_READ)
 
     @asynccontextmanager
-    async def turn(self, may_refuse: bool = True) -> AsyncIterator[None]:
+    async def slot(self, may_refuse: bool = True) -> AsyncIterator[None]:
         """Held while a read is built. It is admitted only then, when those ahead of it have been charged."""
         if may_refuse and self._waiting > _MOST_WAITING:
             self.admit()
         self._waiting += 1
         try:
-            async with self._turns:
+            async with self._slots:
                 if may_refuse:
                     self.admit()
                 yield
@@ -63,11 +63,11 @@ class Allowance:
             self._waiting -= 1
 
 
-class Allowances:
+class ReadLimiters:
     """One for each key. Callers with no stored key share one."""
 
     def __init__(self) -> None:
-        self._by_key: dict[str | None, Allowance] = defaultdict(Allowance)
+        self._by_key: dict[str | None, ReadLimiter] = defaultdict(ReadLimiter)
 
-    def of(self, caller: Caller) -> Allowance:
+    def of(self, caller: Caller) -> ReadLimiter:
         return self._by_key[caller.key_id]

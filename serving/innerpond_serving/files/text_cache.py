@@ -21,7 +21,7 @@ CACHED_CHARACTERS = 16 << 20
 _OVERHEAD = 1000  # what a text counts for beyond its characters
 
 
-class Shelf:
+class TextCache:
     """A replica's cache of files' texts. It writes nothing: a text is stored with its upload or debate."""
 
     def __init__(self, store: Store) -> None:

@@ -141,7 +141,9 @@ class Service:
     async def forecast(self, run_request: RunRequest) -> dict[str, Any]:
         """Raises `RequestError` as `start` would. Nothing is stored or spent."""
         run_request = await self._attacher.attach(run_request)
-        return await dry_run(self.live.snapshot, run_request, self._starter.first_event(run_request))
+        return await dry_run(
+            self.live.snapshot, self.store, run_request, self._starter.first_event(run_request)
+        )
 
     async def resume(self, debate_id: str, caller: Caller, ruling: str, is_background: bool) -> Run:
         row = await self.store.read(debates.find, debate_id, caller.sees)

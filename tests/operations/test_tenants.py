@@ -60,7 +60,7 @@ async def test_keys_on_two_replicas_share_their_tenants_limits(either_store, sta
     await paced[0].background()
     assert await error_of(await paced[1].post()) == (
         "rate_limit_exceeded",
-        "This tenant may run 1 debates at once.",
+        "This tenant may run 1 debate at once.",
     )
 
 

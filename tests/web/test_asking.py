@@ -2,12 +2,13 @@ import re
 
 from playwright.async_api import expect
 
+from innerpond_serving.store.tables import NANO
 from tests.evidence import samples, test_long_pdf, test_speakers_tools
 from tests.evidence.mcp_server import FACT
 from tests.evidence.stage import FEE, PURCHASE
 from tests.evidence.stage import QUESTION as ABOUT_THE_LEASE
 from tests.harness import QUESTION, prompt
-from tests.web.steps import ask, drop, error_at, go, has_status, press
+from tests.web.steps import ask, drop, enter_key, error_at, go, has_status, press, sign_in
 
 
 async def test_panels_defaults_and_a_forecast_show_before_anything_is_spent(stack, page):
@@ -70,6 +71,9 @@ async def test_a_double_submit_and_a_retry_after_a_lost_reply_pay_once(served, p
     await page.route("**/v1/responses", lose_the_reply, times=1)
     await ask(page, served, "Should we hire?")
     await expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    await go(page, "History")
+    await expect(page.locator(".entry")).to_have_count(2)
+    await go(page, "Ask")
     await press(page, "Start the debate")
     await has_status(page, "completed")
     assert [row.title for row in served.rows()] == ["Should we hire?", QUESTION]
@@ -115,3 +119,27 @@ async def test_a_chosen_tool_is_called_cited_and_on_the_receipt(stack, page):
     await expect(row).to_contain_text(re.compile(r'lookup.*search.*\{"topic": "bridge"\}.*\$0\.005$'))
     await page.locator(".report .cite").first.click()
     await expect(page.locator("dialog mark")).to_contain_text(FACT.rstrip("."))
+
+
+async def test_the_next_question_keeps_the_settings_but_not_the_words_or_files(served, page):
+    await page.goto(served.url)
+    await drop(page, "salaries.txt", b"The salaries are secret.")
+    await page.get_by_label("Question", exact=True).fill("Context:\nWho gets a rise?")
+    await page.get_by_label("Deadline").fill("90")
+    await press(page, "Start the debate")
+    await expect(page.locator("h1")).to_have_text("Context: Who gets a rise?")
+    await go(page, "Ask")
+    await expect(page.get_by_label("Deadline")).to_have_value("90")
+    await expect(page.get_by_label("Question", exact=True)).to_have_value("")
+    await expect(page.locator(".files li")).to_have_count(0)
+
+
+async def test_the_forecast_minds_what_is_left_of_a_keys_limit(served, page):
+    await sign_in(page, served, served.with_key(daily=NANO // 50).secret)
+    await expect(page.locator(".forecast")).to_contain_text(
+        re.compile(r"stops at \$0\.02 .*cut down to fit what is left of your spending limit")
+    )
+    page.expected.add(429)
+    await go(page, "Key")
+    await enter_key(page, served.with_key(daily=1000).secret)
+    await expect(page.get_by_role("alert")).to_contain_text("$0.000001 of its daily limit left")

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 
 from tests.debate.cast import kind_of, pond
 from tests.harness import is_report, quick, until
-from tests.web.steps import ask, error_at, has_status, open_debate, press, sign_in
+from tests.web.steps import ask, error_at, go, has_status, open_debate, press, sign_in
 
 ESCALATING = {"panel": pond(on_deadlock="escalate").model_dump(mode="json")}
 
@@ -135,3 +135,16 @@ async def test_cancel_and_resume(served, page):
     served.behave = lambda body: quick()
     await page.get_by_role("button", name="Resume").click()
     await expect(page.locator(".badge.completed")).to_be_visible()
+
+
+async def test_a_typed_ruling_is_kept_and_one_from_elsewhere_is_noticed(served, page):
+    debate = await served.background(innerpond=ESCALATING)
+    await open_debate(page, served, debate, "waiting")
+    await page.get_by_label("Your ruling").fill("Stay.")
+    await go(page, "History")
+    await page.locator(".entry").click()
+    await expect(page.get_by_label("Your ruling")).to_have_value("Stay.")
+    await served.call("POST", f"/v1/debates/{debate}/resume", {"ruling": "Move in May."})
+    page.expected.add(409)
+    await press(page, "Rule, and write the answer")
+    await expect(page.locator(".report")).to_contain_text("A person ruled: “Move in May.”")

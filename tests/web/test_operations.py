@@ -37,9 +37,15 @@ async def test_an_administrator_makes_limits_rotates_and_revokes_a_key(served, p
     assert secret not in await page.content()
 
     await press(page, f"Edit {key['id']}")
+    await page.get_by_label("Expires on").press_sequentially("0315")
+    await press(page, "Save")
+    await expect(error_at(page, "Expires on")).to_have_text("Give a whole date, or none.")
+    await page.get_by_label("Expires on").fill("2099-03-15")
     await page.get_by_label("Debates a minute").fill("6")
     await press(page, "Save")
-    await expect(page.locator("tbody tr")).to_contain_text([re.compile(r"of \$2\.50.*6 debates a minute")])
+    await expect(page.locator("tbody tr")).to_contain_text(
+        [re.compile(r"2099.*of \$2\.50.*6 debates a minute")]
+    )
     await press(page, f"Rotate {key['id']}")
     await page.get_by_label("End the old secret now").check()
     await press(page, "Make a new secret")
@@ -127,3 +133,14 @@ async def test_a_tenant_sees_only_its_own_spend_with_its_limits_and_when_they_re
     await expect(page.get_by_text(re.compile("It resets in .*, on "))).to_have_count(2)
     await expect(page.locator(".legend li")).to_have_text(["large"])
     await expect(page.get_by_role("link", name="Keys")).to_have_count(0)
+
+
+async def test_draining_the_last_copy_comes_with_a_warning(stack, page):
+    urls = [stack.provider_url, stack.provider_url.replace("127.0.0.1", "localhost")]
+    await stack.serve({"only": stack.endpoint("large", base_url=urls)})
+    await sign_in(page, stack, ADMIN_KEY, "operations/endpoints")
+    for copy, warnings in ((1, 0), (2, 1)):
+        await press(page, f"Drain only:{copy}")
+        await expect(page.get_by_role("dialog")).to_contain_text("It finishes the calls")
+        await expect(page.get_by_text("every new debate will be refused")).to_have_count(warnings)
+        await press(page, "Drain it")

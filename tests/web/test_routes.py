@@ -39,6 +39,8 @@ def walk(nodes):
         "a[i]*b[i]*c[i], (a+b)*(c+d)*(e)",
         "__init__ and _private_name_",
         "char *a, *b",
+        "a/**/b and c/**/d",
+        r"\\nas\share\.git, \[ x \] and \d+\.\d",
         "List<T> & <b>bold</b>",
         "[here](javascript:alert(1))",
     ],
@@ -55,11 +57,27 @@ def test_code_in_prose_is_not_emphasis(text):
         ("(**$5**)—***now***", "(<strong>$5</>)—<em><strong>now</></>"),
         ("**Use `a*b`**[T1, S2]", "<strong>Use <code>a*b</></><cite>[T1, S2]</>"),
         ("Note:**this** is **2*3*4**", "Note:<strong>this</> is <strong>2*3*4</>"),
+        ("**.NET**, **/etc**, **src/**", "<strong>.NET</>, <strong>/etc</>, <strong>src/</>"),
+        ("**Cost:**$5 or **50**%", "<strong>Cost:</>$5 or <strong>50</>%"),
+        (r"\*not\* this<br>line", "*not* this<br></>line"),
         ("[T1]: cheaper\nand safer", "<cite>[T1]</>: cheaper<br></>and safer"),
     ],
 )
 def test_emphasis_and_citations_as_models_write_them(text, expected):
     assert flat(tree_of(text)) == f"<p>{expected}</>"
+
+
+def test_a_row_with_too_many_bars_loses_no_words():
+    rows = [
+        "| Do | Why |",
+        "|---|---|",
+        "| run `ps | grep x` | never | here |",
+        "| a \\| b | c",
+        "",
+        "`d | e`",
+    ]
+    cells = [flat(node[2:]) for node in walk(tree_of("\r\n".join(rows))) if node[0] in ("td", "p")]
+    assert cells == ["run <code>ps | grep x</>", "never | here", "a | b", "c", "<code>d | e</>"]
 
 
 PIECES = [
@@ -84,7 +102,17 @@ PIECES = [
     ">",
     " ",
 ]
-PIECES += ["word", "[T1]", "javascript:x", "http://a.example/b", "<img src=x>", "中", "\\"]
+PIECES += [
+    "| a | b |\n|-|-|\n",
+    "\r",
+    "word",
+    "[T1]",
+    "javascript:x",
+    "http://a.example/b",
+    "<img src=x>",
+    "中",
+    "\\",
+]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))

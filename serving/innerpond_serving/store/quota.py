@@ -84,6 +84,11 @@ def reserve(connection: sa.Connection, key: Key | None, claim: Claim) -> Decimal
     return _grant(connection, claim, reservations)
 
 
+def would_grant(connection: sa.Connection, key: Key, claim: Claim) -> Decimal:
+    """What `reserve` would give once the running debates had given their money back. It takes nothing."""
+    return _grant(connection, claim, [(account, 0) for account in _accounts(key)])
+
+
 def _accounts(key: Key) -> list[_Account]:
     """Those with limits. The tenant's row is always locked before the key's, so replicas cannot deadlock."""
     accounts = []
@@ -116,7 +121,9 @@ def _admit(connection: sa.Connection, account: _Account) -> int:
 def _check_running(account: _Account, running: int) -> None:
     most = account.limits.concurrent
     if most and running >= most:
-        raise RequestError(429, "rate_limit_exceeded", f"This {account.noun} may run {most} debates at once.")
+        raise RequestError(
+            429, "rate_limit_exceeded", f"This {account.noun} may run {_debates(most)} at once."
+        )
 
 
 def _grant(connection: sa.Connection, claim: Claim, reservations: Sequence[tuple[_Account, int]]) -> Decimal:
@@ -241,6 +248,10 @@ def _paced(account: _Account, paced_until: float) -> float:
     paced_until = max(paced_until, now) + 60 / per_minute
     wait_s = paced_until - now - 60
     if wait_s > 0.001:
-        message = f"This {account.noun} may start {per_minute} debates a minute."
+        message = f"This {account.noun} may start {_debates(per_minute)} a minute."
         raise RequestError(429, "rate_limit_exceeded", message, retry_after_s=wait_s)
     return paced_until
+
+
+def _debates(count: int) -> str:
+    return "1 debate" if count == 1 else f"{count} debates"

@@ -10,9 +10,14 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_inline.state_inline import Delimiter, StateInline
 
 _ASTERISKS = re.compile(r"\*+")
-# What may stand before and after a run, for it to open. Beyond ASCII, a script may have no spaces.
-_OPENS = re.compile(r"""[\s(\["':/~\x80-\U0010ffff-][^\s.,;:)\]/]""")
-_CLOSES = re.compile(r"""[^\s(\[/][\s.,;:!?)\]"'/~\x80-\U0010ffff-]""")
+# The characters on both sides of a run that may open or close. Beyond ASCII, a script may have no spaces.
+_WORD_BEGINS = r"""[\s(\["':/~\x80-\U0010ffff-]"""
+_WORD_ENDS = r"""[\s.,;:!?)\]"'/~\x80-\U0010ffff-]"""
+_OPENS_ITALIC = re.compile(rf"{_WORD_BEGINS}[^\s.,;:)\]/]")
+_CLOSES_ITALIC = re.compile(rf"[^\s(\[/]{_WORD_ENDS}")
+# Two asterisks are far rarer in code than one, so bold may begin and end with more.
+_OPENS_BOLD = re.compile(rf"(?!//){_WORD_BEGINS}\S")
+_CLOSES_BOLD = re.compile(rf"(?!//)[^\s(\[](?:{_WORD_ENDS}|[%$])|[:.!?].")
 _CITATION_FOLLOWS = re.compile(r"\[[TMS]\d")
 
 
@@ -27,10 +32,11 @@ def _read_asterisks(state: StateInline, silent: bool) -> bool:
         return False
     before = state.src[run.start() - 1] if run.start() else " "
     after = state.src[run.end()] if run.end() < state.posMax else " "
-    can_open = bool(_OPENS.fullmatch(before + after))
+    is_bold = len(run[0]) > 1
+    can_open = bool((_OPENS_BOLD if is_bold else _OPENS_ITALIC).fullmatch(before + after))
     if _CITATION_FOLLOWS.match(state.src, run.end()):
         after = " "
-    can_close = bool(_CLOSES.fullmatch(before + after))
+    can_close = bool((_CLOSES_BOLD if is_bold else _CLOSES_ITALIC).fullmatch(before + after))
     for marker in run[0]:
         state.push("text", "", 0).content = marker
         state.delimiters.append(

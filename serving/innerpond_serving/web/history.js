@@ -19,7 +19,12 @@ function entry(debate, setup) {
       "span.row.soft",
       {},
       badge(debate.status),
-      dotted(tenant, debate.panel ?? "direct answer", usd(debate.cost_usd), when(debate.created_at)),
+      dotted(
+        tenant,
+        debate.panel ?? (debate.title && "direct answer"),
+        usd(debate.cost_usd),
+        when(debate.created_at),
+      ),
     ),
   );
 }

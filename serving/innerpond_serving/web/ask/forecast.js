@@ -20,18 +20,23 @@ function expectation({ usd: cost, seconds, is_open_ended }, model) {
 }
 
 function limits(forecast, asked) {
-  const wasLowered =
-    asked.max_cost_usd > Number(forecast.max_cost_usd) || asked.deadline_s > forecast.deadline_s;
+  let ending = ".";
+  if (forecast.is_lowered_by_key) {
+    ending = ", which is as much of your spending limit as one debate may take now.";
+  } else if (asked.max_cost_usd > Number(forecast.max_cost_usd) || asked.deadline_s > forecast.deadline_s) {
+    ending = ", as this server allows no more.";
+  }
   return smallPrint(
     `It stops at ${usd(forecast.max_cost_usd)} or ${duration(forecast.deadline_s)}`,
-    wasLowered ? ", as this server allows no more." : ".",
+    ending,
     forecast.seconds === null && " This forecast is rough, and has no time, as no model has been called yet.",
   );
 }
 
-function shortage({ short_of, full_cap_usd }) {
+function shortage({ short_of, full_cap_usd, is_lowered_by_key }) {
   if (short_of === "deadline") return notice("It will be cut down to meet this deadline.");
   if (short_of !== "budget") return null;
+  if (is_lowered_by_key) return notice("It will be cut down to fit what is left of your spending limit.");
   const enough = full_cap_usd ? ` A cap of about ${roughUsd(full_cap_usd * 1.1)} would allow all of it.` : "";
   return notice(`It will be cut down to fit this price.${enough}`);
 }

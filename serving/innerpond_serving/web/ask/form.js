@@ -31,6 +31,7 @@ function newDraft(setup, previous) {
     local: setup.is_local,
     tools: null,
     files: [],
+    sent: {}, // the last request that was tried, and its idempotency key
   };
   return { ...blank, model: setup.panels[0].model, ...previous?.settings };
 }
@@ -38,15 +39,14 @@ function newDraft(setup, previous) {
 export class QuestionForm {
   #forecast = new Forecast();
   #timer;
-  #sent = {}; // the last request that was tried, and its idempotency key
   #hasStarted = false;
 
   /** `previous` is the debate to follow up: its `id`, and the `settings` that it ran with. */
-  constructor(setup, signal, previous = null) {
-    Object.assign(this, { setup, signal, previous });
+  constructor({ setup, signal, place = {}, previous = null }) {
+    Object.assign(this, { setup, signal, place, previous });
     const name = previous?.id ?? "";
     if (!drafts.has(name)) drafts.set(name, newDraft(setup, previous));
-    this.draft = drafts.get(name);
+    this.draft = place.asked ?? drafts.get(name);
     this.question = this.#questionBox();
     const files = new FilePicker(this.draft, setup.max_upload_bytes, () => this.#refreshForecast());
     const settings = [new PanelPicker(this.draft, setup).element, this.#terms()];
@@ -125,8 +125,9 @@ export class QuestionForm {
   }
 
   #changed(control) {
-    const { question, price, deadline, memory, local } = valuesOf(this.element);
-    Object.assign(this.draft, { question, price, deadline, memory, local: Boolean(local) });
+    const { question, price, deadline, memory } = valuesOf(this.element);
+    const local = this.element.elements.local.checked; // it is not among the values while it is disabled
+    Object.assign(this.draft, { question, price, deadline, memory, local });
     // A forecast sends the files again, which a few more words are not worth.
     if (control.name === "question" && this.draft.files.length > 0 && !control.ariaInvalid) return;
     clearTimeout(this.#timer);
@@ -186,16 +187,19 @@ export class QuestionForm {
       throw inUsersWords(error);
     }
     this.#hasStarted = true;
-    if (this.previous) drafts.delete(this.previous.id);
+    // Going back finds the question as it was asked. The next one starts with only its settings.
+    this.draft.sent = {};
+    this.place.asked = this.draft;
+    drafts.set(this.previous?.id ?? "", { ...this.draft, question: "", files: [] });
     if (!this.signal.aborted) location.hash = `#/debates/${started.id.replace("resp_", "")}`;
   }
 
   /** If the reply was lost on its way, sending the same request again finds the debate that it started. */
   #idempotencyKey(body) {
     const text = JSON.stringify(body);
-    if (this.#sent.text !== text) {
-      this.#sent = { text, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    if (this.draft.sent.text !== text) {
+      this.draft.sent = { text, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
     }
-    return this.#sent.key;
+    return this.draft.sent.key;
   }
 }

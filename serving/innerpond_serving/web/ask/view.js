@@ -10,7 +10,7 @@ const EXAMPLES = [
   "我们应该改用四天工作制吗？",
 ];
 
-export function askView({ setup, signal }) {
+export function askView({ setup, signal, place }) {
   const heading = [
     h("h1.lead", {}, "Put it to the panel"),
     h("p.soft", {}, "Name a price and a deadline, and get the best debate that fits, with an exact receipt."),
@@ -23,7 +23,7 @@ export function askView({ setup, signal }) {
       notice("This server stores no text, so this page cannot run debates. Ask through the API under `/v1`."),
     );
   }
-  const form = new QuestionForm(setup, signal);
+  const form = new QuestionForm({ setup, signal, place });
   return h(
     "div.stack.narrow",
     {},

@@ -6,12 +6,13 @@ import { h, notice, Part, problem } from "../lib/dom.js";
 import { button, field, form } from "../lib/forms.js";
 
 const EXPORTS = { HTML: "html", Markdown: "md", JSON: "json" };
+const rulings = new Map(); // as typed so far, by debate
 
 export class Actions {
   pending = new Part("div.stack"); // what the debate needs now, which goes above the answer
   finished = new Part("div.stack");
 
-  /** `onChange` is called once the server has resumed or stopped the debate. */
+  /** `onChange` is called when the debate may have been resumed or stopped. */
   constructor(id, debate, citations, onChange) {
     Object.assign(this, { id, debate, citations, onChange });
   }
@@ -27,8 +28,11 @@ export class Actions {
   }
 
   async #post(action, body = {}) {
-    await call(`debates/${this.id}/${action}`, { body });
-    this.onChange();
+    try {
+      await call(`debates/${this.id}/${action}`, { body });
+    } finally {
+      this.onChange(); // a refusal often means that someone else got there first
+    }
   }
 
   #stopButton() {
@@ -62,12 +66,17 @@ export class Actions {
   }
 
   #rulingForm(escalation) {
-    const ruling = h("textarea", {
-      name: "ruling",
-      rows: 2,
-      maxlength: 4000,
-      "data-missing": "Write your ruling first.",
-    });
+    const ruling = h(
+      "textarea",
+      {
+        name: "ruling",
+        rows: 2,
+        maxlength: 4000,
+        "data-missing": "Write your ruling first.",
+        oninput: () => rulings.set(this.id, ruling.value),
+      },
+      rulings.get(this.id),
+    );
     const otherWays = [button("Keep both positions", () => this.#post("resume")), this.#stopButton()];
     return form(
       ".stack.dissent",

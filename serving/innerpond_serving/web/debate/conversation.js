@@ -8,13 +8,14 @@ import { Markdown } from "../lib/markdown.js";
 const LONG_TITLE = 90; // characters, beyond which it is set smaller
 const LONGEST_TITLE = 500;
 
-export function question({ request, echoed }) {
+export function question({ request, echoed, panel }) {
   const whole = request.question.trim();
-  const firstLine = whole.split("\n", 1)[0];
-  const title = firstLine.length > LONGEST_TITLE ? `${firstLine.slice(0, LONGEST_TITLE)}…` : firstLine;
+  const isShort = whole.length <= LONGEST_TITLE && panel?.kind !== "review"; // whose code is shown below
+  const opening = isShort ? whole : whole.split("\n", 1)[0];
+  const title = opening.length > LONGEST_TITLE ? `${opening.slice(0, LONGEST_TITLE)}…` : opening;
   return [
     request.history.length > 0 && earlier(request.history, echoed?.previous_response_id),
-    h(title.length > LONG_TITLE ? "h1.long-title" : "h1", {}, title),
+    h(title.length > LONG_TITLE ? "h1.as-typed.long-title" : "h1.as-typed", {}, title),
     title !== whole && folded("The whole question", () => scrollable("pre", whole)),
     request.files.length > 0 &&
       h(
@@ -63,5 +64,5 @@ export function followUp({ start }, setup, signal) {
     local: start.terms.privacy === "local",
     tools: start.tools?.filter((name) => setup.tools.some((tool) => tool.name === name)) ?? null,
   };
-  return new QuestionForm(setup, signal, { id: start.debate_id, settings }).element;
+  return new QuestionForm({ setup, signal, previous: { id: start.debate_id, settings } }).element;
 }

@@ -74,6 +74,10 @@ export function showError(element, error) {
 }
 
 function checkFilledIn(element) {
+  // The browser gives a half-typed date as an empty one.
+  for (const control of element.querySelectorAll("[type=date]")) {
+    if (control.validity.badInput) throw new FieldError(control.name, "Give a whole date, or none.");
+  }
   for (const control of element.querySelectorAll("[data-missing]")) {
     if (!control.value.trim()) throw new FieldError(control.name, control.dataset.missing);
   }

@@ -3,7 +3,7 @@
 import { call, withQuery } from "../lib/api.js";
 import { card, empty, fill, h } from "../lib/dom.js";
 import { counted, dotted, when } from "../lib/format.js";
-import { button, checkbox, oneLineForm } from "../lib/forms.js";
+import { button, checkbox, oneLineForm, valuesOf } from "../lib/forms.js";
 import { confirmForgetting } from "./forgetting.js";
 import { plan } from "./plan.js";
 import { reflectionTree } from "./reflections.js";
@@ -33,7 +33,7 @@ export class Scope {
     this.#localBox.control.checked = await this.#holdsLocalMemories();
     const adding = (route) => async (values, form) => {
       await this.change(route, values);
-      form.reset();
+      if (JSON.stringify(valuesOf(form)) === JSON.stringify(values)) form.reset(); // unless more was typed
     };
     const note = { name: "text", maxlength: 8000, "data-missing": "Write the note first." };
     const goal = { name: "goal", maxlength: 2000, "data-missing": "Write the goal first." };

@@ -22,11 +22,11 @@ const STATES = {
 
 export function endpointsScreen(signal) {
   return polled("admin/endpoints", signal, ({ data, replicas }, refresh) => {
-    const serving = data.filter(({ enabled }) => enabled);
+    const serving = data.flatMap(copiesOf).filter(({ enabled }) => enabled);
     const rows = data
       .flatMap((endpoint) => [endpoint, ...endpoint.copies])
       .map((endpoint) => {
-        const isLast = serving.length === 1 && serving[0] === endpoint;
+        const isLast = serving.every((copy) => copiesOf(endpoint).includes(copy));
         return [name(endpoint), state(endpoint), ...figures(endpoint), action(endpoint, isLast, refresh)];
       });
     return card(
@@ -35,6 +35,10 @@ export function endpointsScreen(signal) {
       smallPrint(`As reported by ${counted(replicas, "replica")}.`),
     );
   });
+}
+
+function copiesOf(endpoint) {
+  return endpoint.copies?.length > 0 ? endpoint.copies : [endpoint];
 }
 
 function name({ name, tier, model, base_url }) {

@@ -5,7 +5,7 @@ import { h, notice } from "../lib/dom.js";
 import { button, field } from "../lib/forms.js";
 
 export function showSecret(title, secret) {
-  const box = h("textarea.secret", { readonly: true, rows: 2, onfocus: () => box.select() }, secret);
+  const box = h("textarea.secret", { readonly: true, rows: 3, onfocus: () => box.select() }, secret);
   const outcome = h("span.soft", { role: "status" });
   const copy = async () => {
     await navigator.clipboard.writeText(secret);

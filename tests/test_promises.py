@@ -184,7 +184,7 @@ def check_usage(case):
                 cost_usd=receipt.cost_usd,
             )
     found = {}
-    for line in store.read_now(usage_report.report, usage_report.Question(("tenant", "key", "model"))):
+    for line in store.read_now(usage_report.report, usage_report.UsageQuery(("tenant", "key", "model"))):
         if line["key"] in [key.id for key in case.keys]:
             groups = line.pop("tenant"), line.pop("key"), line.pop("model")
             found[groups] = Counter(line)

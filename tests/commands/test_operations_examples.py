@@ -231,7 +231,7 @@ async def test_setting_receiving_and_verifying_a_webhook(server, monkeypatch, ca
 
 @needs("curl")
 async def test_the_usage_reports(server):
-    november = usage.Entry(
+    november = usage.CallUsage(
         at=datetime(2026, 11, 15, tzinfo=UTC).timestamp(),
         tenant="acme",
         key_id="k1",

@@ -71,7 +71,7 @@ class Replica:
         has_text: bool,
         is_background: bool,
     ) -> Run:
-        """Starts a run. Its earlier events and the `news` are stored already; observers see only the news."""
+        """Starts a run. All its events so far are stored already, and observers see only the new ones."""
         stored = [*info.earlier, *new_events]
         deps = RunDeps(
             snapshot=snapshot,

@@ -40,17 +40,14 @@ class Texts(Document):
 async def get_setup(request: Request) -> Response:
     service = gateway_of(request).service
     caller = caller_of(request)
+    who: dict[str, Any]
     if caller.key:
-        role = "tenant"
+        has_earlier = await service.store.read(debates.any_from_before_keys)
+        who = {"role": "tenant", "tenant": caller.tenant, "has_debates_from_before_keys": has_earlier}
     elif administrators_key():
-        role = "administrator"
+        who = {"role": "administrator"}
     else:
-        role = "anyone"
-    who = {
-        "role": role,
-        "tenant": caller.tenant,
-        "has_debates_from_before_keys": await service.store.read(debates.any_from_before_keys),
-    }
+        who = {"role": "anyone"}
     return json_response(who | setup(service.config, service.catalog, caller))
 
 

@@ -42,8 +42,4 @@ def _panel(name: str, panel: Panel) -> dict[str, Any]:
 
 def _tool(config: Config, name: str) -> dict[str, Any]:
     server = config.tools.get(name)  # the calculator is built in
-    return {
-        "name": name,
-        "is_local": config.tool_is_local[name],
-        "price_usd": str(server.price_per_call if server else 0),
-    }
+    return {"name": name, "price_usd": str(server.price_per_call if server else 0)}
